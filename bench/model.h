@@ -1,0 +1,59 @@
+#pragma once
+
+#include <pullback/pullback.h>
+
+#include <functional>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace pullback::bench {
+
+// The arrays that workloads are built from. One that is not there yet is drawn at random, so a
+// workload runs by itself, and on the peers' own numbers when those are loaded first.
+class Arrays {
+ public:
+  explicit Arrays(NamedTensors given = {}) : tensors_(std::move(given)) {}
+
+  // `draw` maps a standard normal draw to an element.
+  const Tensor& Get(const std::string& name, DType dtype, const Extents& shape,
+                    const std::function<double(double)>& draw);
+
+ private:
+  NamedTensors tensors_;
+  std::mt19937_64 random_;
+};
+
+// A graph and the data for its inputs.
+class Model {
+ public:
+  explicit Model(Arrays& arrays, DType dtype = kFloat32) : arrays_(arrays), dtype_(dtype) {}
+
+  Value Input(const std::string& name, const Extents& shape,
+              const std::function<double(double)>& draw = std::identity());
+  Value Indices(const std::string& name, const Extents& shape, int64_t count);
+  Value Parameter(const std::string& name, const Extents& shape, double stddev, double mean = 0);
+  // With the parameters NAME_w and NAME_b.
+  Value Dense(const std::string& name, Value x, int64_t width);
+
+  Graph graph;
+  std::vector<Feed> feeds;
+
+ private:
+  Value AddInput(const std::string& name, const Tensor& data);
+
+  Arrays& arrays_;
+  DType dtype_;
+};
+
+struct Workload {
+  std::string name;
+  DType dtype;
+  // The scalar that one step computes, with its optimizer if it has one.
+  std::function<Value(Model&)> build;
+};
+
+// Those of peers/workloads.py.
+std::vector<Workload> Workloads();
+
+}  // namespace pullback::bench

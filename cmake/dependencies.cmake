@@ -1,0 +1,10 @@
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(hwy REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(TBB REQUIRED)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "pullback/graph.h"
+
+namespace pullback {
+
+namespace internal {
+class CompiledProgram;
+}
+
+struct CompileOptions {
+  // Whether dropout and its kin act. By default they do if the program updates a parameter.
+  std::optional<bool> training = {};
+  // 0 uses the TBB arena of the caller, which by default has every core. It never changes a result.
+  int threads = 0;
+  // One of InstructionSets(). Empty means the best.
+  std::string instruction_set = {};
+  // False runs each primitive as a pass of its own over whole arrays.
+  bool fuse = true;
+  // Plans and idle working memory beyond this are dropped, least recently used first. The plan of
+  // the latest run always stays.
+  int64_t cache_bytes = int64_t{256} << 20;
+};
+
+// The caller's memory for one input. It is read in place.
+struct Feed {
+  Feed(std::string_view name, TensorView data) : name(name), data(std::move(data)) {}
+  Feed(Value input, TensorView data);
+
+  std::string_view name;
+  TensorView data;
+};
+using Feeds = absl::Span<const Feed>;
+
+struct RunOptions {
+  // Another state to run on than the graph's own, such as a Clone of it.
+  const State* state = nullptr;
+};
+
+// Primitives that run together, tile by tile.
+struct GroupSummary {
+  int stage = 0;  // Groups of one stage are independent, and run side by side.
+  int64_t rows = 0;
+  int64_t tile_rows = 0;
+  int64_t tasks = 0;
+  std::vector<std::string> ops;
+};
+
+struct PlanSummary {
+  std::vector<GroupSummary> groups;
+  int64_t arena_bytes = 0;    // For the arrays that pass between groups.
+  int64_t scratch_bytes = 0;  // For each thread's tiles.
+};
+
+// A compiled computation. It is immutable and cheap to copy, outlives its graph, and may be run
+// from many threads at once and from inside TBB tasks. Runs that update a state take turns.
+class Program {
+ public:
+  explicit Program(std::shared_ptr<const internal::CompiledProgram> compiled)
+      : compiled_(std::move(compiled)) {}
+
+  // The inputs' shapes bind the named dimensions. The first run with new shapes or strides makes a
+  // plan. A run that fails leaves the state as it was.
+  absl::StatusOr<std::vector<Tensor>> Run(Feeds inputs = {}, const RunOptions& options = {}) const;
+
+  // Writes the outputs to the caller's memory, and once it has a plan allocates nothing. Outputs
+  // may overlap inputs, but not each other.
+  absl::Status RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
+                       const RunOptions& options = {}) const;
+
+  // The plan for dense inputs with these dimensions.
+  absl::StatusOr<PlanSummary> Summarize(const DimBindings& dims = {}) const;
+
+ private:
+  std::shared_ptr<const internal::CompiledProgram> compiled_;
+};
+
+// A program that computes `outputs`, on the graph's state.
+absl::StatusOr<Program> Compile(const Graph& graph, const Values& outputs,
+                                const CompileOptions& options = {});
+
+// A program that computes the outputs that the graph declares.
+absl::StatusOr<Program> CompileOutputs(const Graph& graph, const CompileOptions& options = {});
+
+// The instruction sets that kernels can use on this CPU, best first: for example "avx512", "avx2".
+std::vector<std::string> InstructionSets();
+
+}  // namespace pullback

@@ -1,0 +1,28 @@
+// All of Pullback's API but the Eigen views.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "pullback/autodiff.h"
+#include "pullback/gradient_check.h"
+#include "pullback/graph.h"
+#include "pullback/io.h"
+#include "pullback/ops/activations.h"
+#include "pullback/ops/arithmetic.h"
+#include "pullback/ops/cumulative.h"
+#include "pullback/ops/distance.h"
+#include "pullback/ops/dropout.h"
+#include "pullback/ops/identity.h"
+#include "pullback/ops/index.h"
+#include "pullback/ops/logic.h"
+#include "pullback/ops/losses.h"
+#include "pullback/ops/math.h"
+#include "pullback/ops/matrix.h"
+#include "pullback/ops/random.h"
+#include "pullback/ops/reduce.h"
+#include "pullback/ops/rounding.h"
+#include "pullback/ops/search.h"
+#include "pullback/ops/shape.h"
+#include "pullback/ops/slice.h"
+#include "pullback/optimizers.h"
+#include "pullback/program.h"
+// IWYU pragma: end_exports

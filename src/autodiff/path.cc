@@ -1,0 +1,55 @@
+#include "autodiff/path.h"
+
+#include <algorithm>
+
+#include "autodiff/forward.h"
+#include "autodiff/reverse.h"
+#include "graph/builder.h"
+
+namespace pullback::internal {
+namespace {
+
+constexpr Differentiator kDifferentiator = {PushForward, PullBack};
+
+OriginPtr AsDerivative(const OriginPtr& origin) {
+  if (origin->derivative) return origin;
+  auto derivative = std::make_shared<Origin>(*origin);
+  derivative->derivative = true;
+  return derivative;
+}
+
+}  // namespace
+
+Path::Path(const Values& results, const Values& sources, int first) {
+  for (const Value source : sources) carriers_.insert(source.id());
+  if (results.empty()) return;
+  const std::deque<Node>& all = results[0].builder()->nodes();
+  const std::vector<bool> live = FindLive(all, IdsOf(results), first);
+  for (int index = first; index < std::ssize(all); ++index) {
+    const Node& node = all[index];
+    if (!live[index - first]) continue;
+    if (std::ranges::none_of(node.operands, [this](ValueId id) { return Carries(id); })) continue;
+    for (int result = 0; result < std::ssize(node.types); ++result) {
+      if (IsFloat(node.types[result].dtype)) carriers_.insert({index, result});
+    }
+    nodes_.push_back(index);
+  }
+}
+
+int FirstNodeOf(const Values& sources) {
+  int first = sources[0].id().node;
+  for (const Value source : sources) first = std::min(first, source.id().node);
+  return first;
+}
+
+RuleCall::RuleCall(Builder& builder, int node)
+    : operands_(builder.ValuesOf(builder.nodes()[node].operands)),
+      results_(builder.ResultsOf(node)),
+      call_{builder,  *builder.nodes()[node].op, operands_, builder.nodes()[node].attributes,
+            results_, &kDifferentiator},
+      outer_origin_(
+          std::exchange(builder.context.origin, AsDerivative(builder.nodes()[node].origin))) {}
+
+RuleCall::~RuleCall() { call_.builder.context.origin = std::move(outer_origin_); }
+
+}  // namespace pullback::internal

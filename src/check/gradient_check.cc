@@ -1,0 +1,179 @@
+#include "pullback/gradient_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+#include "check/probes.h"
+#include "graph/error.h"
+#include "graph/strided.h"
+
+namespace pullback {
+namespace internal {
+namespace {
+
+// Near the cube root of the precision, where truncation and rounding balance.
+constexpr double kFirstStep = 1e-5;
+// A kink or a pole within a step spoils a difference, and a shorter step gets clear of it.
+constexpr double kStepRatio = 30;
+constexpr int kMostRefinements = 3;
+constexpr double kRounding = 8 * std::numeric_limits<double>::epsilon();
+
+struct Difference {
+  double slope;
+  double noise;
+};
+
+class Checker {
+ public:
+  Checker(WideCopy& copy, int64_t step, const GradientCheckOptions& options)
+      : copy_(copy),
+        options_(options),
+        random_(options.seed),
+        probes_(copy, options.order, step, random_) {}
+
+  GradientReport Run() && {
+    for (varied_ = 0; varied_ < copy_.varied.size(); ++varied_) {
+      if (point().size() <= options_.most_elements) {
+        for (int64_t element = 0; element < point().size(); ++element)
+          Record(CompareElement(element));
+      } else {
+        for (int i = 0; i < options_.directions; ++i) Record(CompareRandomDirection());
+      }
+    }
+    report_.passed = report_.worst.error <= options_.tolerance;
+    return std::move(report_);
+  }
+
+ private:
+  const Tensor& point() const { return copy_.varied[varied_].point; }
+
+  void Record(const GradientComparison& comparison) {
+    if (report_.worst.mode.empty() || comparison.error > report_.worst.error)
+      report_.worst = comparison;
+  }
+
+  GradientComparison CompareElement(int64_t element) {
+    Tensor direction(kFloat64, point().shape());
+    direction.values<double>()[element] = 1;
+    GradientComparison comparison =
+        Compare(direction, std::max(1.0, std::abs(point().values<double>()[element])));
+    comparison.index = IndexAt(element, point().shape());
+    return comparison;
+  }
+
+  // A direction that fails is halved, toward the half that is further off, down to one element.
+  GradientComparison CompareRandomDirection() {
+    const Tensor direction = RandomDirection(point().shape(), random_);
+    GradientComparison whole = Compare(direction, 1);
+    if (whole.error <= options_.tolerance) return whole;
+    const auto gap_within = [&](int64_t first, int64_t end) {
+      Tensor part(kFloat64, point().shape());
+      std::ranges::copy(direction.values<double>().subspan(first, end - first),
+                        part.values<double>().begin() + first);
+      const GradientComparison comparison = Compare(part, 1);
+      return std::isinf(comparison.error) ? comparison.error
+                                          : std::abs(comparison.analytic - comparison.numeric);
+    };
+    int64_t first = 0;
+    for (int64_t end = point().size(); end - first > 1;) {
+      const int64_t middle = (first + end) / 2;
+      (gap_within(first, middle) >= gap_within(middle, end) ? end : first) = middle;
+    }
+    GradientComparison element = CompareElement(first);
+    return element.error > options_.tolerance ? element : whole;
+  }
+
+  std::vector<Difference> Differences(const Tensor& direction, double step) {
+    const std::vector<double> ahead = probes_.At(varied_, direction, step);
+    const std::vector<double> behind = probes_.At(varied_, direction, -step);
+    std::vector<Difference> differences;
+    for (size_t probe = 0; probe < ahead.size(); ++probe) {
+      const double magnitude = probes_.magnitude(probe) + std::abs(ahead[probe]) + step;
+      differences.push_back(
+          {(ahead[probe] - behind[probe]) / (2 * step), kRounding * magnitude / step});
+    }
+    return differences;
+  }
+
+  double ErrorOf(double analytic, const Difference& numeric) const {
+    const double scale =
+        std::max({std::abs(analytic), std::abs(numeric.slope), numeric.noise / options_.tolerance});
+    const double error = std::abs(analytic - numeric.slope) / scale;
+    return std::isfinite(error) && std::isfinite(scale) ? error
+                                                        : std::numeric_limits<double>::infinity();
+  }
+
+  // A shorter step is noisier, so it is taken only if it shows that the longer one was off.
+  Difference Refine(const Tensor& direction, double step, size_t probe, Difference difference) {
+    for (int i = 0; i < kMostRefinements; ++i) {
+      const Difference shorter = Differences(direction, step /= kStepRatio)[probe];
+      if (std::abs(shorter.slope - difference.slope) <= shorter.noise) break;
+      difference = shorter;
+    }
+    return difference;
+  }
+
+  // The worst over the probes and both modes.
+  GradientComparison Compare(const Tensor& direction, double scale) {
+    const std::vector<Probes::Slopes> slopes = probes_.Along(varied_, direction);
+    const std::vector<Difference> differences = Differences(direction, kFirstStep * scale);
+    GradientComparison worst = {.wrt = copy_.varied[varied_].name, .error = -1};
+    for (size_t probe = 0; probe < probes_.size(); ++probe) {
+      for (const auto& [mode, analytic] : {std::pair("reverse", slopes[probe].reverse),
+                                           std::pair("forward", slopes[probe].forward)}) {
+        Difference numeric = differences[probe];
+        if (ErrorOf(analytic, numeric) > options_.tolerance)
+          numeric = Refine(direction, kFirstStep * scale, probe, numeric);
+        ++report_.comparisons;
+        const double error = ErrorOf(analytic, numeric);
+        if (error > worst.error)
+          worst = {mode + probes_.name(probe), worst.wrt, {}, analytic, numeric.slope, error};
+      }
+      // A wrong first derivative makes the second ones wrong too, and is the one to report.
+      if (worst.error > options_.tolerance) break;
+    }
+    return worst;
+  }
+
+  WideCopy& copy_;
+  const GradientCheckOptions& options_;
+  std::mt19937_64 random_;
+  Probes probes_;
+  size_t varied_ = 0;
+  GradientReport report_;
+};
+
+}  // namespace
+}  // namespace internal
+
+std::string GradientReport::ToString() const {
+  if (comparisons == 0) return "passed: there are no elements to vary";
+  const std::string where =
+      worst.index ? worst.wrt + (worst.index->empty() ? "" : pullback::ToString(*worst.index))
+                  : "a random direction of " + worst.wrt;
+  return absl::StrFormat(
+      "%s: the worst of %d comparisons is at %s, where %s mode gives %.9g and finite differences "
+      "%.9g (relative error %.2g)",
+      passed ? "passed" : "FAILED", comparisons, where, worst.mode, worst.analytic, worst.numeric,
+      worst.error);
+}
+
+absl::StatusOr<GradientReport> CheckGradients(const Graph& graph, const Values& outputs,
+                                              Feeds inputs, const GradientCheckOptions& options) {
+  using internal::Require;
+  return internal::CatchErrors([&] {
+    Require(options.order == 1 || options.order == 2, "the order must be 1 or 2, not ",
+            options.order);
+    Require(options.tolerance > 0 && options.directions > 0,
+            "the tolerance and the number of directions must be positive");
+    internal::WideCopy copy = internal::MakeWideCopy(graph, outputs, inputs, options.wrt);
+    std::erase_if(copy.outputs, [](Value output) { return !IsFloat(output.dtype()); });
+    Require(!copy.outputs.empty() && !copy.varied.empty(),
+            "no float output depends on a value that can be varied");
+    return internal::Checker(copy, graph.state().step(), options).Run();
+  });
+}
+
+}  // namespace pullback

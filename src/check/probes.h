@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "check/wide_copy.h"
+
+namespace pullback::internal {
+
+// Scalar functions of the varied inputs whose first derivatives are to be checked: a random
+// weighting of the outputs, and for second order, random weightings of its own derivatives.
+class Probes {
+ public:
+  // Along one direction, for one probe.
+  struct Slopes {
+    double reverse;
+    double forward;
+  };
+
+  Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random);
+
+  size_t size() const { return names_.size(); }
+  // What the probe is a derivative by: "", " over reverse" or " over forward".
+  const std::string& name(size_t probe) const { return names_[probe]; }
+  // The sum of the sizes of the terms that the probe adds up, which sets its rounding error.
+  double magnitude(size_t probe) const { return magnitudes_[probe]; }
+  const Tensor& gradient(size_t probe, size_t varied) const {
+    return gradients_[probe * copy_.varied.size() + varied];
+  }
+
+  // Each probe, with one input moved by `distance` times `direction`.
+  std::vector<double> At(size_t varied, const Tensor& direction, double distance);
+  std::vector<Slopes> Along(size_t varied, const Tensor& direction);
+
+ private:
+  std::vector<Tensor> Run(const Program& program, const std::string& changed = "",
+                          const Tensor& value = {});
+
+  WideCopy& copy_;
+  int64_t step_;
+  std::vector<std::string> names_;
+  std::vector<double> magnitudes_;
+  std::vector<Tensor> gradients_;
+  std::vector<Tensor> zero_tangents_;
+  std::optional<Program> values_;
+  std::optional<Program> tangents_;
+};
+
+// Elements between 0.5 and 1.5 in size and of either sign, so that none hides a term.
+Tensor RandomDirection(const Extents& shape, std::mt19937_64& random);
+
+}  // namespace pullback::internal

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/commands.h"
+#include "pullback/io.h"
+#include "pullback/program.h"
+
+namespace pullback::cli {
+
+// The arrays that the files hold for the graph's inputs, in their declared dtypes.
+NamedTensors ReadInputs(const Graph& graph, const InputFiles& files);
+
+std::vector<Feed> ToFeeds(const NamedTensors& inputs);
+
+// `bindings`, with `size` for each of the inputs' other named dimensions.
+DimBindings BindOthers(const Graph& graph, DimBindings bindings, int64_t size);
+
+}  // namespace pullback::cli

@@ -1,0 +1,115 @@
+// The command line. The exit status is 0 on success, 1 for bad input or a failed check, and 2 for
+// wrong usage.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+
+#include "cli/commands.h"
+
+namespace pullback::cli {
+namespace {
+
+constexpr int kBadInput = 1;
+constexpr int kWrongUsage = 2;
+
+std::string RequireAssignment(const std::string& text) {
+  return text.find('=') == std::string::npos ? "\"" + text + "\" needs the form NAME=VALUE" : "";
+}
+
+// A subcommand that takes a graph, and the arguments that it is called with.
+template <typename Arguments>
+std::pair<CLI::App&, Arguments&> AddCommand(CLI::App& app, const char* name, const char* summary,
+                                            const char* example, void (*action)(const Arguments&)) {
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App& command = *app.add_subcommand(name, summary);
+  command.add_option("graph", arguments->graph, "A .pb or .pbtxt file")
+      ->required()
+      ->type_name("FILE");
+  command.footer(std::string("Example:\n  pullback ") + name + " " + example);
+  command.callback([arguments, action] { action(*arguments); });
+  return {command, *arguments};
+}
+
+void AddInputOptions(CLI::App& command, InputFiles& files) {
+  command.add_option("--inputs", files.archive, "Inputs, by name")->type_name("FILE.npz");
+  command.add_option("--input", files.arrays, "One input; may be repeated")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false)
+      ->check(RequireAssignment);
+}
+
+void AddRun(CLI::App& app) {
+  auto [command, arguments] = AddCommand(app, "run", "Run a graph, and print or save its outputs",
+                                         "model.pb --input x=batch.npy --out results.npz", Run);
+  AddInputOptions(command, arguments.inputs);
+  command.add_option("--out", arguments.out, "Save the outputs under their names")
+      ->type_name("FILE.npz");
+  command.add_option("--threads", arguments.threads, "Default: every core")
+      ->check(CLI::PositiveNumber.description(""));
+  command.add_flag("--training", arguments.training, "Let dropout and its kin act");
+  command.add_option("--seed", arguments.seed, "Seed for random draws; default: the file's");
+}
+
+void AddGrad(CLI::App& app) {
+  auto [command, arguments] =
+      AddCommand(app, "grad", "Save a graph with gradients as added outputs grad_NAME",
+                 "model.pb --of loss --wrt w,b -o gradients.pb", AddGradients);
+  command.add_option("--of", arguments.of, "The scalar to differentiate")
+      ->required()
+      ->type_name("NAME");
+  command.add_option("--wrt", arguments.wrt, "Default: every parameter")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A,B");
+  command.add_option("-o,--out", arguments.out, "A .pb or .pbtxt file")
+      ->required()
+      ->type_name("FILE");
+}
+
+void AddCheck(CLI::App& app) {
+  auto [command, arguments] = AddCommand(
+      app, "check", "Validate a graph and check its gradients; inputs not given are made up",
+      "model.pbtxt --inputs batch.npz", CheckGraph);
+  AddInputOptions(command, arguments.inputs);
+  command.add_option("--order", arguments.order, "Default: 2, which checks second derivatives too")
+      ->check(CLI::Range(1, 2));
+}
+
+void AddInspect(CLI::App& app) {
+  auto [command, arguments] =
+      AddCommand(app, "inspect", "Summarize a graph", "model.pb --plan --dim batch=128", Inspect);
+  CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Show the fused plan too");
+  command.add_option("--dim", arguments.dims, "A named dimension's size in the plan; default: 32")
+      ->type_name("NAME=SIZE")
+      ->allow_extra_args(false)
+      ->check(RequireAssignment)
+      ->needs(plan);
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Pullback: run, differentiate and check computation graphs", "pullback");
+  app.set_version_flag("--version", "pullback " PULLBACK_VERSION);
+  app.require_subcommand(1);
+  for (const auto add : {AddRun, AddGrad, AddCheck, AddInspect}) add(app);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kWrongUsage;
+  }
+  if (!std::cout.flush()) throw Failure("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace pullback::cli
+
+int main(int argc, char** argv) {
+  try {
+    return pullback::cli::Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "pullback: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "pullback: " << error.what() << '\n';
+  }
+  return pullback::cli::kBadInput;
+}

@@ -1,0 +1,91 @@
+// Operations run as late as they can. A forward pass thus waits for whatever its backward pass
+// needs, such as a loss's denominator, and the two fuse. The exception is the end of a chain of
+// local dependencies, such as a sum: it joins its producers, so that they need not be stored.
+#include "compiler/assign_stages.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace pullback::internal {
+namespace {
+
+using Stages = std::vector<int>;
+
+bool IsCommit(const Operation& operation) { return operation.kind == Operation::Kind::kCommit; }
+
+Stages Earliest(const Loops& loops, const Dependencies& dependencies) {
+  Stages stages(loops.operations.size(), 0);
+  Stages written(loops.buffers.size(), 0);
+  for (size_t i = 0; i < stages.size(); ++i) {
+    for (const Dependency& d : dependencies[i])
+      stages[i] = std::max(stages[i], written[d.buffer] + d.stages_apart());
+    for (const Access& result : loops.operations[i].results())
+      written[result.buffer] = std::max(written[result.buffer], stages[i]);
+  }
+  return stages;
+}
+
+// The latest stages that are no later than `limits`.
+Stages Latest(const Loops& loops, const Dependencies& dependencies, Stages limits) {
+  Stages needed(loops.buffers.size(), std::numeric_limits<int>::max());
+  for (size_t i = limits.size(); i-- > 0;) {
+    for (const Access& result : loops.operations[i].results())
+      limits[i] = std::min(limits[i], needed[result.buffer]);
+    for (const Dependency& d : dependencies[i])
+      needed[d.buffer] = std::min(needed[d.buffer], limits[i] - d.stages_apart());
+  }
+  return limits;
+}
+
+// What can fail goes before the last stage of work, where the state may then change in place.
+Stages Deadlines(const Loops& loops, const Stages& earliest) {
+  const int margin = std::ranges::any_of(loops.operations, IsCommit) ? 1 : 0;
+  int last = 0;
+  for (size_t i = 0; i < earliest.size(); ++i) {
+    const Operation& operation = loops.operations[i];
+    if (!IsCommit(operation))
+      last = std::max(last, earliest[i] + (operation.can_fail() ? margin : 0));
+  }
+  Stages deadlines;
+  for (const Operation& operation : loops.operations) {
+    deadlines.push_back(IsCommit(operation) ? last + 1
+                                            : last - (operation.can_fail() ? margin : 0));
+  }
+  return deadlines;
+}
+
+Stages PullChainEnds(const Loops& loops, const Dependencies& dependencies, const Stages& earliest,
+                     Stages limits) {
+  std::vector<bool> continues(loops.buffers.size());
+  for (size_t i = 0; i < limits.size(); ++i) {
+    for (const Dependency& d : dependencies[i]) {
+      if (d.local || IsCommit(loops.operations[i])) continues[d.buffer] = true;
+    }
+  }
+  Stages beside_producers(loops.buffers.size(), 0);
+  for (size_t i = 0; i < limits.size(); ++i) {
+    int stage = std::ranges::any_of(dependencies[i], &Dependency::local) ? earliest[i] : limits[i];
+    for (const Dependency& d : dependencies[i]) {
+      if (d.local) stage = std::max(stage, beside_producers[d.buffer]);
+    }
+    bool ends_chain = true;
+    for (const Access& result : loops.operations[i].results()) {
+      beside_producers[result.buffer] = std::max(beside_producers[result.buffer], stage);
+      ends_chain = ends_chain && !continues[result.buffer];
+    }
+    if (ends_chain) limits[i] = stage;
+  }
+  return limits;
+}
+
+}  // namespace
+
+void AssignStages(Loops& loops, const Dependencies& dependencies) {
+  const Stages earliest = Earliest(loops, dependencies);
+  const Stages latest = Latest(loops, dependencies, Deadlines(loops, earliest));
+  const Stages stages =
+      Latest(loops, dependencies, PullChainEnds(loops, dependencies, earliest, latest));
+  for (size_t i = 0; i < stages.size(); ++i) loops.operations[i].stage = stages[i];
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "graph/op_def.h"
+
+namespace pullback::internal {
+
+using OpsPtr = std::shared_ptr<const OpRegistry>;
+
+// The function in primitives, with its named dimensions bound. Every shape rule runs again on the
+// actual sizes, so a bad binding is reported at the user's source line.
+Function Expand(const Function& function, const DimBindings& bindings, const OpsPtr& ops);
+
+}  // namespace pullback::internal

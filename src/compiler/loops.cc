@@ -1,0 +1,25 @@
+#include "compiler/loops.h"
+
+#include "graph/strided.h"
+
+namespace pullback::internal {
+
+bool IsRowwise(const Loops& loops, const Operation& operation, const Access& access) {
+  const Buffer& buffer = loops.buffers[access.buffer];
+  if (buffer.partial) return false;
+  if (operation.rows() == 1) return true;
+  const int64_t row_size = access.strides[operation.split];
+  if (row_size * operation.rows() != buffer.size) return false;
+  Extents one_row = operation.loops;
+  one_row[operation.split] = 1;
+  const auto [low, high] = RangeOf(one_row, access.strides);
+  return access.offset + low >= 0 && access.offset + high + access.reach < row_size;
+}
+
+bool ReadsWhatItWrites(const Operation& operation, const Access& operand) {
+  const Access& result = operation.arrays[0];
+  return operation.kind == Operation::Kind::kMap && operand.offset == result.offset &&
+         operand.strides == result.strides;
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,28 @@
+// How each kind of primitive becomes operations. The builder's node is the one being lowered. No
+// result is empty, and neither is an operand unless a comment says so.
+#pragma once
+
+#include <span>
+
+#include "compiler/loop_builder.h"
+
+namespace pullback::internal {
+
+// With an inner primitive, its two operands come first.
+View LowerElementwise(LoopBuilder& builder, const Formula& formula, std::span<const View> operands);
+
+View LowerReduction(LoopBuilder& builder, const View& x);
+View LowerBatchMatMul(LoopBuilder& builder, View a, View b);
+
+// The data may be empty.
+View LowerGather(LoopBuilder& builder, const View& data, const View& indices);
+View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices);
+View LowerOverlapAdd(LoopBuilder& builder, const View& windows);
+
+// A dense buffer for a result of the builder's node.
+inline View AllocateResult(LoopBuilder& builder, size_t result = 0) {
+  const Type& type = builder.node->types[result];
+  return builder.Allocate(type.dtype, ToExtents(type.shape));
+}
+
+}  // namespace pullback::internal

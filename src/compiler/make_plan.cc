@@ -1,0 +1,41 @@
+#include "compiler/make_plan.h"
+
+#include "compiler/assemble.h"
+#include "compiler/assign_stages.h"
+#include "compiler/choose_tiles.h"
+#include "compiler/fuse.h"
+#include "compiler/lower.h"
+#include "compiler/plan_memory.h"
+#include "compiler/simplify.h"
+#include "compiler/update_in_place.h"
+
+namespace pullback::internal {
+namespace {
+
+Boundary DenseBoundary(const Function& subgraph) {
+  return {.inputs = std::vector<Boundary::Strides>(subgraph.argument_count),
+          .outputs = std::vector<Boundary::Strides>(subgraph.results.size())};
+}
+
+Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Target& target) {
+  Loops loops = Lower(function, boundary, target);
+  const Dependencies dependencies = FindDependencies(loops, target.fuse);
+  AssignStages(loops, dependencies);
+  Fuse(loops, dependencies);
+  UpdateInPlace(loops);
+  ChooseTiles(loops);
+  PlanMemory(loops);
+  return Assemble(function, loops, boundary, [&](const Function& subgraph) {
+    return PlanPrimitives(subgraph, DenseBoundary(subgraph), target);
+  });
+}
+
+}  // namespace
+
+Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
+  Function function = Expand(source.function, bindings, source.ops);
+  function = Simplify(function, source.training, source.ops);
+  return PlanPrimitives(function, boundary, source.target);
+}
+
+}  // namespace pullback::internal

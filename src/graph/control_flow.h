@@ -1,0 +1,58 @@
+// The attributes of the loop primitives, by name. A subgraph's last arguments are the outer values
+// that it uses, and they are the node's last operands.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/error.h"
+#include "graph/node.h"
+#include "graph/philox.h"
+
+namespace pullback::internal {
+
+// The operands are the first carries, the sequences and the captures. The body maps carries, one
+// row of each sequence and the captures to the next carries and one row of each stacked result.
+struct ScanForm {
+  explicit ScanForm(const Attributes& attributes)
+      : body(attributes.Get<FunctionPtr>("body")),
+        carries(attributes.Int("carries")),
+        sequences(attributes.Int("sequences")),
+        length(attributes.Get<Dim>("length")),
+        reverse(attributes.Bool("reverse")) {}
+
+  FunctionPtr body;
+  size_t carries;
+  size_t sequences;
+  Dim length;
+  bool reverse;
+};
+
+// The operands are the first carries and the captures. Both subgraphs take them all.
+struct WhileForm {
+  explicit WhileForm(const Attributes& attributes)
+      : condition(attributes.Get<FunctionPtr>("condition")),
+        body(attributes.Get<FunctionPtr>("body")) {
+    if (attributes.Has("max_iterations")) max_iterations = attributes.Int("max_iterations");
+  }
+
+  // For an iteration that is about to start, counted from 0.
+  void RequireWithinBound(int64_t iteration) const {
+    if (max_iterations && iteration >= *max_iterations) Fail(BoundPassed());
+  }
+  std::string BoundPassed() const {
+    return Text("the loop has not ended after its max_iterations of ", max_iterations.value_or(0));
+  }
+
+  FunctionPtr condition;
+  FunctionPtr body;
+  std::optional<int64_t> max_iterations;
+};
+
+// The random key inside a loop. It goes by position and not by order, so a reversed loop draws what
+// the forward one drew. The offset keeps it apart from the keys of streams.
+constexpr uint64_t IterationKey(uint64_t outer, int64_t position) {
+  return FoldKey(outer, (uint64_t{1} << 62) + position);
+}
+
+}  // namespace pullback::internal

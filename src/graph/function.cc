@@ -1,0 +1,168 @@
+#include "graph/function.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/error.h"
+
+namespace pullback::internal {
+namespace {
+
+// Moves the nodes that the results need, or copies them if they are const.
+Function LiveFunction(auto&& nodes, int argument_count, std::vector<ValueId> results) {
+  std::vector<bool> live = FindLive(nodes, results);
+  std::fill_n(live.begin(), argument_count, true);
+  Function function = {.argument_count = argument_count, .results = std::move(results)};
+  function.nodes.reserve(std::ranges::count(live, true));
+  std::vector<int> new_index(live.size());
+  for (size_t i = 0; i < live.size(); ++i) {
+    if (!live[i]) continue;
+    new_index[i] = static_cast<int>(function.nodes.size());
+    Node& node = function.nodes.emplace_back(std::move(nodes[i]));
+    for (ValueId& operand : node.operands) operand.node = new_index[operand.node];
+  }
+  for (ValueId& result : function.results) result.node = new_index[result.node];
+  return function;
+}
+
+bool StaysOutside(const Node& node) {
+  return node.op->primitive == Primitive::kInput || IsStateful(node.op->primitive);
+}
+
+// The values from outside that the live nodes from `first` on use, in order of first use.
+Values FindCaptures(Builder& builder, int first, const std::vector<bool>& live,
+                    const Values& results) {
+  Values captures;
+  absl::flat_hash_map<ValueId, bool> seen;
+  const auto note = [&](std::span<const ValueId> ids) {
+    for (const ValueId id : ids) {
+      const bool outside = id.node < first || StaysOutside(builder.nodes()[id.node]);
+      if (outside && seen.emplace(id, true).second) captures.emplace_back(&builder, id);
+    }
+  };
+  for (size_t i = 0; i < live.size(); ++i) {
+    if (live[i]) note(builder.nodes()[first + i].operands);
+  }
+  note(IdsOf(results));
+  return captures;
+}
+
+}  // namespace
+
+Function ExtractFunction(const Builder& builder, std::span<const Value> results) {
+  return LiveFunction(builder.nodes(), 0, IdsOf(results));
+}
+
+Function TakeFunction(Builder& builder, int argument_count, std::span<const Value> results) {
+  return LiveFunction(builder.TakeNodes(), argument_count, IdsOf(results));
+}
+
+void RemoveDeadNodes(Function& function) {
+  function = LiveFunction(function.nodes, function.argument_count, function.results);
+}
+
+Closure Trace(Builder& builder, const std::vector<Type>& argument_types,
+              absl::FunctionRef<Values(const Values&)> body) {
+  const int first = builder.node_count();
+  Values arguments;
+  for (const Type& type : argument_types) arguments.push_back(builder.AddArgument(type));
+  const Values results = body(arguments);
+  RequireOk(builder.status());
+  for (const Value result : results) builder.RequireOwn(result);
+
+  const std::vector<bool> live = FindLive(builder.nodes(), IdsOf(results), first);
+  const Values captures = FindCaptures(builder, first, live, results);
+  auto function = std::make_shared<Function>();
+  absl::flat_hash_map<ValueId, ValueId> inner;
+  const auto append = [&](int index) {
+    Node& node = function->nodes.emplace_back(builder.nodes()[index]);
+    for (ValueId& operand : node.operands) operand = inner.at(operand);
+    return static_cast<int>(function->nodes.size()) - 1;
+  };
+  for (const Value argument : arguments) inner[argument.id()] = {append(argument.id().node)};
+  for (const Value capture : captures) {
+    inner[capture.id()] = {append(builder.AddArgument(TypeOf(capture)).id().node)};
+  }
+  function->argument_count = static_cast<int>(function->nodes.size());
+  for (size_t i = arguments.size(); i < live.size(); ++i) {
+    const int index = first + static_cast<int>(i);
+    if (!live[i] || StaysOutside(builder.nodes()[index])) continue;
+    const int copy = append(index);
+    for (const Value result : builder.ResultsOf(index)) {
+      inner[result.id()] = {copy, result.id().result};
+    }
+  }
+  for (const Value result : results) function->results.push_back(inner.at(result.id()));
+  for (int index = first; index < builder.node_count(); ++index) {
+    if (!StaysOutside(builder.nodes()[index])) builder.Retire(index);
+  }
+  return {std::move(function), captures};
+}
+
+Values Replay(Builder& builder, const Function& function, const Values& arguments) {
+  return Replay(builder, function, arguments, [&](const Node& node, const Values& operands) {
+    return builder.Add(*node.op, operands, node.attributes);
+  });
+}
+
+Values Replay(Builder& builder, const Function& function, const Values& arguments,
+              NodeRewriter rewrite) {
+  std::vector<Values> counterparts;
+  counterparts.reserve(function.nodes.size());
+  const auto translate = [&](std::span<const ValueId> ids) {
+    Values values;
+    values.reserve(ids.size());
+    for (const ValueId id : ids) values.push_back(counterparts[id.node][id.result]);
+    return values;
+  };
+  for (const Value argument : arguments) counterparts.push_back({argument});
+  for (const Node& node : std::span(function.nodes).subspan(arguments.size())) {
+    const Override origin(builder.context.origin, node.origin);
+    counterparts.push_back(Within([&] { return node.origin->ToString(); },
+                                  [&] { return rewrite(node, translate(node.operands)); }));
+  }
+  return translate(function.results);
+}
+
+Attributes MapSubgraphs(Attributes attributes,
+                        absl::FunctionRef<Function(const Function&)> change) {
+  for (auto& [name, value] : attributes) {
+    if (auto* subgraph = std::get_if<FunctionPtr>(&value)) {
+      *subgraph = std::make_shared<const Function>(change(**subgraph));
+    }
+  }
+  return attributes;
+}
+
+Attributes BindDims(Attributes attributes, const DimBindings& bindings) {
+  const auto bind = [&](Dim& dim) {
+    dim = dim.Bind(bindings);
+    if (!dim.is_known()) {
+      Fail("the dimension \"", dim.Names()[0], "\" is unbound; pass an input that has it");
+    }
+  };
+  for (auto& [name, value] : attributes) {
+    if (auto* dim = std::get_if<Dim>(&value)) bind(*dim);
+    if (auto* shape = std::get_if<Shape>(&value)) std::ranges::for_each(*shape, bind);
+  }
+  return attributes;
+}
+
+void RequireEqualities(const Node& node, const DimBindings& bindings) {
+  for (const auto& [a, b] : node.equalities) {
+    const Dim difference = (a - b).Bind(bindings);
+    Require(!difference.is_known() || difference == 0, "the sizes ", a, " and ", b,
+            " must be equal, but they are ", a.Bind(bindings), " and ", b.Bind(bindings));
+  }
+}
+
+bool AnyNode(const Function& function, absl::FunctionRef<bool(const Node&)> test) {
+  return std::ranges::any_of(function.nodes, [&](const Node& node) {
+    return test(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {
+             const auto* subgraph = std::get_if<FunctionPtr>(&entry.second);
+             return subgraph != nullptr && AnyNode(**subgraph, test);
+           });
+  });
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "graph/node.h"
+#include "graph/primitive.h"
+
+namespace pullback {
+namespace internal {
+
+// Autodiff, as offered to the rules of ops that hold subgraphs. In both directions an empty Value
+// stands for zero.
+struct Differentiator {
+  using Transform = Values (*)(const Values& results, const Values& sources, const Values& seeds);
+  Transform push_forward;  // From the sources' tangents to the results'.
+  Transform pull_back;     // From the results' cotangents to the sources'.
+};
+
+// One application of an op, as its rules see it.
+struct Call {
+  Value operator[](size_t operand) const { return operands[operand]; }
+  size_t size() const { return operands.size(); }
+  Value result() const { return results[0]; }
+
+  // False if the two differ under every binding. If only a binding can tell, it is checked then.
+  bool Equal(const Dim& a, const Dim& b) const;
+  bool Equal(const Shape& a, const Shape& b) const;
+  // The same op and attributes on other operands.
+  Value Reapply(const Values& new_operands) const;
+
+  Builder& builder;
+  const OpDef& op;
+  std::span<const Value> operands;
+  const Attributes& attributes;
+  std::span<const Value> results = {};             // For derivative rules only.
+  const Differentiator* differentiator = nullptr;  // Likewise.
+};
+
+// Lets a rule return one item or several.
+template <typename List>
+struct OneOrMore : List {
+  OneOrMore(typename List::value_type item) : List{std::move(item)} {}
+  OneOrMore(List items) : List(std::move(items)) {}
+};
+
+// A kernel over dense arrays. It throws Error to refuse its operands.
+using HostKernel = std::function<void(const Attributes&, std::span<const TensorView> operands,
+                                      std::span<const MutableTensorView> results)>;
+
+struct Arity {
+  static constexpr int kAny = std::numeric_limits<int>::max();
+
+  Arity(int exactly) : least(exactly), most(exactly) {}
+  Arity(int least, int most) : least(least), most(most) {}
+
+  int least;
+  int most;
+};
+
+// Everything about one op. A primitive has `infer`; any other op has `expand`, from which it gets
+// its types, its kernels and, unless it states one, its derivative. Rules refuse by throwing Error.
+struct OpDef {
+  std::string name;
+  std::string summary;
+  Arity arity = 1;
+  std::vector<AttributeSpec> attributes;
+  // A literal takes its dtype from the operands at this position and after.
+  int first_typed_operand = 0;
+
+  Primitive primitive = Primitive::kNone;
+  std::function<OneOrMore<Types>(const Call&)> infer;
+  std::function<OneOrMore<Values>(const Call&)> expand;
+  // For kHostKernel. All its arrays share their first axis, along which it may be called in parts.
+  HostKernel kernel;
+
+  // The tangents of the results, linear in those of the operands. An empty Value stands for zero.
+  // A primitive without this rule is constant between its jumps.
+  std::function<OneOrMore<Values>(const Call&, const Values& tangents)> jvp;
+  // For an op that is linear in each operand that has a derivative: that operand's cotangent. It
+  // may have the result's shape where the op broadcasts the operand.
+  std::function<Value(const Call&, Value cotangent, int operand)> transpose;
+  // For an op whose jvp cannot be transposed node by node: the cotangents of the wanted operands.
+  std::function<Values(const Call&, const Values& cotangents, const std::vector<bool>& wanted)> vjp;
+
+  bool HasAttribute(std::string_view attribute) const;
+};
+
+}  // namespace internal
+
+// The ops that a graph may use, by name.
+class OpRegistry {
+ public:
+  // Throws Error if the name is taken.
+  void Add(internal::OpDef op);
+  // Throws Error if there is no such op.
+  const internal::OpDef& At(std::string_view name) const;
+  // Sorted by name.
+  std::vector<const internal::OpDef*> All() const;
+
+ private:
+  absl::node_hash_map<std::string, internal::OpDef> ops_;
+};
+
+}  // namespace pullback

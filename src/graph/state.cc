@@ -1,0 +1,100 @@
+#include <cmath>
+#include <mutex>
+
+#include "graph/error.h"
+#include "graph/state_store.h"
+#include "graph/strided.h"
+
+namespace pullback {
+namespace internal {
+
+void StateStore::Declare(const std::string& name, const Type& type,
+                         absl::FunctionRef<Tensor()> make) {
+  const std::unique_lock lock(mutex);
+  if (!tensors.contains(name)) tensors.emplace(name, make());
+  At(name, type);
+}
+
+Tensor& StateStore::At(std::string_view name) {
+  const auto found = tensors.find(name);
+  if (found == tensors.end()) {
+    throw Error(Text("the state holds no \"", name, "\""), absl::StatusCode::kNotFound);
+  }
+  return found->second;
+}
+
+Tensor& StateStore::At(std::string_view name, const Type& type) {
+  Tensor& tensor = At(name);
+  if (!type.Describes(tensor)) {
+    Fail("the state holds \"", name, "\" as ", TypeOf(tensor), ", not ", type);
+  }
+  return tensor;
+}
+
+}  // namespace internal
+
+namespace {
+
+using internal::CatchErrors;
+using internal::TypeOf;
+
+void Blend(const Tensor& source, double weight, Tensor& target) {
+  if (weight == 1 || !IsFloat(target.dtype())) {
+    internal::CopyElements(source, target);
+    return;
+  }
+  Tensor blend = target.Cast(kFloat64);
+  const std::vector<double> goals = source.ToDoubles();
+  for (size_t i = 0; double& value : blend.values<double>()) {
+    value = std::lerp(value, goals[i++], weight);
+  }
+  internal::CopyElements(blend.Cast(target.dtype()), target);
+}
+
+}  // namespace
+
+State::State(uint64_t seed) : store_(std::make_shared<internal::StateStore>()) { set_seed(seed); }
+
+State State::Clone() const {
+  const std::shared_lock lock(store_->mutex);
+  State clone(seed());
+  clone.set_step(step());
+  clone.store_->tensors = store_->tensors;
+  return clone;
+}
+
+std::vector<std::string> State::Names() const {
+  const std::shared_lock lock(store_->mutex);
+  const auto names = std::views::keys(store_->tensors);
+  return {names.begin(), names.end()};
+}
+
+absl::StatusOr<Tensor> State::Get(std::string_view name) const {
+  const std::shared_lock lock(store_->mutex);
+  return CatchErrors([&] { return store_->At(name); });
+}
+
+absl::Status State::Set(std::string_view name, const TensorView& value) {
+  const std::unique_lock lock(store_->mutex);
+  return CatchErrors([&] {
+    internal::RequireOk(value.Validate());
+    internal::CopyElements(value, store_->At(name, TypeOf(value)));
+  });
+}
+
+absl::Status State::BlendFrom(const State& source, double weight) {
+  if (store_ == source.store_) return absl::OkStatus();
+  const std::scoped_lock lock(store_->mutex, source.store_->mutex);
+  return CatchErrors([&] {
+    internal::Require(weight >= 0 && weight <= 1, "the weight ", weight, " is outside [0, 1]");
+    for (const auto& [name, tensor] : store_->tensors) source.store_->At(name, TypeOf(tensor));
+    for (auto& [name, tensor] : store_->tensors) Blend(source.store_->At(name), weight, tensor);
+  });
+}
+
+uint64_t State::seed() const { return store_->seed; }
+void State::set_seed(uint64_t seed) { store_->seed = seed; }
+int64_t State::step() const { return store_->step; }
+void State::set_step(int64_t step) { store_->step = step; }
+
+}  // namespace pullback

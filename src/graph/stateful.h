@@ -1,0 +1,24 @@
+// Parameters and variables: a leaf of the graph together with its tensor in the state.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "graph/builder.h"
+#include "pullback/initializers.h"
+
+namespace pullback::internal {
+
+// `op` is "Parameter" or "Variable", and `name` is a full name. `make` is called only if the state
+// does not hold the tensor yet.
+Value AddStateful(Builder& builder, std::string_view op, const std::string& name, const Type& type,
+                  absl::FunctionRef<Tensor()> make);
+Value AddStateful(Builder& builder, std::string_view op, const std::string& name, const Type& type,
+                  const Initializer& initializer);
+
+// The full name of an Input, Parameter or Variable node.
+inline const std::string& LeafName(const Node& node) {
+  return node.attributes.Get<std::string>("name");
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,14 @@
+// NumPy's .npy format, as numpy.lib.format specifies it. These throw Error.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "pullback/tensor.h"
+
+namespace pullback::internal {
+
+Tensor DecodeNpy(std::string_view bytes);
+std::string EncodeNpy(const Tensor& tensor);
+
+}  // namespace pullback::internal

@@ -1,0 +1,116 @@
+// A .npz file is a zip archive of .npy files.
+#include <zip.h>
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+
+#include "io/file.h"
+#include "io/npy.h"
+#include "pullback/io.h"
+
+namespace pullback {
+namespace internal {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+
+template <auto kRelease>
+struct Releaser {
+  void operator()(auto* handle) const { kRelease(handle); }
+};
+using Archive = std::unique_ptr<zip_t, Releaser<zip_discard>>;
+using Source = std::unique_ptr<zip_source_t, Releaser<zip_source_free>>;
+using Member = std::unique_ptr<zip_file_t, Releaser<zip_fclose>>;
+
+Source InMemory(std::string_view bytes) {
+  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr));
+  if (source == nullptr) throw std::bad_alloc();
+  return source;
+}
+
+Archive Open(const Source& source, int flags) {
+  Archive archive(zip_open_from_source(source.get(), flags, nullptr));
+  Require(archive != nullptr, "not a .npz file, or cut short");
+  zip_source_keep(source.get());  // The archive has taken over a reference.
+  return archive;
+}
+
+// Memory grows with what is really there, whatever size the archive claims. Reading to the end also
+// makes libzip verify the checksum.
+std::string ReadMember(zip_t* archive, zip_uint64_t index) {
+  const Member member(zip_fopen_index(archive, index, 0));
+  Require(member != nullptr, zip_strerror(archive));
+  std::string bytes;
+  for (size_t filled = 0;;) {
+    if (filled == bytes.size()) bytes.resize(std::max<size_t>(2 * filled, 1 << 12));
+    const zip_int64_t count = zip_fread(member.get(), &bytes[filled], bytes.size() - filled);
+    if (count < 0) Fail(zip_file_strerror(member.get()));
+    if (count == 0) return std::move(bytes.erase(filled));
+    filled += count;
+  }
+}
+
+NamedTensors DecodeNpz(std::string_view bytes) {
+  Require(!bytes.empty(), "the file is empty");
+  const Archive archive = Open(InMemory(bytes), ZIP_RDONLY);
+  NamedTensors tensors;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    const char* member = zip_get_name(archive.get(), index, 0);
+    Require(member != nullptr, "an array has no name");
+    std::string name = member;
+    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+    Within([&] { return Text("array \"", name, "\""); },
+           [&] {
+             Require(tensors.emplace(name, DecodeNpy(ReadMember(archive.get(), index))).second,
+                     "it is there twice");
+           });
+  }
+  return tensors;
+}
+
+void AddMember(zip_t* archive, const std::string& name, std::string_view bytes) {
+  Source source = InMemory(bytes);
+  const zip_int64_t index =
+      zip_file_add(archive, (name + std::string(kSuffix)).c_str(), source.get(), ZIP_FL_ENC_UTF_8);
+  if (index < 0) Fail(zip_strerror(archive));
+  std::ignore = source.release();
+  zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
+  constexpr zip_uint16_t kFirstOfJanuary1980 =
+      1 << 5 | 1;  // A fixed date keeps the bytes the same.
+  zip_file_set_dostime(archive, index, 0, kFirstOfJanuary1980, 0);
+}
+
+std::string EncodeNpz(const NamedTensors& tensors) {
+  Require(!tensors.empty(), "there are no arrays to save");
+  const Source memory = InMemory({});
+  Archive archive = Open(memory, ZIP_TRUNCATE);
+  std::deque<std::string> members;  // libzip reads them when the archive is closed.
+  for (const auto& [name, tensor] : tensors) {
+    Within([&] { return Text("array \"", name, "\""); },
+           [&] { AddMember(archive.get(), name, members.emplace_back(EncodeNpy(tensor))); });
+  }
+  if (zip_close(archive.get()) != 0) Fail(zip_strerror(archive.get()));
+  std::ignore = archive.release();
+  zip_stat_t written;
+  Require(zip_source_stat(memory.get(), &written) == 0 && zip_source_open(memory.get()) == 0,
+          "cannot build the archive");
+  std::string bytes(written.size, '\0');
+  Require(zip_source_read(memory.get(), bytes.data(), bytes.size()) == std::ssize(bytes),
+          "cannot build the archive");
+  return bytes;
+}
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path) {
+  return internal::AboutFile(path, [&] { return internal::DecodeNpz(internal::ReadFile(path)); });
+}
+
+absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path) {
+  return internal::AboutFile(
+      path, [&] { internal::WriteFileAtomically(path, internal::EncodeNpz(tensors)); });
+}
+
+}  // namespace pullback

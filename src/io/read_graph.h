@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "pullback/graph.h"
+#include "pullback/graph.pb.h"
+
+namespace pullback::internal {
+
+// `node_lines` has the line of each top-level node of a text file, and is otherwise empty. Throws
+// Error, with the path in its place.
+Graph ReadGraph(const proto::Graph& message, const std::filesystem::path& path,
+                const std::vector<int>& node_lines, std::shared_ptr<const OpRegistry> ops);
+
+}  // namespace pullback::internal

@@ -1,0 +1,229 @@
+// A register tile of our own, because a product has to run on one tile of a fused group, with any
+// strides on its left operand and no set-up cost.
+#include <algorithm>
+
+#include "graph/visit_dtype.h"
+#include "kernels/scalar_math.h"
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/matmul.cc"
+#include <hwy/foreach_target.h>
+// After foreach_target.h.
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::internal::HWY_NAMESPACE {
+namespace {
+
+// The accumulators and one row of the right operand fill the vector registers: 32 or 16.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+// The inner loop is cut so that a panel of the right operand stays near the core.
+constexpr int64_t kPanelDepth = 256;
+// With this many rows, copying a panel to adjacent memory pays for itself.
+constexpr int64_t kRowsWorthPacking = 48;
+
+template <typename T>
+struct Product {
+  static bool MatMul(const KernelCall& call) {
+    const auto [rows, inner, columns] = call.extent;
+    HWY_ALIGN std::array<T, kPanelDepth * kPanelWidth> packed;
+    const int64_t slabs = (inner + kPanelDepth - 1) / kPanelDepth;
+    for (int64_t slab = 0; slab < slabs; ++slab) {
+      const int64_t first = slab * inner / slabs;
+      for (int64_t column = 0; column < columns; column += kPanelWidth) {
+        Panel panel = {.left = call.Row<T>(1, 0, first),
+                       .left_row_stride = call.stride(1, 0),
+                       .left_inner_stride = call.stride(1, 1),
+                       .right = call.Row<T>(2, 0, first) + column,
+                       .right_stride = call.stride(2, 1),
+                       .result = call.Row<T>(0, 0, 0) + column,
+                       .result_stride = call.stride(0, 0),
+                       .depth = (slab + 1) * inner / slabs - first,
+                       .width = std::min(kPanelWidth, columns - column),
+                       .accumulate = call.accumulate || slab > 0};
+        // A ragged panel is always packed, so that the tile can load whole vectors.
+        if (panel.width % kStep != 0 ||
+            (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth)) {
+          Pack(panel, packed.data());
+        }
+        MultiplyPanel<kTileVectors>(panel, rows);
+      }
+    }
+    return true;
+  }
+
+  static bool MatVec(const KernelCall& call) {
+    int64_t row = 0;
+    for (; row + 4 <= call.extent[0]; row += 4) DotRows<4>(call, row);
+    for (; row < call.extent[0]; ++row) DotRows<1>(call, row);
+    return true;
+  }
+
+ private:
+  using V = Vec<T>;
+  static constexpr int64_t kStep = kLanes<T>;
+  static constexpr int64_t kPanelWidth = kTileVectors * kStep;
+
+  struct Panel {
+    const T* left;
+    int64_t left_row_stride;
+    int64_t left_inner_stride;
+    const T* right;
+    int64_t right_stride;
+    T* result;
+    int64_t result_stride;
+    int64_t depth;
+    int64_t width;
+    bool accumulate;
+  };
+
+  static HWY_INLINE void Pack(Panel& panel, T* packed) {
+    const Tag<T> d;
+    const int64_t whole = panel.width / kStep * kStep;
+    const int64_t rest = panel.width - whole;
+    const int64_t stride = rest == 0 ? whole : whole + kStep;
+    for (int64_t k = 0; k < panel.depth; ++k) {
+      const T* from = panel.right + k * panel.right_stride;
+      for (int64_t j = 0; j < whole; j += kStep)
+        hn::Store(hn::LoadU(d, from + j), d, packed + k * stride + j);
+      if (rest != 0) hn::Store(LoadFirst(d, from + whole, rest), d, packed + k * stride + whole);
+    }
+    panel.right = packed;
+    panel.right_stride = stride;
+  }
+
+  template <int kVectors>
+  static HWY_INLINE void MultiplyPanel(const Panel& panel, int64_t rows) {
+    if constexpr (kVectors > 1) {
+      if (panel.width <= (kVectors - 1) * kStep) return MultiplyPanel<kVectors - 1>(panel, rows);
+    }
+    // A narrow tile has registers to spare, and needs more rows to hide the latency of its sums.
+    constexpr int kRows = 2 * kVectors <= kTileVectors ? 8 : kTileRows;
+    int64_t row = 0;
+    for (; rows - row >= 2 * kRows || rows - row == kRows; row += kRows)
+      Tile<kRows, kVectors>(panel, row);
+    // The rest is shared between two tiles, since a tile of one or two rows runs at half speed.
+    if (const int64_t rest = rows - row; rest > kRows) {
+      ShortTile<kRows, kVectors>(panel, row, rest / 2);
+      row += rest / 2;
+    }
+    ShortTile<kRows, kVectors>(panel, row, rows - row);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void ShortTile(const Panel& panel, int64_t row, int64_t count) {
+    if (count == kRows) return Tile<kRows, kVectors>(panel, row);
+    if constexpr (kRows > 1) ShortTile<kRows - 1, kVectors>(panel, row, count);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_NOINLINE void Tile(const Panel& given, int64_t first_row) {
+    const Tag<T> d;
+    const Panel panel = given;
+    std::array<std::array<V, kVectors>, kRows> sums;
+    for (auto& row : sums) {
+      for (V& sum : row) sum = hn::Zero(d);
+    }
+    const T* left = panel.left + first_row * panel.left_row_stride;
+    const T* right = panel.right;
+    for (int64_t k = panel.depth; k > 0;
+         --k, left += panel.left_inner_stride, right += panel.right_stride) {
+      std::array<V, kVectors> factors;
+      for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, right + v * kStep);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const V scale = hn::Set(d, left[r * panel.left_row_stride]);
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(scale, factors[v], sums[r][v]);
+      }
+    }
+    const int64_t last = panel.width - (kVectors - 1) * kStep;
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      T* to = panel.result + (first_row + r) * panel.result_stride;
+      for (int v = 0; v + 1 < kVectors; ++v)
+        Finish<true>(sums[r][v], to + v * kStep, kStep, panel.accumulate);
+      to += (kVectors - 1) * kStep;
+      if (last == kStep)
+        Finish<true>(sums[r][kVectors - 1], to, last, panel.accumulate);
+      else
+        Finish<false>(sums[r][kVectors - 1], to, last, panel.accumulate);
+    }
+  }
+
+  template <bool kWhole>
+  static HWY_INLINE void Finish(V sum, T* to, int64_t count, bool accumulate) {
+    if (accumulate) sum = hn::Add(sum, LoadLanes<kWhole>(Tag<T>(), to, count));
+    StoreLanes<kWhole>(sum, Tag<T>(), to, count);
+  }
+
+  template <int kRows>
+  static HWY_INLINE void DotRows(const KernelCall& call, int64_t first_row) {
+    const Tag<T> d;
+    const int64_t inner = call.extent[1];
+    const T* left = call.Row<T>(1, first_row, 0);
+    const T* right = call.Row<T>(2, 0, 0);
+    const int64_t stride = call.stride(1, 0);
+    std::array<V, kRows> sums;
+    for (V& sum : sums) sum = hn::Zero(d);
+    int64_t k = 0;
+    for (; k + kStep <= inner; k += kStep) {
+      const V factor = hn::LoadU(d, right + k);
+      for (int r = 0; r < kRows; ++r)
+        sums[r] = hn::MulAdd(hn::LoadU(d, left + r * stride + k), factor, sums[r]);
+    }
+    if (k < inner) {
+      const V factor = LoadFirst(d, right + k, inner - k);
+      for (int r = 0; r < kRows; ++r)
+        sums[r] = hn::MulAdd(LoadFirst(d, left + r * stride + k, inner - k), factor, sums[r]);
+    }
+    for (int r = 0; r < kRows; ++r) {
+      T& result = *call.Row<T>(0, first_row + r, 0);
+      result = (call.accumulate ? result : 0) + CombineLanes<Primitive::kAdd>(d, sums[r]);
+    }
+  }
+};
+
+template <typename T>
+bool IntegerMatMul(const KernelCall& call) {
+  using enum Primitive;
+  const auto [rows, inner, columns] = call.extent;
+  for (int64_t i = 0; i < rows; ++i) {
+    T* result = call.Row<T>(0, i, 0);
+    if (!call.accumulate) std::fill_n(result, columns, 0);
+    for (int64_t k = 0; k < inner; ++k) {
+      const T scale = *call.Row<T>(1, i, k);
+      const T* right = call.Row<T>(2, 0, k);
+      for (int64_t j = 0; j < columns; ++j)
+        result[j] = ScalarApply<kAdd>(result[j], ScalarApply<kMul>(scale, right[j]));
+    }
+  }
+  return true;
+}
+
+Kernel Find(DType dtype, bool one_column) {
+  if (dtype == kFloat32) return one_column ? Product<float>::MatVec : Product<float>::MatMul;
+  if (dtype == kFloat64) return one_column ? Product<double>::MatVec : Product<double>::MatMul;
+  return dtype == kInt32 ? IntegerMatMul<int32_t> : IntegerMatMul<int64_t>;
+}
+
+}  // namespace
+}  // namespace pullback::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pullback::internal {
+
+HWY_EXPORT(Find);
+
+Kernel FindMatMul(const InstructionSet& set, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype, false);
+}
+
+Kernel FindMatVec(const InstructionSet& set, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype, true);
+}
+
+}  // namespace pullback::internal
+#endif

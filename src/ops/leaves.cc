@@ -1,0 +1,56 @@
+#include "ops/families.h"
+#include "ops/rules.h"
+
+namespace pullback::internal {
+namespace {
+
+Type DeclaredType(const Call& call) {
+  return {call.attributes.Get<DType>("dtype"), call.attributes.Get<Shape>("shape")};
+}
+
+Type StatefulType(const Call& call) {
+  Type type = DeclaredType(call);
+  Require(IsKnown(type.shape), "the shape ", type.shape, " cannot have named dimensions");
+  Require(call.op.primitive != Primitive::kParameter || IsFloat(type.dtype),
+          "a parameter must be float, not ", type.dtype, "; use a variable");
+  return type;
+}
+
+OpDef Leaf(std::string name, std::string summary, Primitive primitive,
+           std::vector<AttributeSpec> attributes, Type (*infer)(const Call&)) {
+  return {.name = std::move(name),
+          .summary = std::move(summary),
+          .arity = 0,
+          .attributes = std::move(attributes),
+          .primitive = primitive,
+          .infer = infer};
+}
+
+}  // namespace
+
+void RegisterLeaves(OpRegistry& ops) {
+  using enum Primitive;
+  const std::vector<AttributeSpec> named = {
+      {"name", AttributeKind::kString}, {"dtype", kFloat32}, {"shape", Shape()}};
+  ops.Add(Leaf("Input", "An array that each run supplies.", kInput, named, DeclaredType));
+  ops.Add(Leaf("Parameter", "A trainable array of the state.", kParameter, named, StatefulType));
+  ops.Add(Leaf("Variable", "An array of the state that is not trained.", kVariable, named,
+               StatefulType));
+  ops.Add(Leaf("Argument", "An argument of a subgraph.", kArgument,
+               {{"dtype", kFloat32}, {"shape", Shape()}}, DeclaredType));
+  ops.Add(Leaf("Constant", "A stored array.", kConstant, {{"value", AttributeKind::kTensor}},
+               [](const Call& call) { return TypeOf(*call.attributes.Get<TensorPtr>("value")); }));
+  ops.Add(Leaf("DimValue", "The size of a dimension.", kDimValue,
+               {{"dim", AttributeKind::kDim}, {"dtype", kInt64}},
+               [](const Call& call) { return Type{call.attributes.Get<DType>("dtype")}; }));
+  ops.Add(Leaf("IsTraining", "True in a training program.", kIsTraining, {},
+               [](const Call&) { return Type{kBool}; }));
+  ops.Add(Leaf("Iota", "0, 1, ..., size − 1.", kIota,
+               {{"size", AttributeKind::kDim}, {"dtype", kInt64}}, [](const Call& call) {
+                 const DType dtype = call.attributes.Get<DType>("dtype");
+                 Require(dtype < kBool, "cannot count in ", dtype);
+                 return Type{dtype, {call.attributes.Get<Dim>("size")}};
+               }));
+}
+
+}  // namespace pullback::internal

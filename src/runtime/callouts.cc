@@ -1,0 +1,135 @@
+#include "runtime/callouts.h"
+
+#include <cstring>
+
+#include "graph/control_flow.h"
+#include "runtime/executor.h"
+
+namespace pullback::internal {
+namespace {
+
+int64_t BytesOf(const Type& type) { return ElementCount(type.shape).size() * SizeOf(type.dtype); }
+
+class CalloutRun {
+ public:
+  CalloutRun(const Callout& callout, const Tile& tile) : callout_(callout), tile_(tile) {}
+
+  void HostKernel(int64_t rows) const {
+    const auto view = [rows](const Type& type, void* data) {
+      Extents shape = ToExtents(type.shape);
+      shape[0] = rows;
+      return MutableTensorView(type.dtype, data, shape, RowMajorStrides(shape));
+    };
+    absl::InlinedVector<TensorView, 4> operands;
+    absl::InlinedVector<MutableTensorView, 2> results;
+    for (const Type& type : callout_.operands)
+      operands.push_back(view(type, Operand(operands.size())));
+    for (const Type& type : callout_.results) results.push_back(view(type, Result(results.size())));
+    callout_.op->kernel(callout_.attributes, operands, results);
+  }
+
+  void Cond() const {
+    Workspace& branch = Subplan(*Operand(0) != std::byte{0} ? 0 : 1);
+    branch.key = tile_.workspace.key;
+    for (size_t i = 1; i < callout_.operands.size(); ++i) branch.SetInput(i - 1, Operand(i));
+    for (size_t i = 0; i < callout_.results.size(); ++i) branch.SetOutput(i, Result(i));
+    Execute(branch);
+  }
+
+  void Scan() const {
+    const ScanForm scan(callout_.attributes);
+    const int64_t length = scan.length.size();
+    Workspace& body = Subplan(0);
+    PassOperands(body);
+    absl::InlinedVector<int64_t, 32> row_bytes;  // Of the sequences, then of the stacked results.
+    for (const auto stacked : {std::span(callout_.operands).subspan(scan.carries, scan.sequences),
+                               std::span(callout_.results).subspan(scan.carries)}) {
+      for (const Type& type : stacked)
+        row_bytes.push_back(BytesOf(type) / std::max<int64_t>(length, 1));
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t position = scan.reverse ? length - 1 - i : i;
+      const int64_t* bytes = row_bytes.data();
+      for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k)
+        body.SetInput(k, Operand(k) + position * *bytes++);
+      for (size_t k = scan.carries; k < callout_.results.size(); ++k)
+        body.SetOutput(k, Result(k) + position * *bytes++);
+      RunIteration(body, i, position);
+    }
+    FinishCarries(length);
+  }
+
+  void While() const {
+    const WhileForm loop(callout_.attributes);
+    Workspace& condition = Subplan(0);
+    Workspace& body = Subplan(1);
+    PassOperands(condition);
+    PassOperands(body);
+    bool proceed = false;
+    condition.SetOutput(0, &proceed);
+    for (int64_t i = 0;; ++i) {
+      for (size_t k = 0; k < CarryCount(); ++k) condition.SetInput(k, Carry(k, i));
+      if (condition.plan.draws) condition.key = IterationKey(tile_.workspace.key, i);
+      Execute(condition);
+      if (!proceed) return FinishCarries(i);
+      loop.RequireWithinBound(i);
+      RunIteration(body, i, i);
+    }
+  }
+
+ private:
+  std::byte* Result(size_t i) const { return tile_.Locate(callout_.addresses[i], tile_.row); }
+  std::byte* Operand(size_t i) const { return Result(callout_.results.size() + i); }
+  Workspace::Nested& Nested() const { return tile_.workspace.nested[callout_.index]; }
+  Workspace& Subplan(size_t i) const { return *Nested().subplans[i]; }
+  size_t CarryCount() const { return Nested().spare_carries.size(); }
+
+  // Where a carry lies after some iterations: it goes back and forth between two places.
+  void* Carry(size_t k, int64_t iterations) const {
+    if (iterations == 0) return Operand(k);
+    return iterations % 2 == 0 ? Result(k) : Nested().spare_carries[k].data();
+  }
+
+  void PassOperands(Workspace& subplan) const {
+    for (size_t i = 0; i < callout_.operands.size(); ++i) subplan.SetInput(i, Operand(i));
+  }
+
+  void RunIteration(Workspace& body, int64_t done, int64_t position) const {
+    for (size_t k = 0; k < CarryCount(); ++k) {
+      body.SetInput(k, Carry(k, done));
+      body.SetOutput(k, Carry(k, done + 1));
+    }
+    if (body.plan.draws) body.key = IterationKey(tile_.workspace.key, position);
+    Execute(body);
+  }
+
+  void FinishCarries(int64_t iterations) const {
+    for (size_t k = 0; k < CarryCount(); ++k) {
+      const int64_t bytes = BytesOf(callout_.results[k]);
+      if (bytes > 0 && Carry(k, iterations) != Result(k))
+        std::memcpy(Result(k), Carry(k, iterations), bytes);
+    }
+  }
+
+  const Callout& callout_;
+  const Tile& tile_;
+};
+
+}  // namespace
+
+void RunCallout(const Instruction& instruction, const Tile& tile) {
+  const CalloutRun run(*instruction.callout, tile);
+  try {
+    switch (instruction.callout->op->primitive) {
+      case Primitive::kScan: return run.Scan();
+      case Primitive::kCond: return run.Cond();
+      case Primitive::kWhile: return run.While();
+      default: return run.HostKernel(tile.rows * instruction.iterations_per_row);
+    }
+  } catch (Error& error) {
+    if (error.place.empty()) error.place = instruction.origin->ToString();
+    throw;
+  }
+}
+
+}  // namespace pullback::internal

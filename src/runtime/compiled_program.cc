@@ -1,0 +1,175 @@
+#include "runtime/compiled_program.h"
+
+#include <oneapi/tbb/global_control.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "graph/error.h"
+#include "graph/philox.h"
+#include "graph/state_store.h"
+#include "graph/strided.h"
+#include "runtime/executor.h"
+
+namespace pullback::internal {
+namespace {
+
+// More threads than TBB allows the process would only earn a warning from it.
+int CountLanes(int threads) {
+  if (threads == 1) return 1;
+  const auto allowed = static_cast<int>(
+      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
+  return threads == 0 ? allowed : std::min(threads, allowed);
+}
+
+void AppendLayout(PlanKey& key, DType dtype, const Extents& shape, const Extents& strides) {
+  key.push_back(std::ssize(shape) << 8 | static_cast<int64_t>(dtype));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    key.push_back(shape[axis]);
+    key.push_back(shape[axis] == 1 ? 0 : strides[axis]);
+  }
+}
+
+constexpr int64_t kNotGiven = -1;
+
+struct ByteRange {
+  explicit ByteRange(const TensorView& view) {
+    if (view.size() == 0) return;
+    const auto [low, high] = RangeOf(view.shape(), view.strides());
+    const int64_t width = SizeOf(view.dtype());
+    begin = reinterpret_cast<intptr_t>(view.data()) + low * width;
+    end = begin + (high - low + 1) * width;
+  }
+
+  intptr_t begin = 0;
+  intptr_t end = 0;
+};
+
+bool AnyOverlap(const GivenInputs& inputs, std::span<const MutableTensorView> outputs) {
+  absl::InlinedVector<ByteRange, 16> read;
+  for (const TensorView* input : inputs) {
+    if (input != nullptr) read.emplace_back(*input);
+  }
+  return std::ranges::any_of(outputs, [&](const TensorView& output) {
+    const ByteRange written(output);
+    return std::ranges::any_of(
+        read, [&](const ByteRange& r) { return r.begin < written.end && written.begin < r.end; });
+  });
+}
+
+}  // namespace
+
+CompiledProgram::CompiledProgram(Source source, Signature signature, State state,
+                                 const CompileOptions& options)
+    : source_(std::move(source)),
+      signature_(std::move(signature)),
+      state_(std::move(state)),
+      plans_(options.cache_bytes, CountLanes(options.threads)) {
+  if (options.threads > 1) arena_.emplace(CountLanes(options.threads));
+  {
+    const std::shared_lock lock(state_.store().mutex);
+    for (const NamedType& tensor : signature_.state)
+      state_data_.push_back(state_.store().At(tensor.name).data());
+  }
+  PlanAhead();
+}
+
+// Without named dimensions the usual plan is known now, and so are the errors that making it finds.
+void CompiledProgram::PlanAhead() {
+  PlanKey key = {0};
+  const auto append_dense = [&](const Type& type) {
+    const Extents shape = ToExtents(type.shape);
+    AppendLayout(key, type.dtype, shape, RowMajorStrides(shape));
+  };
+  for (const NamedType& input : signature_.inputs) {
+    if (!IsKnown(input.type.shape)) return;
+    append_dense(input.type);
+  }
+  std::ranges::for_each(signature_.outputs, append_dense);
+  plans_.Insert(key, MakePlan(source_, {}, signature_.DenseBoundary()));
+}
+
+std::vector<Tensor> CompiledProgram::Run(Feeds feeds, const RunOptions& options) const {
+  const DimBindings bindings = signature_.Bind(signature_.Match(feeds));
+  std::vector<Tensor> outputs;
+  for (size_t i = 0; i < signature_.outputs.size(); ++i) {
+    const Type type = signature_.OutputType(i, bindings);
+    const Extents shape = ToExtents(type.shape);
+    // Inputs that are too small for a node can make a size negative. The compiler names the node.
+    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) Summarize(bindings);
+    outputs.emplace_back(type.dtype, shape);
+  }
+  RunInto(feeds, std::vector<MutableTensorView>(outputs.begin(), outputs.end()), options);
+  return outputs;
+}
+
+void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
+                              const RunOptions& options) const {
+  const GivenInputs inputs = signature_.Match(feeds);
+  Require(outputs.size() == signature_.outputs.size(), "the program has ",
+          signature_.outputs.size(), " outputs, not ", outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Within([&] { return Text("output ", i); }, [&] { RequireOk(outputs[i].Validate()); });
+  }
+  const bool overlap = AnyOverlap(inputs, outputs);
+  PlanKey key = {static_cast<int64_t>(overlap)};
+  for (const TensorView* input : inputs) {
+    if (input == nullptr)
+      key.push_back(kNotGiven);
+    else
+      AppendLayout(key, input->dtype(), input->shape(), input->strides());
+  }
+  for (const TensorView& output : outputs)
+    AppendLayout(key, output.dtype(), output.shape(), output.strides());
+
+  // The key holds all that these checks look at, so a run that finds its plan has passed them.
+  const PlanCache::Lease lease = plans_.Acquire(key, [&] {
+    const DimBindings bindings = signature_.Bind(inputs);
+    Boundary boundary = signature_.BoundaryFor(inputs, bindings, outputs);
+    boundary.outputs_overlap_inputs = overlap;
+    return MakePlan(source_, bindings, boundary);
+  });
+  Workspace& workspace = lease.workspace();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] != nullptr) workspace.SetInput(i, inputs[i]->data());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) workspace.SetOutput(i, outputs[i].data());
+  const State& state = options.state == nullptr ? state_ : *options.state;
+  if (arena_ && workspace.plan.uses_threads) {
+    arena_->execute([&] { RunOnState(workspace, state); });
+  } else {
+    RunOnState(workspace, state);
+  }
+}
+
+void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const {
+  StateStore& store = state.store();
+  std::unique_lock writing(store.mutex, std::defer_lock);
+  std::shared_lock reading(store.mutex, std::defer_lock);
+  if (workspace.plan.writes_state)
+    writing.lock();
+  else if (!state_data_.empty())
+    reading.lock();
+  for (size_t i = 0; i < state_data_.size(); ++i) {
+    const NamedType& tensor = signature_.state[i];
+    workspace.SetState(
+        i, &store == &state_.store() ? state_data_[i] : store.At(tensor.name, tensor.type).data());
+  }
+  if (!workspace.plan.draws) return Execute(workspace);
+
+  const int64_t step = store.step++;
+  workspace.key = FoldKey(store.seed, step);
+  try {
+    Execute(workspace);
+  } catch (...) {
+    int64_t unless_another_run_drew = step + 1;
+    store.step.compare_exchange_strong(unless_another_run_drew, step);
+    throw;
+  }
+}
+
+PlanSummary CompiledProgram::Summarize(const DimBindings& dims) const {
+  return MakePlan(source_, dims, signature_.DenseBoundary()).summary;
+}
+
+}  // namespace pullback::internal

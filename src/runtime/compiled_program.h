@@ -1,0 +1,36 @@
+#pragma once
+
+#include <oneapi/tbb/task_arena.h>
+
+#include <optional>
+#include <span>
+
+#include "compiler/make_plan.h"
+#include "runtime/plan_cache.h"
+#include "runtime/signature.h"
+
+namespace pullback::internal {
+
+// What a Program is a handle to. Its methods throw Error.
+class CompiledProgram {
+ public:
+  CompiledProgram(Source source, Signature signature, State state, const CompileOptions& options);
+
+  std::vector<Tensor> Run(Feeds feeds, const RunOptions& options) const;
+  void RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
+               const RunOptions& options) const;
+  PlanSummary Summarize(const DimBindings& dims) const;
+
+ private:
+  void PlanAhead();
+  void RunOnState(Workspace& workspace, const State& state) const;
+
+  Source source_;
+  Signature signature_;
+  State state_;
+  std::vector<void*> state_data_;
+  mutable std::optional<tbb::task_arena> arena_;
+  mutable PlanCache plans_;
+};
+
+}  // namespace pullback::internal

@@ -1,0 +1,77 @@
+#include "runtime/executor.h"
+
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/partitioner.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+
+#include "runtime/tile.h"
+
+namespace pullback::internal {
+namespace {
+
+void RunChunk(const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
+  const int64_t first = pass.chunks == 1 ? 0 : chunk * pass.tiles / pass.chunks;
+  const int64_t end = pass.chunks == 1 ? pass.tiles : (chunk + 1) * pass.tiles / pass.chunks;
+  for (int64_t index = first; index < end; ++index) {
+    const int64_t row = index * pass.tile_rows;
+    RunTile(pass.instructions, {.workspace = workspace,
+                                .scratch = workspace.scratch(lane),
+                                .row = row,
+                                .rows = std::min(pass.tile_rows, pass.rows - row),
+                                .chunk = chunk,
+                                .continues_chunk = index != first});
+  }
+}
+
+void RunAlone(const Stage& stage, Workspace& workspace) {
+  for (const Pass& pass : stage.passes) {
+    for (int64_t chunk = 0; chunk < pass.chunks; ++chunk) RunChunk(pass, chunk, workspace, 0);
+  }
+}
+
+// A lane starts on the same tasks in every run, whose data its core may still hold. When those are
+// done it helps the others, so a thread that comes late or never costs little.
+void RunLane(const Stage& stage, Workspace& workspace, int lane, int lanes) {
+  for (int turn = 0; turn < lanes; ++turn) {
+    Workspace::Cursor& cursor = workspace.cursors[(lane + turn) % lanes];
+    while (cursor.next.load(std::memory_order_relaxed) < cursor.end) {
+      const int64_t task = cursor.next.fetch_add(1, std::memory_order_relaxed);
+      if (task >= cursor.end) break;
+      const Pass& pass =
+          *std::prev(std::ranges::upper_bound(stage.passes, task, {}, &Pass::first_task));
+      RunChunk(pass, task - pass.first_task, workspace, lane);
+    }
+  }
+}
+
+void RunShared(const Stage& stage, Workspace& workspace, int lanes) {
+  for (int lane = 0; lane < lanes; ++lane) {
+    workspace.cursors[lane].next.store(lane * stage.tasks / lanes, std::memory_order_relaxed);
+    workspace.cursors[lane].end = (lane + 1) * stage.tasks / lanes;
+  }
+  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
+  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles.
+  tbb::this_task_arena::isolate([&] {
+    tbb::task_group_context context(tbb::task_group_context::isolated);
+    tbb::parallel_for(
+        0, lanes, [&](int lane) { RunLane(stage, workspace, lane, lanes); },
+        tbb::static_partitioner(), context);
+  });
+}
+
+}  // namespace
+
+void Execute(Workspace& workspace) {
+  for (const Stage& stage : workspace.plan.stages) {
+    const int64_t lanes = stage.shared ? std::min(stage.tasks, std::ssize(workspace.cursors)) : 1;
+    if (lanes == 1) {
+      RunAlone(stage, workspace);
+    } else {
+      RunShared(stage, workspace, static_cast<int>(lanes));
+    }
+  }
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,119 @@
+#include "pullback/program.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "graph/error.h"
+#include "graph/function.h"
+#include "graph/stateful.h"
+#include "runtime/compiled_program.h"
+
+namespace pullback {
+namespace internal {
+namespace {
+
+bool IsUpdate(const Node& node) { return node.op->name == "WithUpdates"; }
+
+InstructionSet ChooseInstructionSet(const std::string& name) {
+  const std::vector<InstructionSet> sets = AvailableInstructionSets();
+  const auto chosen =
+      name.empty() ? sets.begin() : std::ranges::find(sets, name, &InstructionSet::name);
+  Require(chosen != sets.end(), "the instruction set \"", name,
+          "\" is not one of this CPU's: ", absl::StrJoin(InstructionSets(), ", "));
+  return *chosen;
+}
+
+// Lists the leaves in the signature, and makes each update a further result. Returns whether one of
+// those is of a parameter.
+bool CollectBoundary(Function& function, Signature& signature) {
+  absl::flat_hash_map<int, int> state_index;
+  absl::flat_hash_map<int, ValueId> new_values;
+  bool trains = false;
+  for (int index = 0; index < std::ssize(function.nodes); ++index) {
+    const Node& node = function.nodes[index];
+    if (node.op->primitive == Primitive::kInput) {
+      std::ranges::find(signature.inputs, LeafName(node), &NamedType::name)->needed = true;
+    } else if (IsStateful(node.op->primitive)) {
+      state_index[index] = static_cast<int>(signature.state.size());
+      signature.state.push_back({LeafName(node), node.types[0]});
+    }
+    for (size_t i = 1; IsUpdate(node) && i < node.operands.size(); i += 2) {
+      const int target = node.operands[i].node;
+      const auto [earlier, is_new] = new_values.emplace(target, node.operands[i + 1]);
+      if (earlier->second != node.operands[i + 1]) {
+        Fail(*node.origin, ": \"", LeafName(function.nodes[target]),
+             "\" is updated twice in one program");
+      }
+      if (!is_new) continue;
+      function.results.push_back(earlier->second);
+      signature.updated.push_back(state_index.at(target));
+      trains |= function.nodes[target].op->primitive == Primitive::kParameter;
+    }
+  }
+  return trains;
+}
+
+Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOptions& options) {
+  RequireOk(graph.status());
+  Require(!outputs.empty(), "there are no outputs to compute");
+  Require(options.threads >= 0, "the number of threads cannot be ", options.threads);
+  const Builder& builder = graph.builder();
+  Signature signature = SignatureOfInputs(graph);
+  for (const Value output : outputs) {
+    Within([&] { return Text("output ", signature.outputs.size()); },
+           [&] { builder.RequireOwn(output); });
+    signature.outputs.push_back(TypeOf(output));
+  }
+  Source source = {.function = ExtractFunction(builder, outputs),
+                   .ops = builder.ops(),
+                   .target = {ChooseInstructionSet(options.instruction_set), options.fuse}};
+  source.training = options.training.value_or(CollectBoundary(source.function, signature));
+  return Program(std::make_shared<const CompiledProgram>(std::move(source), std::move(signature),
+                                                         graph.state(), options));
+}
+
+std::string_view InputName(Value input) {
+  const bool is_input = input.ok() && NodeOf(input).op->primitive == Primitive::kInput;
+  return is_input ? std::string_view(LeafName(NodeOf(input))) : "(a Value that is not an input)";
+}
+
+}  // namespace
+}  // namespace internal
+
+using internal::CatchErrors;
+
+Feed::Feed(Value input, TensorView data)
+    : name(internal::InputName(input)), data(std::move(data)) {}
+
+absl::StatusOr<std::vector<Tensor>> Program::Run(Feeds inputs, const RunOptions& options) const {
+  return CatchErrors([&] { return compiled_->Run(inputs, options); });
+}
+
+absl::Status Program::RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
+                              const RunOptions& options) const {
+  return CatchErrors([&] { compiled_->RunInto(inputs, outputs, options); });
+}
+
+absl::StatusOr<PlanSummary> Program::Summarize(const DimBindings& dims) const {
+  return CatchErrors([&] { return compiled_->Summarize(dims); });
+}
+
+absl::StatusOr<Program> Compile(const Graph& graph, const Values& outputs,
+                                const CompileOptions& options) {
+  return CatchErrors([&] { return internal::BuildProgram(graph, outputs, options); });
+}
+
+absl::StatusOr<Program> CompileOutputs(const Graph& graph, const CompileOptions& options) {
+  Values outputs;
+  for (const NamedValue& output : graph.outputs()) outputs.push_back(output.value);
+  return Compile(graph, outputs, options);
+}
+
+std::vector<std::string> InstructionSets() {
+  std::vector<std::string> names;
+  for (const internal::InstructionSet& set : internal::AvailableInstructionSets())
+    names.push_back(set.name);
+  return names;
+}
+
+}  // namespace pullback

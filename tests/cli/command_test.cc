@@ -1,0 +1,108 @@
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+using testing::HasSubstr;
+
+class Command : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::filesystem::copy_file(PULLBACK_SOURCE_DIR "/examples/regression.pbtxt",
+                               folder / "g.pbtxt");
+    Ok(SaveNpy(MakeTensor({2, 3}, {1, 2, 3, 4, 5, 6}, kFloat64), folder / "x.npy"));
+    Ok(SaveNpz({{"y", MakeTensor({2}, {4, 1})}, {"other", Tensor()}}, folder / "data.npz"));
+  }
+
+  // Returns the exit status.
+  int Call(const std::string& arguments) {
+    const std::string line = "cd '" + (folder / "").string() + "' && '" PULLBACK_COMMAND "' " +
+                             arguments + " >out.txt 2>err.txt";
+    const int status = std::system(line.c_str());  // NOLINT(cert-env33-c, concurrency-mt-unsafe)
+    out = ReadWholeFile(folder / "out.txt");
+    err = ReadWholeFile(folder / "err.txt");
+    return WEXITSTATUS(status);
+  }
+
+  TempFolder folder;
+  std::string out;
+  std::string err;
+};
+
+TEST_F(Command, RunPrintsTheOutputs) {
+  EXPECT_EQ(Call("run --input x=x.npy g.pbtxt --inputs data.npz --threads 1"), 0) << err;
+  EXPECT_EQ(out, "prediction: float32[2] [4.5, 9]\nloss: float32[] 11\n");
+}
+
+TEST_F(Command, GradSavesAGraphWhoseRunSavesTheGradients) {
+  ASSERT_EQ(Call("grad g.pbtxt --of loss -o all.pb"), 0) << err;
+  ASSERT_EQ(Call("grad all.pb --of loss --wrt x,y -o more.pbtxt"), 0) << err;
+  ASSERT_EQ(Call("run more.pbtxt --input x=x.npy --inputs data.npz --out results.npz"), 0) << err;
+  const NamedTensors results = Ok(LoadNpz(folder / "results.npz"));
+  EXPECT_EQ(out, "");
+  EXPECT_TRUE(Near(results.at("grad_w"), {6.5, 8.5, 10.5}));
+  EXPECT_TRUE(Near(results.at("grad_b"), {2}));
+  EXPECT_TRUE(Near(results.at("grad_y"), {-0.5, -1.5}));
+}
+
+TEST_F(Command, TrainingAndTheSeedReachDropout) {
+  Graph graph;
+  graph.Output("y", Dropout(graph.Full({40}, 1)));
+  Ok(Save(graph, folder / "drop.pb"));
+  const auto output_of = [&](const std::string& flags) {
+    return Call("run drop.pb " + flags) == 0 ? out : err;
+  };
+  EXPECT_THAT(output_of(""), HasSubstr("[1, 1, 1"));
+  EXPECT_EQ(output_of("--training --seed 1"), output_of("--training --seed 1"));
+  EXPECT_NE(output_of("--training --seed 1"), output_of("--training --seed 2"));
+}
+
+TEST_F(Command, CheckPassesASmoothGraphAndFailsAtAJump) {
+  EXPECT_EQ(Call("check g.pbtxt"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("gradient check passed"));
+  Graph graph;
+  graph.Output("y", Floor(graph.Parameter("w", {}, Ones())));
+  Ok(Save(graph, folder / "jump.pb"));
+  EXPECT_EQ(Call("check jump.pb"), 1);
+  EXPECT_THAT(err, HasSubstr("FAILED"));
+}
+
+TEST_F(Command, InspectShowsTheInterfaceAndThePlan) {
+  EXPECT_EQ(Call("inspect g.pbtxt --plan --dim batch=5000"), 0) << err;
+  EXPECT_THAT(out, testing::AllOf(HasSubstr("input      x           float32  [batch, 3]"),
+                                  HasSubstr("trainable values: 4"),
+                                  HasSubstr("plan for batch=5000"), HasSubstr("BatchMatMul")));
+}
+
+TEST_F(Command, BadInputExitsWithOneAndSaysWhy) {
+  Ok(SaveNpy(MakeTensor({1, 3}, {1e300, 0, 0}, kFloat64), folder / "huge.npy"));
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"run absent.pb", "absent.pb: cannot read"},
+      {"run g.pbtxt --input x=x.npy", "input \"y\" (float32[batch]) is missing"},
+      {"run g.pbtxt --input z=x.npy", "no input \"z\""},
+      {"run g.pbtxt --input x=huge.npy", "does not fit float32"},
+      {"grad g.pbtxt --of prediction -o out.pb",
+       "g.pbtxt: Grad: the result is [batch] and not a scalar"},
+      {"grad g.pbtxt --of nothing -o out.pb", "no value named \"nothing\""},
+      {"inspect g.pbtxt --plan --dim rows=3", "no dimension \"rows\""}};
+  for (const auto& [arguments, message] : cases) {
+    EXPECT_EQ(Call(arguments), 1) << arguments;
+    EXPECT_THAT(err, HasSubstr(message));
+  }
+}
+
+TEST_F(Command, WrongUsageExitsWithTwo) {
+  for (const char* arguments : {"", "fly g.pbtxt", "run", "run g.pbtxt --input x.npy",
+                                "run g.pbtxt --threads 0", "grad g.pbtxt"}) {
+    EXPECT_EQ(Call(arguments), 2) << arguments;
+  }
+  EXPECT_EQ(Call("run --help"), 0);
+  EXPECT_THAT(out, HasSubstr("Example:"));
+}
+
+}  // namespace
+}  // namespace pullback

@@ -1,0 +1,69 @@
+// Leaves, and the ops that compute new state.
+#include <cmath>
+
+#include "graph/stateful.h"
+#include "ops/table/table.h"
+
+namespace pullback::table {
+namespace {
+
+Value Threes(X x, const char* op) {
+  return internal::Build(op, {x[0]}, [&](internal::Builder& builder) {
+    return AddStateful(builder, op, "threes", {x[0].dtype(), {4}}, FillWith(3));
+  });
+}
+
+double AdamStep(A a, I i) {
+  const double g = a[1].At(i);
+  const double mean = (0.9 * a[2].At(i) + 0.1 * g) / (1 - std::pow(0.9, 3));
+  const double square = (0.999 * a[3].At(i) + 0.001 * g * g) / (1 - std::pow(0.999, 3));
+  return a[0].At(i) - a[4]() * mean / (std::sqrt(square) + 0.125);
+}
+
+}  // namespace
+
+Rows StateRows() {
+  const Draw four = {{4}};
+  const Formula tripled = [](A a, I i) { return 3 * a[0].At(i); };
+  return {
+      Unary(
+          "Input", [](Operand x) { return x.value(); }, std::identity()),
+      {"Parameter", {four}, [](X x) { return x[0] * Threes(x, "Parameter"); }, {4}, tripled},
+      {"Variable", {four}, [](X x) { return x[0] * Threes(x, "Variable"); }, {4}, tripled},
+      {"Constant", {four}, [](X x) { return x[0] * 3; }, {4}, tripled},
+      {"DimValue",
+       {four},
+       [](X x) { return Leaf(x, "DimValue", {{"dim", 2 * x[0].dim(0) + 1}}); },
+       {},
+       [](A, I) { return 9; }},
+      {"Iota",
+       {four},
+       [](X x) { return Leaf(x, "Iota", {{"size", x[0].dim(0)}}); },
+       {4},
+       [](A, I i) { return i[0]; }},
+      {"IsTraining",
+       {four},
+       [](X x) { return Leaf(x, "IsTraining", {}); },
+       {},
+       [](A, I) { return 1; }},
+      {"WithUpdates",
+       {four},
+       [](X x) { return WithUpdates(x[0] * 3, {{Threes(x, "Variable"), x[0]}}); },
+       {4},
+       tripled},
+      {"SgdUpdate",
+       {four, four, {{}}},
+       [](X x) { return Apply("SgdUpdate", {x[0], x[1], x[2]}); },
+       {4},
+       [](A a, I i) { return a[0].At(i) - a[2]() * a[1].At(i); }},
+      {"AdamUpdate",
+       {four, four, four, Positive({4}), {{}}},
+       [](X x) {
+         return Apply("AdamUpdate", {x[0], x[1], x[2], x[3], 3, x[4]}, {{"epsilon", 0.125}});
+       },
+       {4},
+       AdamStep},
+  };
+}
+
+}  // namespace pullback::table
