@@ -1,5 +1,5 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo lint format clean
+.PHONY: build setup test demo lint format docs clean
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
 
@@ -30,6 +30,9 @@ lint: setup
 format:
 	@tools/install-packages lint
 	clang-format-19 -i $(SOURCES)
+
+docs: build
+	PULLBACK_REWRITE_DOCS=1 build/bin/pullback_tests --gtest_filter=Docs.TheListOfOpsIsCurrent
 
 clean:
 	rm -rf build

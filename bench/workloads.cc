@@ -21,6 +21,64 @@ Value Mlp(Model& m) {
       Adam());
 }
 
+Value Cnn(Model& m) {
+  const auto block = [&](const std::string& name, Value x, int64_t channels, double stddev) {
+    const Value weights = m.Parameter(name + "_w", {3, 3, x.dim(-1).size(), channels}, stddev);
+    return MaxPool(Relu(Conv(x, weights, {.padding = SamePadding()}) +
+                        m.Parameter(name + "_b", {channels}, 0.01)));
+  };
+  const Value h = block("c1", block("c0", m.Input("image", {64, 28, 28, 1}), 32, 0.3), 64, 0.06);
+  return Minimize(
+      SparseSoftmaxCrossEntropy(m.Dense("out", Flatten(h), 10), m.Indices("y", {64}, 10)), Adam());
+}
+
+Value Transformer(Model& m) {
+  constexpr int64_t kBatch = 16;
+  constexpr int64_t kLength = 64;
+  constexpr int64_t kWidth = 128;
+  constexpr int64_t kHeads = 4;
+  constexpr int64_t kVocabulary = 256;
+  const auto norm = [&](const std::string& name, Value x) {
+    return LayerNorm(x, m.Parameter(name + "_g", {kWidth}, 0, 1),
+                     m.Parameter(name + "_b", {kWidth}, 0));
+  };
+  Value h = Embedding(m.Parameter("tokens", {kVocabulary, kWidth}, 1),
+                      m.Indices("x", {kBatch, kLength}, kVocabulary)) +
+            m.Parameter("positions", {kLength, kWidth}, 0.1);
+  for (const std::string i : {"0", "1"}) {
+    const Value qkv = Reshape(m.Dense("qkv" + i, norm("n" + i + "a", h), 3 * kWidth),
+                              {kBatch, kLength, 3, kHeads, kWidth / kHeads});
+    const auto part = [&](int64_t which) { return MoveAxis(Select(qkv, 2, which), 2, 1); };
+    const Value mixed = MoveAxis(Attention(part(0), part(1), part(2), {.causal = true}), 1, 2);
+    h += Dropout(m.Dense("o" + i, Flatten(mixed, 2), kWidth), {.rate = 0.1});
+    h += Dropout(m.Dense("down" + i,
+                         GeluTanh(m.Dense("up" + i, norm("n" + i + "b", h), 4 * kWidth)), kWidth),
+                 {.rate = 0.1});
+  }
+  const Value logits = Reshape(m.Dense("out", h, kVocabulary), {-1, kVocabulary});
+  return Minimize(
+      SparseSoftmaxCrossEntropy(logits, m.Indices("y", {kBatch * kLength}, kVocabulary)), Adam());
+}
+
+Value LstmRegression(Model& m) {
+  const RecurrentWeights weights = {m.Parameter("input_w", {16, 256}, 0.25),
+                                    m.Parameter("state_w", {64, 256}, 0.12),
+                                    m.Parameter("gate_b", {256}, 0)};
+  const Value last = Lstm(m.Input("x", {50, 32, 16}), weights).hidden;
+  return Minimize(SquaredError(m.Dense("out", last, 1), m.Input("y", {32, 1})), Adam());
+}
+
+Value Pinn(Model& m) {
+  const Value points = m.Input("points", {2048, 2});
+  Value h = points;
+  for (const char* layer : {"l0", "l1", "l2"}) h = Tanh(m.Dense(layer, h, 32));
+  const Value u = Select(m.Dense("l3", h, 1), 1, 0);
+  const Value slopes = Grad(Sum(u), points);
+  const Value u_x = Select(slopes, 1, 1);
+  const Value u_xx = Select(Grad(Sum(u_x), points), 1, 1);
+  return Minimize(Mean(Square(Select(slopes, 1, 0) + u * u_x - 0.01 * u_xx)), Adam());
+}
+
 Value Glm(Model& m) {
   const Value beta = m.Parameter("beta", {16}, 0.1);
   const Value effects = m.Parameter("effects", {100}, 1);
@@ -63,6 +121,10 @@ Value DropoutLoss(Model& m) {
 std::vector<Workload> Workloads() {
   return {{"mlp_small", kFloat32, MlpSmall},
           {"mlp", kFloat32, Mlp},
+          {"cnn", kFloat32, Cnn},
+          {"transformer", kFloat32, Transformer},
+          {"lstm", kFloat32, LstmRegression},
+          {"pinn", kFloat32, Pinn},
           {"glm", kFloat64, Glm},
           {"monte_carlo", kFloat64, MonteCarlo},
           {"dropout_loss", kFloat32, DropoutLoss}};

@@ -7,16 +7,10 @@ namespace pb = pullback;
 
 namespace {
 
-pb::Value Dense(pb::Graph& graph, const char* name, pb::Value x, int64_t width) {
-  const pb::NameScope scope(graph, name);
-  return MatMul(x, graph.Parameter("w", {x.dim(-1), width}, pb::HeNormal())) +
-         graph.Parameter("b", {width}, pb::Zeros());
-}
-
-pb::Value Mlp(pb::Graph& graph, pb::Value images) {
-  pb::Value h = Dropout(Relu(Dense(graph, "hidden1", Flatten(images), 256)), {.rate = 0.2});
-  h = Dropout(Relu(Dense(graph, "hidden2", h, 128)), {.rate = 0.2});
-  return Dense(graph, "logits", h, fashion_mnist::kClasses);
+pb::Value Mlp(pb::Value images) {
+  pb::Value h = Dropout(Relu(pb::layers::Dense("hidden1", Flatten(images), 256)), {.rate = 0.2});
+  h = Dropout(Relu(pb::layers::Dense("hidden2", h, 128)), {.rate = 0.2});
+  return pb::layers::Dense("logits", h, fashion_mnist::kClasses);
 }
 
 }  // namespace

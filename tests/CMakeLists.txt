@@ -29,3 +29,4 @@ add_example_test(load_text_graph "gradient: float32\\[3\\] \\[6.5, 8.5, 10.5\\]"
                  ${PROJECT_SOURCE_DIR}/examples/regression.pbtxt)
 add_example_test(check_gradients "^passed")
 add_example_test(fashion_mlp "test accuracy: (8[89]|9[0-9])\\.[0-9]%")
+add_example_test(fit_ode "stiffness 4.000, damping 0.300")

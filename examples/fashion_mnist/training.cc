@@ -73,7 +73,7 @@ absl::Status TrainAndSave(const Recipe& recipe) {
   const pb::Value images = graph.Input("images", pb::kUint8, {"batch", kSide, kSide});
   const pb::Value labels = graph.Input("labels", pb::kUint8, {"batch"});
   const pb::Value learning_rate = graph.Input("learning_rate", pb::kFloat64, {});
-  const pb::Value logits = recipe.model(graph, Cast(images, pb::kFloat32) * (1.0 / 255));
+  const pb::Value logits = recipe.model(Cast(images, pb::kFloat32) * (1.0 / 255));
   graph.Output("class", ArgMax(logits, {.axes = {1}}));
 
   const pb::Value loss = SparseSoftmaxCrossEntropy(logits, Cast(labels, pb::kInt64));

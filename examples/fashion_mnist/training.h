@@ -11,7 +11,7 @@ namespace fashion_mnist {
 
 struct Recipe {
   // From float32 images [batch, 28, 28] in [0, 1] to logits [batch, 10].
-  std::function<pullback::Value(pullback::Graph&, pullback::Value images)> model;
+  std::function<pullback::Value(pullback::Value images)> model;
   int epochs;
   double peak_learning_rate;
   std::string path;

@@ -58,6 +58,11 @@ class Graph {
              Where where = Where::current());
   // 0, 1, ..., size - 1.
   Value Iota(const Dim& size, DType dtype = kInt64, Where where = Where::current());
+  // start, start + step, ..., up to but not including stop.
+  Value Range(double start, double stop, double step = 1, DType dtype = kFloat32,
+              Where where = Where::current());
+  // The identity matrix.
+  Value Eye(const Dim& size, DType dtype = kFloat32, Where where = Where::current());
   // The size of a dimension, as a scalar.
   Value DimValue(const Dim& dim, DType dtype = kInt64, Where where = Where::current());
   // A bool scalar that is true in a training program.

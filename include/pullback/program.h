@@ -28,6 +28,9 @@ struct CompileOptions {
   std::string instruction_set = {};
   // False runs each primitive as a pass of its own over whole arrays.
   bool fuse = true;
+  // Fails a run whose outputs or updates hold a NaN or an infinity, and names the node, forward or
+  // backward, that first made it. Only such a run is slow.
+  bool check_finite = false;
   // Plans and idle working memory beyond this are dropped, least recently used first. The plan of
   // the latest run always stays.
   int64_t cache_bytes = int64_t{256} << 20;

@@ -39,6 +39,7 @@ class Dim {
   std::vector<std::string> Names() const;
   // Replaces the names that `bindings` holds and keeps the others.
   Dim Bind(const DimBindings& bindings) const;
+  Dim Substitute(const std::map<std::string, Dim, std::less<>>& replacements) const;
   std::string ToString() const;
 
   friend Dim operator+(const Dim& a, const Dim& b);

@@ -1,6 +1,7 @@
 #include "autodiff/path.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
@@ -37,8 +38,9 @@ Path::Path(const Values& results, const Values& sources, int first) {
 }
 
 int FirstNodeOf(const Values& sources) {
-  int first = sources[0].id().node;
-  for (const Value source : sources) first = std::min(first, source.id().node);
+  int first = std::numeric_limits<int>::max();
+  for (const Value source : sources)
+    first = source.ok() ? std::min(first, source.id().node) : first;
   return first;
 }
 
@@ -47,9 +49,7 @@ RuleCall::RuleCall(Builder& builder, int node)
       results_(builder.ResultsOf(node)),
       call_{builder,  *builder.nodes()[node].op, operands_, builder.nodes()[node].attributes,
             results_, &kDifferentiator},
-      outer_origin_(
-          std::exchange(builder.context.origin, AsDerivative(builder.nodes()[node].origin))) {}
-
-RuleCall::~RuleCall() { call_.builder.context.origin = std::move(outer_origin_); }
+      origin_(builder.context.origin, AsDerivative(builder.nodes()[node].origin)),
+      inference_(builder.context.inference, false) {}
 
 }  // namespace pullback::internal

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "graph/op_def.h"
+#include "graph/builder.h"
 
 namespace pullback::internal {
 
@@ -31,9 +31,6 @@ int FirstNodeOf(const Values& sources);
 class RuleCall {
  public:
   RuleCall(Builder& builder, int node);
-  RuleCall(const RuleCall&) = delete;
-  RuleCall& operator=(const RuleCall&) = delete;
-  ~RuleCall();
 
   const Call& call() const { return call_; }
   const Values& operands() const { return operands_; }
@@ -42,7 +39,8 @@ class RuleCall {
   Values operands_;
   Values results_;
   Call call_;
-  OriginPtr outer_origin_;
+  Override<OriginPtr> origin_;
+  Override<bool> inference_;  // A scope that is open now says nothing about an earlier node.
 };
 
 }  // namespace pullback::internal

@@ -18,11 +18,10 @@ Values AddWidened(Builder& builder, const Node& node, const Values& operands,
   RequireEqualities(node, bindings);
   Attributes attributes =
       MapSubgraphs(BindDims(node.attributes, bindings), [&](const Function& subgraph) {
-        Builder inner(builder.state(), builder.ops());
-        const Values results = Replay(inner, subgraph, {}, [&](const Node& n, const Values& x) {
-          return AddWidened(inner, n, x, bindings);
-        });
-        return TakeFunction(inner, subgraph.argument_count, results);
+        return Rewrite(subgraph, builder.ops(),
+                       [&](Builder& inner, const Node& n, const Values& x) {
+                         return AddWidened(inner, n, x, bindings);
+                       });
       });
   for (auto& [name, value] : attributes) {
     if (auto* dtype = std::get_if<DType>(&value)) *dtype = Widened(*dtype);

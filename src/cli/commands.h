@@ -37,6 +37,7 @@ struct RunArguments {
   std::string out;
   int threads = 0;
   bool training = false;
+  bool check_finite = false;
   std::optional<uint64_t> seed;
 };
 void Run(const RunArguments& arguments);

@@ -47,6 +47,8 @@ void AddRun(CLI::App& app) {
   command.add_option("--threads", arguments.threads, "Default: every core")
       ->check(CLI::PositiveNumber.description(""));
   command.add_flag("--training", arguments.training, "Let dropout and its kin act");
+  command.add_flag("--check-finite", arguments.check_finite,
+                   "Fail at a NaN or infinite output, and name the node that made it");
   command.add_option("--seed", arguments.seed, "Seed for random draws; default: the file's");
 }
 

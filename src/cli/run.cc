@@ -8,8 +8,9 @@ void Run(const RunArguments& arguments) {
   const Graph graph = OrFail(Load(arguments.graph));
   if (arguments.seed) graph.state().set_seed(*arguments.seed);
   const NamedTensors inputs = ReadInputs(graph, arguments.inputs);
-  const Program program =
-      OrFail(CompileOutputs(graph, {.training = arguments.training, .threads = arguments.threads}));
+  const Program program = OrFail(CompileOutputs(graph, {.training = arguments.training,
+                                                        .threads = arguments.threads,
+                                                        .check_finite = arguments.check_finite}));
   std::vector<Tensor> results = OrFail(program.Run(ToFeeds(inputs)));
 
   NamedTensors named;

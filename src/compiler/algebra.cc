@@ -117,6 +117,14 @@ Value SimplifyReduction(Emitter& e, Value x, const Attributes& attributes) {
                                 : Value();
 }
 
+// A scatter adds in the order of its indices, and a long run of that in float32 loses its accuracy.
+Value WidenLongScatter(Emitter& e, const OpDef& op, const Values& x, const Attributes& attributes) {
+  constexpr int64_t kMostNarrowPicks = 1 << 16;
+  if (x[0].dtype() != kFloat32 || x[0].shape()[1].size() <= kMostNarrowPicks) return {};
+  const Values wide = e.Emit(op, {e.Emit("Cast", {x[0]}, {{"dtype", kFloat64}}), x[1]}, attributes);
+  return e.Emit("Cast", wide, {{"dtype", kFloat32}});
+}
+
 }  // namespace
 
 Value ApplyIdentities(Emitter& e, const OpDef& op, const Values& operands,
@@ -133,6 +141,7 @@ Value ApplyIdentities(Emitter& e, const OpDef& op, const Values& operands,
   if (IsView(op.primitive)) return SimplifyView(e, call);
   if (IsReduction(op.primitive)) return SimplifyReduction(e, x, attributes);
   if (op.primitive == kBatchMatMul && x.shape().back() == 1) return e.Emit("Mul", operands);
+  if (op.primitive == kScatterAddRows) return WidenLongScatter(e, op, operands, attributes);
   if (op.primitive == kConcat && operands.size() == 1) return x;
   return {};
 }

@@ -6,17 +6,14 @@
 namespace pullback::internal {
 
 Function Expand(const Function& function, const DimBindings& bindings, const OpsPtr& ops) {
-  Builder builder(State(), ops);
-  builder.context.inline_composites = true;
-  const Values results =
-      Replay(builder, function, {}, [&](const Node& node, const Values& operands) {
-        RequireEqualities(node, bindings);
-        const Attributes attributes =
-            MapSubgraphs(BindDims(node.attributes, bindings),
-                         [&](const Function& subgraph) { return Expand(subgraph, bindings, ops); });
-        return builder.Add(*node.op, operands, attributes);
-      });
-  return TakeFunction(builder, function.argument_count, results);
+  return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
+    builder.context.inline_composites = true;
+    RequireEqualities(node, bindings);
+    return builder.Add(
+        *node.op, operands,
+        MapSubgraphs(BindDims(node.attributes, bindings),
+                     [&](const Function& subgraph) { return Expand(subgraph, bindings, ops); }));
+  });
 }
 
 }  // namespace pullback::internal

@@ -34,7 +34,7 @@ Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Ta
 
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
   Function function = Expand(source.function, bindings, source.ops);
-  function = Simplify(function, source.training, source.ops);
+  function = Simplify(std::move(function), source.training, source.ops);
   return PlanPrimitives(function, boundary, source.target);
 }
 

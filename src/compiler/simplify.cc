@@ -1,11 +1,13 @@
 #include "compiler/simplify.h"
 
 #include "compiler/emitter.h"
+#include "compiler/prune_results.h"
 #include "graph/function.h"
 
 namespace pullback::internal {
 
-Function Simplify(const Function& function, bool training, const OpsPtr& ops) {
+Function Simplify(Function function, bool training, const OpsPtr& ops) {
+  PruneScanResults(function);
   Builder builder(State(), ops);
   Emitter emitter(builder);
   const Values results =

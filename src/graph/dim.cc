@@ -87,16 +87,21 @@ std::vector<std::string> Dim::Names() const {
 }
 
 Dim Dim::Bind(const DimBindings& bindings) const {
+  return is_known() ? *this : Substitute({bindings.begin(), bindings.end()});
+}
+
+Dim Dim::Substitute(const std::map<std::string, Dim, std::less<>>& replacements) const {
   if (is_known()) return *this;
   Dim sum = constant_;
   for (const auto& [monomial, coefficient] : terms_->terms) {
     Dim product = coefficient;
     for (const Factor& factor : monomial) {
       if (factor.function != nullptr) {
-        product = product * factor.function(factor.a.Bind(bindings), factor.b.Bind(bindings));
+        product = product * factor.function(factor.a.Substitute(replacements),
+                                            factor.b.Substitute(replacements));
       } else {
-        const auto bound = bindings.find(factor.text);
-        product = product * (bound == bindings.end() ? Dim(factor.text) : Dim(bound->second));
+        const auto bound = replacements.find(factor.text);
+        product = product * (bound == replacements.end() ? Dim(factor.text) : bound->second);
       }
     }
     sum = sum + product;

@@ -49,8 +49,27 @@ Values FindCaptures(Builder& builder, int first, const std::vector<bool>& live,
 
 }  // namespace
 
-Function ExtractFunction(const Builder& builder, std::span<const Value> results) {
-  return LiveFunction(builder.nodes(), 0, IdsOf(results));
+Function ExtractFunction(const Builder& builder, std::span<const Value> results,
+                         std::span<const Value> cuts) {
+  if (cuts.empty()) return LiveFunction(builder.nodes(), 0, IdsOf(results));
+  const int count = static_cast<int>(cuts.size());
+  std::vector<Node> nodes;
+  absl::flat_hash_map<ValueId, ValueId> arguments;
+  for (const Value cut : cuts) {
+    Require(arguments.emplace(cut.id(), ValueId{static_cast<int>(nodes.size())}).second,
+            "a value is replaced twice");
+    nodes.push_back({.op = &builder.ops()->At("Argument"),
+                     .types = {TypeOf(cut)},
+                     .origin = NodeOf(cut).origin});
+  }
+  const auto renumber = [&](std::span<ValueId> ids) {
+    for (ValueId& id : ids)
+      id = arguments.contains(id) ? arguments.at(id) : ValueId{id.node + count, id.result};
+  };
+  for (const Node& node : builder.nodes()) renumber(nodes.emplace_back(node).operands);
+  std::vector<ValueId> ids = IdsOf(results);
+  renumber(ids);
+  return LiveFunction(nodes, count, std::move(ids));
 }
 
 Function TakeFunction(Builder& builder, int argument_count, std::span<const Value> results) {
@@ -87,6 +106,8 @@ Closure Trace(Builder& builder, const std::vector<Type>& argument_types,
   for (size_t i = arguments.size(); i < live.size(); ++i) {
     const int index = first + static_cast<int>(i);
     if (!live[i] || StaysOutside(builder.nodes()[index])) continue;
+    Require(builder.nodes()[index].op->name != "WithUpdates",
+            "the state cannot be updated inside a loop body or a branch");
     const int copy = append(index);
     for (const Value result : builder.ResultsOf(index)) {
       inner[result.id()] = {copy, result.id().result};
@@ -124,6 +145,15 @@ Values Replay(Builder& builder, const Function& function, const Values& argument
   return translate(function.results);
 }
 
+Function Rewrite(const Function& function, std::shared_ptr<const OpRegistry> ops,
+                 absl::FunctionRef<Values(Builder&, const Node&, const Values&)> rewrite) {
+  Builder builder(State(), std::move(ops));
+  const Values results = Replay(
+      builder, function, {},
+      [&](const Node& node, const Values& operands) { return rewrite(builder, node, operands); });
+  return TakeFunction(builder, function.argument_count, results);
+}
+
 Attributes MapSubgraphs(Attributes attributes,
                         absl::FunctionRef<Function(const Function&)> change) {
   for (auto& [name, value] : attributes) {
@@ -134,18 +164,22 @@ Attributes MapSubgraphs(Attributes attributes,
   return attributes;
 }
 
-Attributes BindDims(Attributes attributes, const DimBindings& bindings) {
-  const auto bind = [&](Dim& dim) {
-    dim = dim.Bind(bindings);
-    if (!dim.is_known()) {
-      Fail("the dimension \"", dim.Names()[0], "\" is unbound; pass an input that has it");
-    }
-  };
+Attributes MapDims(Attributes attributes, absl::FunctionRef<Dim(const Dim&)> change) {
   for (auto& [name, value] : attributes) {
-    if (auto* dim = std::get_if<Dim>(&value)) bind(*dim);
-    if (auto* shape = std::get_if<Shape>(&value)) std::ranges::for_each(*shape, bind);
+    if (auto* dim = std::get_if<Dim>(&value)) *dim = change(*dim);
+    if (auto* shape = std::get_if<Shape>(&value))
+      std::ranges::transform(*shape, shape->begin(), change);
   }
   return attributes;
+}
+
+Attributes BindDims(Attributes attributes, const DimBindings& bindings) {
+  return MapDims(std::move(attributes), [&](const Dim& dim) {
+    Dim bound = dim.Bind(bindings);
+    if (!bound.is_known())
+      Fail("the dimension \"", bound.Names()[0], "\" is unbound; pass an input that has it");
+    return bound;
+  });
 }
 
 void RequireEqualities(const Node& node, const DimBindings& bindings) {

@@ -9,10 +9,11 @@
 
 namespace pullback::internal {
 
-// The nodes that `results` need, as a function without arguments.
-Function ExtractFunction(const Builder& builder, std::span<const Value> results);
+// The nodes that `results` need, as a function whose arguments stand in for `cuts`.
+Function ExtractFunction(const Builder& builder, std::span<const Value> results,
+                         std::span<const Value> cuts = {});
 
-// The same, but it empties the builder, whose first nodes are the arguments.
+// The nodes that `results` need. It empties the builder, whose first nodes are the arguments.
 Function TakeFunction(Builder& builder, int argument_count, std::span<const Value> results);
 
 // Drops the nodes that the results do not need. Arguments stay.
@@ -37,10 +38,15 @@ Values Replay(Builder& builder, const Function& function, const Values& argument
 Values Replay(Builder& builder, const Function& function, const Values& arguments,
               NodeRewriter rewrite);
 
+// A new function of the counterparts that `rewrite` adds for each node, the arguments included.
+Function Rewrite(const Function& function, std::shared_ptr<const OpRegistry> ops,
+                 absl::FunctionRef<Values(Builder&, const Node&, const Values& operands)> rewrite);
+
 // `attributes` with `change` applied to each subgraph among them.
 Attributes MapSubgraphs(Attributes attributes, absl::FunctionRef<Function(const Function&)> change);
 
-// `attributes` with their named dimensions bound. It does not look inside subgraphs.
+// These two do not look inside subgraphs. BindDims refuses a name that stays unbound.
+Attributes MapDims(Attributes attributes, absl::FunctionRef<Dim(const Dim&)> change);
 Attributes BindDims(Attributes attributes, const DimBindings& bindings);
 
 // Refuses a binding under which dimensions that the node needs to be equal are not.

@@ -98,6 +98,15 @@ Value Graph::Iota(const Dim& size, DType dtype, Where where) {
   return Leaf(*builder_, {"Iota", where}, {{"size", size}, {"dtype", dtype}});
 }
 
+Value Graph::Range(double start, double stop, double step, DType dtype, Where where) {
+  return Leaf(*builder_, {"Range", where},
+              {{"start", start}, {"stop", stop}, {"step", step}, {"dtype", dtype}});
+}
+
+Value Graph::Eye(const Dim& size, DType dtype, Where where) {
+  return Leaf(*builder_, {"Eye", where}, {{"size", size}, {"dtype", dtype}});
+}
+
 Value Graph::DimValue(const Dim& dim, DType dtype, Where where) {
   return Leaf(*builder_, {"DimValue", where}, {{"dim", dim}, {"dtype", dtype}});
 }

@@ -64,6 +64,7 @@ T IntegerPower(T base, T exponent) {
   return static_cast<T>(power);
 }
 
+// NOLINTBEGIN(*-cognitive-complexity): these are flat tables.
 template <Primitive kOp, typename T>
 T ScalarApply(T x) {
   using enum Primitive;
@@ -175,6 +176,8 @@ auto ScalarApply(T x, T y) {
     return static_cast<T>(PolygammaOf(x, y));
   }
 }
+
+// NOLINTEND(*-cognitive-complexity)
 
 // What a reduction of no elements gives, for the primitive that combines them.
 template <Primitive kCombine, typename T>

@@ -3,7 +3,9 @@
 
 // SSSE3 lacks rounding and blends, and SVE vectors cannot be array elements.
 #define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_EMU128)
+  (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// The fallback is then plain scalar code under every compiler, which SLEEF's vectors need.
+#define HWY_BROKEN_EMU128 1
 
 #include <hwy/targets.h>
 

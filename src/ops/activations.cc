@@ -97,7 +97,7 @@ void RegisterActivations(OpRegistry& ops) {
   ops.Add(
       Unary("Relu6", "x limited to [0, 6].", [](Value x) { return Where(x >= 6, 6, Relu(x)); }));
   ops.Add(Binary("LeakyRelu", "x above 0, and slope·x below.",
-                 [](Value x, Value slope) { return Where(x > 0, x, MulOrZero(slope, x)); }));
+                 [](Value x, Value slope) { return Where(x <= 0, MulOrZero(slope, x), x); }));
   ops.Add(ExponentialUnit({.name = "Elu",
                            .summary = "x above 0, and alpha·(eˣ − 1) below.",
                            .attributes = {{"alpha", 1.0}}},

@@ -1,30 +1,53 @@
 #include "ops/families.h"
 
+#include <array>
+
 #include "pullback/graph.h"
 
 namespace pullback {
-namespace internal {
-namespace {
 
-OpRegistry MakeStandardOps() {
-  OpRegistry ops;
-  for (const auto family :
-       {RegisterActivations, RegisterArithmetic, RegisterCumulative, RegisterDistance,
-        RegisterDropout,     RegisterEinsum,     RegisterIdentity,   RegisterIndex,
-        RegisterJoin,        RegisterLeaves,     RegisterLogic,      RegisterLossReduction,
-        RegisterLosses,      RegisterMath,       RegisterMatrix,     RegisterOptimizerUpdates,
-        RegisterRandom,      RegisterReduce,     RegisterRounding,   RegisterSearch,
-        RegisterShape,       RegisterSlice}) {
-    family(ops);
-  }
-  return ops;
+std::span<const internal::Family> internal::Families() {
+  static constexpr auto kFamilies = std::to_array<Family>({
+      {"Leaves", RegisterLeaves},
+      {"Identity and state", RegisterIdentity},
+      {"Arithmetic", RegisterArithmetic},
+      {"Rounding and casts", RegisterRounding},
+      {"Comparisons and logic", RegisterLogic},
+      {"Elementary and special functions", RegisterMath},
+      {"Activations", RegisterActivations},
+      {"Reductions", RegisterReduce},
+      {"Norms and distances", RegisterDistance},
+      {"Searching and sorting", RegisterSearch},
+      {"Running sums and products", RegisterCumulative},
+      {"Shapes", RegisterShape},
+      {"Slices and windows", RegisterSlice},
+      {"Joining and padding", RegisterJoin},
+      {"Gather and scatter", RegisterIndex},
+      {"Matrices", RegisterMatrix},
+      {"Einsum", RegisterEinsum},
+      {"Linear algebra", RegisterLinearAlgebra},
+      {"Convolution", RegisterConvolution},
+      {"Pooling and resizing", RegisterPooling},
+      {"Normalization", RegisterNormalization},
+      {"Embedding and attention", RegisterAttention},
+      {"Random values", RegisterRandom},
+      {"Dropout", RegisterDropout},
+      {"Loss reduction", RegisterLossReduction},
+      {"Losses", RegisterLosses},
+      {"Optimizer updates", RegisterOptimizerUpdates},
+      {"Scan", RegisterScan},
+      {"Cond", RegisterCond},
+      {"While", RegisterWhile},
+  });
+  return kFamilies;
 }
 
-}  // namespace
-}  // namespace internal
-
 std::shared_ptr<const OpRegistry> StandardOps() {
-  static const auto kOps = std::make_shared<const OpRegistry>(internal::MakeStandardOps());
+  static const std::shared_ptr<const OpRegistry> kOps = [] {
+    auto ops = std::make_shared<OpRegistry>();
+    for (const internal::Family& family : internal::Families()) family.add_to(*ops);
+    return ops;
+  }();
   return kOps;
 }
 

@@ -69,6 +69,9 @@ Type ScatterAddRowsType(const Call& call) {
   RequireDomain(call[0], Domain::kNumbers);
   Require(call.Equal(call[0].dim(1), call[1].dim(1)), "the updates ", call[0].shape(),
           " do not match the indices ", call[1].shape());
+  const Dim picks = ElementCount(call[1].shape());
+  Require(call.attributes.Get<Dim>("count") != 0 || !picks.is_known() || picks == 0,
+          "an index is out of range for an axis of size 0");
   return {call[0].dtype(), Replaced(call[0].shape(), 1, {call.attributes.Get<Dim>("count")})};
 }
 

@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include "graph/limits.h"
 #include "ops/families.h"
 #include "ops/rules.h"
 
@@ -26,6 +29,21 @@ OpDef Leaf(std::string name, std::string summary, Primitive primitive,
           .infer = infer};
 }
 
+Value ExpandRange(const Call& call) {
+  const double start = call.attributes.Float("start");
+  const double step = call.attributes.Float("step");
+  const double count = std::ceil((call.attributes.Float("stop") - start) / step);
+  Require(step != 0 && count <= kMaxElements, "a step of ", step, " never reaches the end");
+  const Value steps = Iota(call.builder, static_cast<int64_t>(std::max(count, 0.0)), kFloat64);
+  return Cast(start + step * steps, call.attributes.Get<DType>("dtype"));
+}
+
+Value ExpandEye(const Call& call) {
+  const Value positions = Iota(call.builder, call.attributes.Get<Dim>("size"));
+  return Cast(Unsqueeze(positions, 0) == Unsqueeze(positions, 1),
+              call.attributes.Get<DType>("dtype"));
+}
+
 }  // namespace
 
 void RegisterLeaves(OpRegistry& ops) {
@@ -45,6 +63,19 @@ void RegisterLeaves(OpRegistry& ops) {
                [](const Call& call) { return Type{call.attributes.Get<DType>("dtype")}; }));
   ops.Add(Leaf("IsTraining", "True in a training program.", kIsTraining, {},
                [](const Call&) { return Type{kBool}; }));
+  ops.Add({.name = "Range",
+           .summary = "start, start + step, ..., up to but not including stop.",
+           .arity = 0,
+           .attributes = {{"start", 0.0},
+                          {"stop", AttributeKind::kFloat},
+                          {"step", 1.0},
+                          {"dtype", kFloat32}},
+           .expand = ExpandRange});
+  ops.Add({.name = "Eye",
+           .summary = "The identity matrix.",
+           .arity = 0,
+           .attributes = {{"size", AttributeKind::kDim}, {"dtype", kFloat32}},
+           .expand = ExpandEye});
   ops.Add(Leaf("Iota", "0, 1, ..., size − 1.", kIota,
                {{"size", AttributeKind::kDim}, {"dtype", kInt64}}, [](const Call& call) {
                  const DType dtype = call.attributes.Get<DType>("dtype");

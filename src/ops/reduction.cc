@@ -1,5 +1,7 @@
 #include "ops/reduction.h"
 
+#include <limits>
+
 #include "pullback/ops/math.h"
 
 namespace pullback::internal {
@@ -57,8 +59,9 @@ Exponentials ShiftedExponentials(Value x, const Ints& axes) {
   RequireDomain(x, Domain::kFloats);
   Exponentials e;
   const Value largest = StopGradient(Max(x, {axes, true}));
-  e.shift = Where(IsInf(largest), 0, largest);
-  e.shifted = x - e.shift;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  e.shift = Where(largest == -kInfinity, 0, largest);
+  e.shifted = Where(x == kInfinity, 0, x - e.shift);
   e.terms = Exp(e.shifted);
   e.sum = Sum(e.terms, {axes, true});
   e.positive_sum = Where(e.sum == 0, 1, e.sum);

@@ -1,5 +1,8 @@
 #include "reference/evaluate.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "graph/control_flow.h"
 #include "graph/error.h"
 #include "graph/stateful.h"
@@ -9,7 +12,36 @@
 namespace pullback::internal {
 namespace {
 
-using Tensors = std::vector<Tensor>;
+using List = std::vector<Evaluated>;
+using Harm = Culprit::Harm;
+
+Harm HarmIn(const Tensor& tensor) {
+  Harm worst = Harm::kNone;
+  for (const double element :
+       IsFloat(tensor.dtype()) ? tensor.ToDoubles() : std::vector<double>()) {
+    if (!std::isfinite(element))
+      worst = std::max(worst, std::isnan(element) ? Harm::kNan : Harm::kInfinity);
+  }
+  return worst;
+}
+
+// An overflow stays to blame for the NaN that follows from it. An infinity that was given, as in a
+// mask, is no fault: the node that makes NaN of it is.
+Culprit Blame(const Node& node, const Tensor& result,
+              const std::vector<const Evaluated*>& operands) {
+  const Harm harm = HarmIn(result);
+  if (harm == Harm::kNone) return {};
+  Culprit culprit = {harm, &node};
+  for (Harm worst = Harm::kNone; const Evaluated* operand : operands) {
+    const Harm brought = operand->culprit.node == nullptr ? Harm::kNone : HarmIn(operand->tensor);
+    if (brought <= worst || brought > harm ||
+        (brought < harm && IsLeaf(operand->culprit.node->op->primitive)))
+      continue;
+    worst = brought;
+    culprit = operand->culprit;
+  }
+  return culprit;
+}
 
 MutableTensorView RowOf(Tensor& stacked, int64_t row) {
   const Extents shape(stacked.shape().begin() + 1, stacked.shape().end());
@@ -23,28 +55,32 @@ Environment InIteration(const Environment& outer, int64_t position) {
   return {.key = IterationKey(outer.key, position), .training = outer.training};
 }
 
-Tensors EvaluateScan(const Node& node, Tensors operands, const Environment& environment) {
+List EvaluateScan(const Node& node, List operands, const Environment& environment) {
   const ScanForm scan(node.attributes);
-  Tensors results;
-  for (const Type& type : node.types) results.emplace_back(type.dtype, ToExtents(type.shape));
-  Tensors arguments = operands;
+  List results;
+  for (const Type& type : node.types)
+    results.push_back({Tensor(type.dtype, ToExtents(type.shape))});
+  List arguments = operands;
   for (int64_t i = 0; i < scan.length.size(); ++i) {
     const int64_t position = scan.reverse ? scan.length.size() - 1 - i : i;
     for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k)
-      arguments[k] = Tensor(RowOf(operands[k], position));
-    const Tensors step = Evaluate(*scan.body, InIteration(environment, position), arguments);
+      arguments[k].tensor = Tensor(RowOf(operands[k].tensor, position));
+    const List step = Evaluate(*scan.body, InIteration(environment, position), arguments);
     std::copy_n(step.begin(), scan.carries, arguments.begin());
-    for (size_t k = scan.carries; k < step.size(); ++k)
-      CopyElements(step[k], RowOf(results[k], position));
+    for (size_t k = scan.carries; k < step.size(); ++k) {
+      CopyElements(step[k].tensor, RowOf(results[k].tensor, position));
+      if (step[k].culprit.harm > results[k].culprit.harm) results[k].culprit = step[k].culprit;
+    }
   }
   std::copy_n(arguments.begin(), scan.carries, results.begin());
   return results;
 }
 
-Tensors EvaluateWhile(const Node& node, Tensors arguments, const Environment& environment) {
+List EvaluateWhile(const Node& node, List arguments, const Environment& environment) {
   const WhileForm loop(node.attributes);
   for (int64_t i = 0;
-       Evaluate(*loop.condition, InIteration(environment, i), arguments)[0].item() != 0; ++i) {
+       Evaluate(*loop.condition, InIteration(environment, i), arguments)[0].tensor.item() != 0;
+       ++i) {
     loop.RequireWithinBound(i);
     std::ranges::move(Evaluate(*loop.body, InIteration(environment, i), arguments),
                       arguments.begin());
@@ -53,12 +89,13 @@ Tensors EvaluateWhile(const Node& node, Tensors arguments, const Environment& en
   return arguments;
 }
 
-Tensors EvaluateControlFlow(const Node& node, Tensors operands, const Environment& environment) {
+List EvaluateControlFlow(const Node& node, List operands, const Environment& environment) {
   if (node.op->primitive == Primitive::kScan)
     return EvaluateScan(node, std::move(operands), environment);
   if (node.op->primitive == Primitive::kWhile)
     return EvaluateWhile(node, std::move(operands), environment);
-  const auto& branch = node.attributes.Get<FunctionPtr>(operands[0].item() != 0 ? "then" : "else");
+  const auto& branch =
+      node.attributes.Get<FunctionPtr>(operands[0].tensor.item() != 0 ? "then" : "else");
   return Evaluate(*branch, environment, {operands.begin() + 1, operands.end()});
 }
 
@@ -73,29 +110,37 @@ Tensor EvaluateLeaf(const Node& node, const Environment& environment) {
   }
 }
 
-Tensors EvaluateAny(const Node& node, const std::vector<const Tensor*>& operands,
-                    const Environment& environment) {
-  if (IsLeaf(node.op->primitive)) return {EvaluateLeaf(node, environment)};
-  if (!IsControlFlow(node.op->primitive)) return EvaluateNode(node, operands);
-  Tensors copies;
-  for (const Tensor* operand : operands) copies.push_back(*operand);
-  return EvaluateControlFlow(node, std::move(copies), environment);
+List EvaluateAny(const Node& node, const std::vector<const Evaluated*>& operands,
+                 const Environment& environment) {
+  List list;
+  if (IsControlFlow(node.op->primitive)) {
+    for (const Evaluated* operand : operands) list.push_back(*operand);
+    return EvaluateControlFlow(node, std::move(list), environment);
+  }
+  std::vector<const Tensor*> tensors(operands.size());
+  std::ranges::transform(operands, tensors.begin(),
+                         [](const Evaluated* operand) { return &operand->tensor; });
+  for (Tensor& result : IsLeaf(node.op->primitive) ? std::vector{EvaluateLeaf(node, environment)}
+                                                   : EvaluateNode(node, tensors)) {
+    const Culprit culprit = Blame(node, result, operands);
+    list.push_back({std::move(result), culprit});
+  }
+  return list;
 }
 
 }  // namespace
 
-Tensors Evaluate(const Function& function, const Environment& environment,
-                 const Tensors& arguments) {
-  std::vector<Tensors> values;
+List Evaluate(const Function& function, const Environment& environment, const List& arguments) {
+  std::vector<List> values;
   values.reserve(function.nodes.size());
-  for (const Tensor& argument : arguments) values.push_back({argument});
+  for (const Evaluated& argument : arguments) values.push_back({argument});
   for (const Node& node : std::span(function.nodes).subspan(arguments.size())) {
-    std::vector<const Tensor*> operands;
+    std::vector<const Evaluated*> operands;
     for (const ValueId id : node.operands) operands.push_back(&values[id.node][id.result]);
     values.push_back(Within([&] { return node.origin->ToString(); },
                             [&] { return EvaluateAny(node, operands, environment); }));
   }
-  Tensors results;
+  List results;
   for (const ValueId id : function.results) results.push_back(values[id.node][id.result]);
   return results;
 }

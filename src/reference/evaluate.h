@@ -15,9 +15,22 @@ struct Environment {
   bool training = false;
 };
 
+// The node to which a NaN or an infinity goes back.
+struct Culprit {
+  enum class Harm : uint8_t { kNone, kInfinity, kNan };
+
+  Harm harm = Harm::kNone;
+  const Node* node = nullptr;
+};
+
+struct Evaluated {
+  Tensor tensor;
+  Culprit culprit;
+};
+
 // Computes a function of primitives node by node, with no optimization: the oracle for the compiler
-// and the kernels. Throws Error where a run would fail.
-std::vector<Tensor> Evaluate(const Function& function, const Environment& environment,
-                             const std::vector<Tensor>& arguments = {});
+// and the kernels, and the way to find where a NaN came from. Throws Error where a run would fail.
+std::vector<Evaluated> Evaluate(const Function& function, const Environment& environment,
+                                const std::vector<Evaluated>& arguments = {});
 
 }  // namespace pullback::internal

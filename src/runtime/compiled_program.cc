@@ -10,6 +10,7 @@
 #include "graph/state_store.h"
 #include "graph/strided.h"
 #include "runtime/executor.h"
+#include "runtime/finite_check.h"
 
 namespace pullback::internal {
 namespace {
@@ -135,10 +136,15 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
   }
   for (size_t i = 0; i < outputs.size(); ++i) workspace.SetOutput(i, outputs[i].data());
   const State& state = options.state == nullptr ? state_ : *options.state;
-  if (arena_ && workspace.plan.uses_threads) {
-    arena_->execute([&] { RunOnState(workspace, state); });
-  } else {
-    RunOnState(workspace, state);
+  try {
+    if (arena_ && workspace.plan.uses_threads) {
+      arena_->execute([&] { RunOnState(workspace, state); });
+    } else {
+      RunOnState(workspace, state);
+    }
+  } catch (Error& error) {
+    BlameNonFinite(error, source_, signature_, inputs, state);
+    throw;
   }
 }
 

@@ -7,6 +7,7 @@
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "runtime/compiled_program.h"
+#include "runtime/finite_check.h"
 
 namespace pullback {
 namespace internal {
@@ -68,6 +69,7 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
                    .ops = builder.ops(),
                    .target = {ChooseInstructionSet(options.instruction_set), options.fuse}};
   source.training = options.training.value_or(CollectBoundary(source.function, signature));
+  if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
   return Program(std::make_shared<const CompiledProgram>(std::move(source), std::move(signature),
                                                          graph.state(), options));
 }

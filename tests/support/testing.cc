@@ -76,8 +76,13 @@ std::vector<Tensor> ComputePlainly(const Graph& graph, const Values& outputs, Fe
   const internal::Signature signature = internal::SignatureOfInputs(graph);
   return Ok(internal::CatchErrors([&] {
     const internal::Function stored = ExtractFunction(graph.builder(), outputs);
-    return Evaluate(Expand(stored, signature.Bind(signature.Match(inputs)), graph.builder().ops()),
-                    environment);
+    std::vector<Tensor> results;
+    for (internal::Evaluated& result :
+         Evaluate(Expand(stored, signature.Bind(signature.Match(inputs)), graph.builder().ops()),
+                  environment)) {
+      results.push_back(std::move(result.tensor));
+    }
+    return results;
   }));
 }
 

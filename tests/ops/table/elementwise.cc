@@ -229,10 +229,7 @@ Rows ActivationRows() {
 }  // namespace
 
 Rows ElementwiseRows() {
-  Rows rows;
-  for (const auto part : {ArithmeticRows, LogicRows, MathRows, ActivationRows})
-    std::ranges::move(part(), std::back_inserter(rows));
-  return rows;
+  return Concatenated({ArithmeticRows, LogicRows, MathRows, ActivationRows});
 }
 
 }  // namespace pullback::table

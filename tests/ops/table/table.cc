@@ -53,13 +53,15 @@ double Total(int64_t count, const Term& term) {
 
 double Largest(int64_t count, const Term& term) { return std::ranges::max(Collect(count, term)); }
 
-Rows AllRows() {
+Rows Concatenated(std::initializer_list<Rows (*)()> parts) {
   Rows all;
-  for (const auto family : {ElementwiseRows, ReductionRows, ShapeRows, IndexRows, MatrixRows,
-                            LossRows, RandomRows, StateRows}) {
-    std::ranges::move(family(), std::back_inserter(all));
-  }
+  for (const auto part : parts) std::ranges::move(part(), std::back_inserter(all));
   return all;
+}
+
+Rows AllRows() {
+  return Concatenated({ElementwiseRows, ReductionRows, ShapeRows, IndexRows, MatrixRows, LossRows,
+                       RandomRows, StateRows, NetworkRows, LinearAlgebraRows, ControlFlowRows});
 }
 
 }  // namespace pullback::table

@@ -78,7 +78,11 @@ Rows MatrixRows();
 Rows LossRows();
 Rows RandomRows();
 Rows StateRows();
+Rows NetworkRows();
+Rows LinearAlgebraRows();
+Rows ControlFlowRows();
 
+Rows Concatenated(std::initializer_list<Rows (*)()> parts);
 Rows AllRows();
 
 }  // namespace pullback::table

@@ -1,0 +1,47 @@
+// Loops and branches. A body is a lambda that is called once, while the graph is built. It may use
+// outer values, and must return whatever is needed after it. Bodies nest, and have derivatives.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <source_location>
+
+#include "pullback/value.h"
+
+namespace pullback {
+
+// What one step of a Scan gives, and what the whole Scan gives.
+struct Scanned {
+  Values carries;
+  Values outputs = {};  // Of the whole Scan, each step's along a new first axis.
+};
+
+struct ScanOptions {
+  std::optional<Dim> length = {};  // Needed when there are no sequences.
+  bool reverse = false;            // Runs from the last row to the first. Outputs keep their rows.
+};
+
+// Runs `step` on each row of the sequences in turn, handing the carries on. Random ops draw afresh
+// in each step.
+Scanned Scan(const Values& carries, const Values& sequences,
+             const std::function<Scanned(const Values& carries, const Values& rows)>& step,
+             const ScanOptions& options = {},
+             std::source_location where = std::source_location::current());
+
+// Runs only the branch that the bool scalar `predicate` picks. Both give the same types.
+Values Cond(Operand predicate, const std::function<Values()>& if_true,
+            const std::function<Values()>& if_false);
+
+struct WhileOptions {
+  // A loop that would run longer fails the run. Derivatives need this bound, and their time and
+  // memory grow with it.
+  std::optional<int64_t> max_iterations = {};
+};
+
+// Replaces the carries by body(carries) for as long as condition(carries), a bool scalar, holds.
+Values While(const Values& carries, const std::function<Value(const Values&)>& condition,
+             const std::function<Values(const Values&)>& body, const WhileOptions& options = {},
+             std::source_location where = std::source_location::current());
+
+}  // namespace pullback

@@ -1,0 +1,158 @@
+#include "pullback/ops/normalization.h"
+
+#include <numeric>
+
+#include "ops/families.h"
+#include "ops/rules.h"
+#include "pullback/ops/math.h"
+
+namespace pullback {
+namespace {
+
+internal::Attributes ToAttributes(const NormOptions& options) {
+  return {{"axes", options.axes}, {"epsilon", options.epsilon}};
+}
+
+}  // namespace
+
+using internal::Apply;
+
+Value Standardize(Operand x, const NormOptions& options) {
+  return Apply("Standardize", {x}, ToAttributes(options));
+}
+Value LayerNorm(Operand x, Operand scale, Operand shift, const NormOptions& options) {
+  return Apply("LayerNorm", {x, scale, shift}, ToAttributes(options));
+}
+Value RmsNorm(Operand x, Operand scale, const NormOptions& options) {
+  return Apply("RmsNorm", {x, scale}, ToAttributes(options));
+}
+Value GroupNorm(Operand x, Operand scale, Operand shift, int64_t groups, double epsilon) {
+  return Apply("GroupNorm", {x, scale, shift}, {{"groups", groups}, {"epsilon", epsilon}});
+}
+
+Value BatchNorm(Operand x, Operand scale, Operand shift, Operand running_mean,
+                Operand running_variance, const BatchNormOptions& options) {
+  const internal::Operands operands = {x, scale, shift, running_mean, running_variance};
+  return internal::Build("BatchNorm", operands, [&](internal::Builder& builder) {
+    const Values results = Apply("BatchNorm", 3, operands,
+                                 {{"momentum", options.momentum}, {"epsilon", options.epsilon}});
+    std::vector<Update> updates = {{running_mean.value(), results[1]},
+                                   {running_variance.value(), results[2]}};
+    std::erase_if(updates, [](const Update& update) {
+      return !update.target.ok() ||
+             internal::NodeOf(update.target).op->primitive != internal::Primitive::kVariable;
+    });
+    return updates.empty() || builder.context.inference ? results[0]
+                                                        : WithUpdates(results[0], updates);
+  });
+}
+
+namespace internal {
+namespace {
+
+ReduceOptions Over(const Call& call) { return {call.attributes.Get<Ints>("axes"), true}; }
+
+double Epsilon(const Call& call) {
+  const double epsilon = call.attributes.Float("epsilon");
+  Require(epsilon >= 0, "epsilon cannot be ", epsilon);
+  return epsilon;
+}
+
+Value InverseRms(const Call& call, Value x) {
+  return Rsqrt(Mean(Square(x), Over(call)) + Epsilon(call));
+}
+Value Centred(const Call& call, Value x) { return x - Mean(x, Over(call)); }
+
+Value ExpandStandardize(const Call& call) {
+  const Value centred = Centred(call, call[0]);
+  return centred * InverseRms(call, centred);
+}
+
+// Fewer passes than the derivative of the expansion.
+Value StandardizeJvp(const Call& call, const Values& tangents) {
+  const Value y = call.result();
+  const Value scaled = MulOrZero(tangents[0], InverseRms(call, Centred(call, call[0])));
+  return Centred(call, scaled) - MulOrZero(Mean(MulOrZero(scaled, y), Over(call)), y);
+}
+
+// Applies the scale, and the shift if there is one.
+Value Affine(const Call& call, Value x) {
+  for (const Value operand : call.operands.subspan(1, std::min<size_t>(call.size() - 1, 2))) {
+    Require(BroadcastsTo(call, operand.shape(), x.shape()), "the scale or shift ", operand.shape(),
+            " does not broadcast to ", x.shape());
+  }
+  return call.size() > 2 ? x * call[1] + call[2] : x * call[1];
+}
+
+Value ExpandGroupNorm(const Call& call) {
+  const Value x = call[0];
+  const int64_t groups = call.attributes.Int("groups");
+  Require(x.rank() >= 2, "needs [batch, ..., channels], not ", x.shape());
+  Require(groups >= 1 && call.Equal(x.dim(-1) / groups * groups, x.dim(-1)), x.dim(-1),
+          " channels do not make ", groups, " equal groups");
+  const Value grouped =
+      Reshape(x, {x.dim(0), SizeOfAxes(x.shape(), 1, x.rank() - 1), groups, x.dim(-1) / groups});
+  return Affine(call, Reshape(Standardize(grouped, {{1, 3}, Epsilon(call)}), x.shape()));
+}
+
+Values ExpandBatchNorm(const Call& call) {
+  const Value x = call[0];
+  Require(x.rank() >= 2, "needs [batch, ..., channels], not ", x.shape());
+  const double momentum = call.attributes.Float("momentum");
+  Require(momentum >= 0 && momentum <= 1, "the momentum ", momentum, " is outside [0, 1]");
+  for (const Value statistic : {call[3], call[4]}) {
+    Require(call.Equal(statistic.shape(), {x.dim(-1)}), "a running statistic ", statistic.shape(),
+            " must have one element for each channel of ", x.shape());
+  }
+  const Value inferred = (x - call[3]) * Rsqrt(call[4] + Epsilon(call));
+  if (call.attributes.Bool("inference")) return {Affine(call, inferred), call[3], call[4]};
+
+  Ints axes(x.rank() - 1);
+  std::iota(axes.begin(), axes.end(), 0);
+  const Value training = call.builder.Add("IsTraining", {});
+  // A batch of one has no sample variance, and must not turn the running one into NaN.
+  const Value count = DimValue(call.builder, SizeOfAxes(x.shape(), 0, x.rank() - 1), kInt64);
+  const auto next = [&](Value running, Value latest, int64_t fewest) {
+    return Where(training & (count >= fewest), running + momentum * (latest - running), running);
+  };
+  return {Affine(call, Where(training, Standardize(x, {axes, Epsilon(call)}), inferred)),
+          next(call[3], Mean(x, {axes}), 1), next(call[4], Var(x, {axes}), 2)};
+}
+
+}  // namespace
+
+void RegisterNormalization(OpRegistry& ops) {
+  const AttributeSpec epsilon = {"epsilon", 1e-5};
+  const std::vector<AttributeSpec> over_axes = {{"axes", Ints{-1}}, epsilon};
+  ops.Add({.name = "Standardize",
+           .summary = "(x − mean) / √(variance + ε).",
+           .attributes = over_axes,
+           .expand = ExpandStandardize,
+           .jvp = StandardizeJvp});
+  ops.Add({.name = "LayerNorm",
+           .summary = "Standardize(x)·scale + shift.",
+           .arity = 3,
+           .attributes = over_axes,
+           .expand = [](const Call& c) {
+             return Affine(c, Standardize(c[0], {Over(c).axes, Epsilon(c)}));
+           }});
+  ops.Add({.name = "RmsNorm",
+           .summary = "scale·x / √(mean of x² + ε).",
+           .arity = 2,
+           .attributes = over_axes,
+           .expand = [](const Call& c) { return Affine(c, c[0] * InverseRms(c, c[0])); }});
+  ops.Add({.name = "GroupNorm",
+           .summary = "LayerNorm of each example over its spatial axes and each group of channels.",
+           .arity = 3,
+           .attributes = {{"groups", AttributeKind::kInt}, epsilon},
+           .expand = ExpandGroupNorm});
+  ops.Add({.name = "BatchNorm",
+           .summary = "From x, scale, shift and the running mean and variance: the result and the "
+                      "next two statistics.",
+           .arity = 5,
+           .attributes = {{"momentum", 0.1}, epsilon, {"inference", false}},
+           .expand = ExpandBatchNorm});
+}
+
+}  // namespace internal
+}  // namespace pullback
