@@ -2,7 +2,7 @@
 //   --arrays=DIR           takes each workload's numbers from DIR/NAME.npz
 //   --threads=N            default: every core
 //   --instruction_set=SET  such as avx2
-//   --plans                prints each plan
+//   --plans                prints each plan, with the time of each primitive
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "model.h"
+#include <cstdio>
 
 namespace pullback::bench {
 namespace {
@@ -21,15 +22,13 @@ struct Settings {
   bool plans = false;
 };
 
-void PrintPlan(const PlanSummary& plan) {
-  for (const GroupSummary& group : plan.groups) {
-    std::cerr << "stage " << group.stage << ", " << group.rows << " rows in tiles of "
-              << group.tile_rows << ", " << group.tasks << " tasks:";
-    for (const std::string& op : group.ops) std::cerr << ' ' << op;
-    std::cerr << '\n';
+void PrintPlan(const PlanSummary& plan, const RunProfile& profile) {
+  for (size_t i = 0; const GroupSummary& group : plan.groups) {
+    std::cerr << "stage " << group.stage << ": " << group.ops.size() << " ops on " << group.rows << " rows in tiles of " << group.tile_rows
+              << ", " << group.tasks << " tasks, " << 1e6 * profile.group_seconds[i++] << " us\n";
   }
-  std::cerr << "arena " << plan.arena_bytes << " bytes, scratch " << plan.scratch_bytes
-            << " bytes\n";
+  std::cerr << "arena " << plan.arena_bytes << " bytes, scratch " << plan.scratch_bytes << " bytes\n";
+  for (const RunProfile::OpTime& op : profile.ops) std::cerr << 1e6 * op.seconds << " us\t" << op.primitive << '\t' << op.source << '\n';
 }
 
 // Google Benchmark calls this several times, and the first call is the one that starts cold.
@@ -66,7 +65,11 @@ class StepBenchmark {
           std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
               .count();
       counters_["first_loss"] = loss.item();
-      if (settings_.plans) PrintPlan(*step->Summarize());
+      if (settings_.plans) {
+        RunProfile profile;
+        for (int warming = 0; warming < 20; ++warming) status.Update(step->RunInto(model.feeds, outputs, {.profile = &profile}));
+        PrintPlan(*step->Summarize(), profile);
+      }
     }
     while (state.KeepRunning()) status.Update(step->RunInto(model.feeds, outputs));
     state.counters = counters_;

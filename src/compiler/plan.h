@@ -55,6 +55,8 @@ struct Instruction {
   std::unique_ptr<Callout> callout;  // In place of a kernel.
   OriginPtr origin;
   std::string failure;
+  std::string_view name;
+  int group = 0;  // In the summary.
 };
 
 // Instructions that run in order on each tile of rows. A chunk of tiles is one task.

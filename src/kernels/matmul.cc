@@ -5,6 +5,7 @@
 #include "graph/visit_dtype.h"
 #include "kernels/scalar_math.h"
 #include "kernels/targets.h"
+#include <hwy/cache_control.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul.cc"
@@ -20,9 +21,10 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 // The inner loop is cut so that a panel of the right operand stays near the core.
-constexpr int64_t kPanelDepth = 256;
+constexpr int64_t kPanelDepth = 128;
 // With this many rows, copying a panel to adjacent memory pays for itself.
 constexpr int64_t kRowsWorthPacking = 48;
+constexpr int64_t kCacheLine = 64;
 
 template <typename T>
 struct Product {
@@ -30,9 +32,10 @@ struct Product {
     const auto [rows, inner, columns] = call.extent;
     HWY_ALIGN std::array<T, kPanelDepth * kPanelWidth> packed;
     const int64_t slabs = (inner + kPanelDepth - 1) / kPanelDepth;
-    for (int64_t slab = 0; slab < slabs; ++slab) {
-      const int64_t first = slab * inner / slabs;
+    const int64_t depth = slabs == 1 ? inner : (inner + slabs - 1) / slabs;
+    for (int64_t first = 0; first < inner; first += depth) {
       for (int64_t column = 0; column < columns; column += kPanelWidth) {
+        const bool last_panel = column + kPanelWidth >= columns;
         Panel panel = {.left = call.Row<T>(1, 0, first),
                        .left_row_stride = call.stride(1, 0),
                        .left_inner_stride = call.stride(1, 1),
@@ -40,12 +43,13 @@ struct Product {
                        .right_stride = call.stride(2, 1),
                        .result = call.Row<T>(0, 0, 0) + column,
                        .result_stride = call.stride(0, 0),
-                       .depth = (slab + 1) * inner / slabs - first,
+                       .depth = std::min(depth, inner - first),
                        .width = std::min(kPanelWidth, columns - column),
-                       .accumulate = call.accumulate || slab > 0};
+                       .accumulate = call.accumulate || first > 0,
+                       .ahead = last_panel ? call.Row<T>(2, 0, first + depth < inner ? first + depth : first) : call.Row<T>(2, 0, first) + column + kPanelWidth,
+                       .ahead_stride = call.stride(2, 1)};
         // A ragged panel is always packed, so that the tile can load whole vectors.
-        if (panel.width % kStep != 0 ||
-            (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth)) {
+        if (panel.width % kStep != 0 || (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth)) {
           Pack(panel, packed.data());
         }
         MultiplyPanel<kTileVectors>(panel, rows);
@@ -77,6 +81,10 @@ struct Product {
     int64_t depth;
     int64_t width;
     bool accumulate;
+    // The next panel, of which each tile fetches one column of cache lines while it works. Weights
+    // come from another core or from L3, in short rows that the hardware does not foresee.
+    const T* ahead;
+    int64_t ahead_stride;
   };
 
   static HWY_INLINE void Pack(Panel& panel, T* packed) {
@@ -119,36 +127,44 @@ struct Product {
   }
 
   template <int kRows, int kVectors>
-  static HWY_NOINLINE void Tile(const Panel& given, int64_t first_row) {
+  static HWY_NOINLINE void Tile(const Panel& panel, int64_t first_row) {
     const Tag<T> d;
-    const Panel panel = given;
-    std::array<std::array<V, kVectors>, kRows> sums;
-    for (auto& row : sums) {
-      for (V& sum : row) sum = hn::Zero(d);
-    }
-    const T* left = panel.left + first_row * panel.left_row_stride;
+    // Only loops that are unrolled early let the compiler keep an array in registers.
+    V sums[kRows * kVectors];  // NOLINT(*-c-arrays)
+#pragma GCC unroll 32
+    for (V& sum : sums) sum = hn::Zero(d);
+    const int64_t row_stride = panel.left_row_stride;
+    const T* left = panel.left + first_row * row_stride;
     const T* right = panel.right;
-    for (int64_t k = panel.depth; k > 0;
-         --k, left += panel.left_inner_stride, right += panel.right_stride) {
-      std::array<V, kVectors> factors;
+    constexpr int64_t kLine = kCacheLine / sizeof(T);
+    const T* ahead = panel.ahead + first_row / kRows * kLine % std::max(kPanelWidth, kLine);
+    int64_t remaining = panel.depth;
+    do {
+      hwy::Prefetch(ahead);
+      V factors[kVectors];  // NOLINT(*-c-arrays)
+#pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, right + v * kStep);
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-        const V scale = hn::Set(d, left[r * panel.left_row_stride]);
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(scale, factors[v], sums[r][v]);
+#pragma GCC unroll 32
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        sums[i] = hn::MulAdd(hn::Set(d, left[i / kVectors * row_stride]), factors[i % kVectors], sums[i]);
       }
-    }
+      left += panel.left_inner_stride;
+      right += panel.right_stride;
+      ahead += panel.ahead_stride;
+    } while (--remaining > 0);
+
+    T* const result = panel.result + first_row * panel.result_stride;
+    const int64_t result_stride = panel.result_stride;
     const int64_t last = panel.width - (kVectors - 1) * kStep;
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      T* to = panel.result + (first_row + r) * panel.result_stride;
-      for (int v = 0; v + 1 < kVectors; ++v)
-        Finish<true>(sums[r][v], to + v * kStep, kStep, panel.accumulate);
-      to += (kVectors - 1) * kStep;
-      if (last == kStep)
-        Finish<true>(sums[r][kVectors - 1], to, last, panel.accumulate);
-      else
-        Finish<false>(sums[r][kVectors - 1], to, last, panel.accumulate);
+    const bool accumulate = panel.accumulate;
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      T* to = result + i / kVectors * result_stride + i % kVectors * kStep;
+      if (i % kVectors + 1 < kVectors || last == kStep) {
+        Finish<true>(sums[i], to, kStep, accumulate);
+      } else {
+        Finish<false>(sums[i], to, last, accumulate);
+      }
     }
   }
 

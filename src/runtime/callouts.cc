@@ -81,7 +81,11 @@ class CalloutRun {
   std::byte* Result(size_t i) const { return tile_.Locate(callout_.addresses[i], tile_.row); }
   std::byte* Operand(size_t i) const { return Result(callout_.results.size() + i); }
   Workspace::Nested& Nested() const { return tile_.workspace.nested[callout_.index]; }
-  Workspace& Subplan(size_t i) const { return *Nested().subplans[i]; }
+  Workspace& Subplan(size_t i) const {
+    Workspace& subplan = *Nested().subplans[i];
+    subplan.profiler = tile_.workspace.profiler;
+    return subplan;
+  }
   size_t CarryCount() const { return Nested().spare_carries.size(); }
 
   // Where a carry lies after some iterations: it goes back and forth between two places.

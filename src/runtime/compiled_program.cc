@@ -11,6 +11,7 @@
 #include "graph/strided.h"
 #include "runtime/executor.h"
 #include "runtime/finite_check.h"
+#include "runtime/profiler.h"
 
 namespace pullback::internal {
 namespace {
@@ -136,7 +137,9 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
   }
   for (size_t i = 0; i < outputs.size(); ++i) workspace.SetOutput(i, outputs[i].data());
   const State& state = options.state == nullptr ? state_ : *options.state;
-  try {
+  const auto profiler = options.profile == nullptr ? nullptr : std::make_unique<Profiler>(workspace.plan);
+  workspace.profiler = profiler.get();
+try {
     if (arena_ && workspace.plan.uses_threads) {
       arena_->execute([&] { RunOnState(workspace, state); });
     } else {
@@ -146,6 +149,7 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
     BlameNonFinite(error, source_, signature_, inputs, state);
     throw;
   }
+  if (profiler) *options.profile = profiler->Report();
 }
 
 void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const {

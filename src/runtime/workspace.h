@@ -9,6 +9,8 @@
 
 namespace pullback::internal {
 
+class Profiler;
+
 // All the memory that one run of a plan needs. A lane is what one thread works in.
 class Workspace {
  public:
@@ -38,6 +40,7 @@ class Workspace {
 
   const Plan& plan;
   uint64_t key = 0;
+  Profiler* profiler = nullptr;
   std::vector<Cursor> cursors;  // One for each lane.
   std::vector<Nested> nested;
 
