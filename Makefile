@@ -1,5 +1,5 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo lint format docs clean
+.PHONY: build setup test demo bench lint format linters docs clean
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
 
@@ -21,15 +21,26 @@ demo: setup
 	cmake --build --preset release --target fashion_mlp
 	build/bin/fashion_mlp build/fashion_mlp.pb
 
-lint: setup
-	@tools/install-packages lint
+bench: setup
+	$(MAKE) build
+	python3 -B bench/compare.py $(PARTS)
+
+lint: setup linters
 	$(MAKE) build
 	clang-format-19 --dry-run --Werror $(SOURCES)
+	build/venv/bin/ruff format --check .
+	build/venv/bin/ruff check .
+	build/venv/bin/mypy
 	tools/tidy
 
-format:
-	@tools/install-packages lint
+format: linters
 	clang-format-19 -i $(SOURCES)
+	build/venv/bin/ruff format .
+
+linters:
+	@tools/install-packages lint
+	@test -x build/venv/bin/mypy || \
+	  (python3 -m venv build/venv && build/venv/bin/pip install --quiet ruff==0.14.0 mypy==1.18.2)
 
 docs: build
 	PULLBACK_REWRITE_DOCS=1 build/bin/pullback_tests --gtest_filter=Docs.TheListOfOpsIsCurrent

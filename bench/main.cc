@@ -3,83 +3,26 @@
 //   --threads=N            default: every core
 //   --instruction_set=SET  such as avx2
 //   --plans                prints each plan, with the time of each primitive
-#include <benchmark/benchmark.h>
-
-#include <algorithm>
-#include <chrono>
 #include <iostream>
 #include <string_view>
 
-#include "model.h"
-#include <cstdio>
+#include "suites.h"
 
 namespace pullback::bench {
 namespace {
 
-struct Settings {
-  std::string arrays;
-  CompileOptions compile;
-  bool plans = false;
-};
-
-void PrintPlan(const PlanSummary& plan, const RunProfile& profile) {
+void PrintPlan(const RunProfile& profile) {
+  const PlanSummary& plan = profile.plan;
   for (size_t i = 0; const GroupSummary& group : plan.groups) {
-    std::cerr << "stage " << group.stage << ": " << group.ops.size() << " ops on " << group.rows << " rows in tiles of " << group.tile_rows
-              << ", " << group.tasks << " tasks, " << 1e6 * profile.group_seconds[i++] << " us\n";
+    std::cerr << "stage " << group.stage << ": " << group.ops.size() << " ops on " << group.rows
+              << " rows in tiles of " << group.tile_rows << ", " << group.tasks << " tasks, "
+              << 1e6 * profile.group_seconds[i++] << " us\n";
   }
-  std::cerr << "arena " << plan.arena_bytes << " bytes, scratch " << plan.scratch_bytes << " bytes\n";
-  for (const RunProfile::OpTime& op : profile.ops) std::cerr << 1e6 * op.seconds << " us\t" << op.primitive << '\t' << op.source << '\n';
+  std::cerr << "arena " << plan.arena_bytes << " bytes, scratch " << plan.scratch_bytes
+            << " bytes\n";
+  for (const RunProfile::OpTime& op : profile.ops)
+    std::cerr << 1e6 * op.seconds << " us\t" << op.primitive << '\t' << op.source << '\n';
 }
-
-// Google Benchmark calls this several times, and the first call is the one that starts cold.
-class StepBenchmark {
- public:
-  StepBenchmark(Workload workload, const Settings& settings)
-      : workload_(std::move(workload)), settings_(settings) {}
-
-  void operator()(benchmark::State& state) {
-    if (absl::Status status = Measure(state); !status.ok())
-      state.SkipWithError(status.ToString().c_str());
-  }
-
- private:
-  absl::Status Measure(benchmark::State& state) {
-    absl::StatusOr<NamedTensors> given = NamedTensors();
-    if (!settings_.arrays.empty())
-      given = LoadNpz(std::filesystem::path(settings_.arrays) / (workload_.name + ".npz"));
-    if (!given.ok()) return given.status();
-    Arrays arrays(*std::move(given));
-    Model draws_the_arrays(arrays, workload_.dtype);
-    workload_.build(draws_the_arrays);
-
-    const auto start = std::chrono::steady_clock::now();
-    Model model(arrays, workload_.dtype);
-    const absl::StatusOr<Program> step =
-        Compile(model.graph, {workload_.build(model)}, settings_.compile);
-    if (!step.ok()) return step.status();
-    Tensor loss(workload_.dtype, {});
-    const std::vector<MutableTensorView> outputs = {loss};
-    absl::Status status = step->RunInto(model.feeds, outputs);
-    if (counters_.empty()) {
-      counters_["first_ms"] =
-          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-              .count();
-      counters_["first_loss"] = loss.item();
-      if (settings_.plans) {
-        RunProfile profile;
-        for (int warming = 0; warming < 20; ++warming) status.Update(step->RunInto(model.feeds, outputs, {.profile = &profile}));
-        PrintPlan(*step->Summarize(), profile);
-      }
-    }
-    while (state.KeepRunning()) status.Update(step->RunInto(model.feeds, outputs));
-    state.counters = counters_;
-    return status;
-  }
-
-  Workload workload_;
-  const Settings& settings_;
-  benchmark::UserCounters counters_;
-};
 
 bool ReadFlag(std::string_view flag, Settings& settings) {
   const std::string value(flag.substr(flag.find('=') + 1));
@@ -97,6 +40,31 @@ bool ReadFlag(std::string_view flag, Settings& settings) {
 }
 
 }  // namespace
+
+void Register(const std::string& name, std::function<absl::Status(benchmark::State&)> measure) {
+  benchmark::RegisterBenchmark(name.c_str(),
+                               [measure = std::move(measure)](benchmark::State& state) {
+                                 if (const absl::Status status = measure(state); !status.ok())
+                                   state.SkipWithError(status.ToString().c_str());
+                               })
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
+}
+
+absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const Program& program,
+                      Feeds feeds, absl::Span<const MutableTensorView> outputs) {
+  absl::Status status = program.RunInto(feeds, outputs);
+  while (state.KeepRunning()) status.Update(program.RunInto(feeds, outputs));
+  // Google Benchmark calls this several times, and begins with one iteration.
+  if (settings.plans && state.max_iterations == 1) {
+    RunProfile profile;
+    for (int warming = 0; warming < 20; ++warming)
+      status.Update(program.RunInto(feeds, outputs, {.profile = &profile}));
+    if (status.ok()) PrintPlan(profile);
+  }
+  return status;
+}
+
 }  // namespace pullback::bench
 
 int main(int argc, char** argv) {
@@ -108,12 +76,8 @@ int main(int argc, char** argv) {
     std::cerr << "unknown flag " << flag << '\n';
     return 2;
   }
-  for (const bench::Workload& workload : bench::Workloads()) {
-    const auto run = std::make_shared<bench::StepBenchmark>(workload, settings);
-    benchmark::RegisterBenchmark(("step/" + workload.name).c_str(),
-                                 [run](benchmark::State& state) { (*run)(state); })
-        ->UseRealTime()
-        ->Unit(benchmark::kMicrosecond);
-  }
+  bench::RegisterSteps(settings);
+  bench::RegisterOverheads(settings);
+  bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();
 }

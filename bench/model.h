@@ -53,7 +53,12 @@ struct Workload {
   std::function<Value(Model&)> build;
 };
 
-// Those of peers/workloads.py.
+// The nine of peers/workloads.py, and those of peers/variants.py.
 std::vector<Workload> Workloads();
+std::vector<Workload> Variants();
+
+// A dropout classifier's weighted loss. The widths run from the input to the classes.
+Value MlpLoss(Model& m, int64_t batch, const std::vector<int64_t>& widths);
+Value CnnLoss(Model& m);
 
 }  // namespace pullback::bench

@@ -11,27 +11,6 @@ Value MlpSmall(Model& m) {
   return Minimize(SquaredError(m.Dense("l2", h, 1), m.Input("y", {32, 1})), Adam());
 }
 
-Value Mlp(Model& m) {
-  Value h = Dropout(Relu(m.Dense("l0", m.Input("x", {128, 784}), 256)), {.rate = 0.2});
-  h = Dropout(Relu(m.Dense("l1", h, 128)), {.rate = 0.2});
-  const Value weights = m.Input("w", {128}, [](double z) { return std::abs(z); });
-  return Minimize(
-      SparseSoftmaxCrossEntropy(m.Dense("l2", h, 10), m.Indices("y", {128}, 10),
-                                {.weights = weights, .reduce = LossReduce::kMeanByWeight}),
-      Adam());
-}
-
-Value Cnn(Model& m) {
-  const auto block = [&](const std::string& name, Value x, int64_t channels, double stddev) {
-    const Value weights = m.Parameter(name + "_w", {3, 3, x.dim(-1).size(), channels}, stddev);
-    return MaxPool(Relu(Conv(x, weights, {.padding = SamePadding()}) +
-                        m.Parameter(name + "_b", {channels}, 0.01)));
-  };
-  const Value h = block("c1", block("c0", m.Input("image", {64, 28, 28, 1}), 32, 0.3), 64, 0.06);
-  return Minimize(
-      SparseSoftmaxCrossEntropy(m.Dense("out", Flatten(h), 10), m.Indices("y", {64}, 10)), Adam());
-}
-
 Value Transformer(Model& m) {
   constexpr int64_t kBatch = 16;
   constexpr int64_t kLength = 64;
@@ -118,10 +97,30 @@ Value DropoutLoss(Model& m) {
 
 }  // namespace
 
+Value MlpLoss(Model& m, int64_t batch, const std::vector<int64_t>& widths) {
+  Value h =
+      Dropout(Relu(m.Dense("l0", m.Input("x", {batch, widths[0]}), widths[1])), {.rate = 0.2});
+  h = Dropout(Relu(m.Dense("l1", h, widths[2])), {.rate = 0.2});
+  const Value weights = m.Input("w", {batch}, [](double z) { return std::abs(z); });
+  return SparseSoftmaxCrossEntropy(m.Dense("l2", h, widths[3]), m.Indices("y", {batch}, widths[3]),
+                                   {.weights = weights, .reduce = LossReduce::kMeanByWeight});
+}
+
+Value CnnLoss(Model& m) {
+  const auto block = [&](const std::string& name, Value x, int64_t channels, double stddev) {
+    const Value weights = m.Parameter(name + "_w", {3, 3, x.dim(-1).size(), channels}, stddev);
+    return MaxPool(Relu(Conv(x, weights, {.padding = SamePadding()}) +
+                        m.Parameter(name + "_b", {channels}, 0.01)));
+  };
+  const Value h = block("c1", block("c0", m.Input("image", {64, 28, 28, 1}), 32, 0.3), 64, 0.06);
+  return SparseSoftmaxCrossEntropy(m.Dense("out", Flatten(h), 10), m.Indices("y", {64}, 10));
+}
+
 std::vector<Workload> Workloads() {
   return {{"mlp_small", kFloat32, MlpSmall},
-          {"mlp", kFloat32, Mlp},
-          {"cnn", kFloat32, Cnn},
+          {"mlp", kFloat32,
+           [](Model& m) { return Minimize(MlpLoss(m, 128, {784, 256, 128, 10}), Adam()); }},
+          {"cnn", kFloat32, [](Model& m) { return Minimize(CnnLoss(m), Adam()); }},
           {"transformer", kFloat32, Transformer},
           {"lstm", kFloat32, LstmRegression},
           {"pinn", kFloat32, Pinn},

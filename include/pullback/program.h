@@ -46,32 +46,6 @@ struct Feed {
 };
 using Feeds = absl::Span<const Feed>;
 
-// Where the time of one run went. Timing every kernel call slows a run of many small ones.
-struct RunProfile {
-  struct OpTime {
-    std::string source;  // The line, op and scope that led to it.
-    std::string primitive;
-    double seconds = 0;  // Over all threads.
-  };
-  struct Task {
-    int thread = 0;
-    int group = 0;     // In the PlanSummary. A task may run the small groups after it too.
-    double start = 0;  // Seconds into the run.
-    double seconds = 0;
-  };
-
-  std::vector<OpTime> ops;  // In the order of the plan, those inside loops and branches included.
-  std::vector<double> group_seconds;
-  std::vector<Task> tasks;
-};
-
-struct RunOptions {
-  // Another state to run on than the graph's own, such as a Clone of it.
-  const State* state = nullptr;
-  // If set, it receives the run's profile.
-  RunProfile* profile = nullptr;
-};
-
 // Primitives that run together, tile by tile.
 struct GroupSummary {
   int stage = 0;  // Groups of one stage are independent, and run side by side.
@@ -85,6 +59,33 @@ struct PlanSummary {
   std::vector<GroupSummary> groups;
   int64_t arena_bytes = 0;    // For the arrays that pass between groups.
   int64_t scratch_bytes = 0;  // For each thread's tiles.
+};
+
+// Where the time of one run went. Timing every kernel call slows a run of many small ones.
+struct RunProfile {
+  struct OpTime {
+    std::string source;  // The line, op and scope that led to it.
+    std::string primitive;
+    double seconds = 0;  // Over all threads.
+  };
+  struct Task {
+    int thread = 0;
+    int group = 0;     // In the plan. A task may run the small groups after it too.
+    double start = 0;  // Seconds into the run.
+    double seconds = 0;
+  };
+
+  PlanSummary plan;
+  std::vector<OpTime> ops;  // In the order of the plan, those inside loops and branches included.
+  std::vector<double> group_seconds;
+  std::vector<Task> tasks;
+};
+
+struct RunOptions {
+  // Another state to run on than the graph's own, such as a Clone of it.
+  const State* state = nullptr;
+  // If set, it receives the run's profile.
+  RunProfile* profile = nullptr;
 };
 
 // A compiled computation. It is immutable and cheap to copy, outlives its graph, and may be run

@@ -23,7 +23,7 @@ OriginPtr AsDerivative(const OriginPtr& origin) {
 
 Path::Path(const Values& results, const Values& sources, int first) {
   for (const Value source : sources) carriers_.insert(source.id());
-  if (results.empty()) return;
+  if (results.empty() || sources.empty()) return;
   const std::deque<Node>& all = results[0].builder()->nodes();
   const std::vector<bool> live = FindLive(all, IdsOf(results), first);
   for (int index = first; index < std::ssize(all); ++index) {

@@ -26,14 +26,24 @@ bool IsModestPowerOfTwo(double x) {
   return std::abs(std::frexp(x, &exponent)) == 0.5 && std::abs(exponent) < 100;
 }
 
+// A negation moves outward, to be absorbed by a sum, a constant or a second negation.
+Value NegateProduct(Emitter& e, Primitive primitive, Value negated, Value other) {
+  const char* op = primitive == kMul ? "Mul" : "MulOrZero";
+  if (ElementCount(other.shape()).size() < ElementCount(negated.shape()).size())
+    return e.Emit(op, {OperandOf(negated), e.Emit("Neg", {other})});
+  return other.shape() == negated.shape() ? e.Emit("Neg", {e.Emit(op, {OperandOf(negated), other})})
+                                          : Value();
+}
+
 Value SimplifyProduct(Emitter& e, Primitive primitive, Value x, Value y) {
   if (std::isnan(ScalarOf(y))) std::swap(x, y);
   const double factor = ScalarOf(y);
   if (factor == 1) return x;
   if (factor == -1) return e.Emit("Neg", {x});
-  if (primitive != kMulOrZero) return {};
-  if (factor == 0) return y;
-  return std::isfinite(factor) ? e.Emit("Mul", {x, y}) : Value();
+  if (primitive == kMulOrZero && std::isfinite(factor))
+    return factor == 0 ? y : e.Emit("Mul", {x, y});
+  if (Is(x, kNeg)) return NegateProduct(e, primitive, x, y);
+  return Is(y, kNeg) ? NegateProduct(e, primitive, y, x) : Value();
 }
 
 Value SimplifyQuotient(Emitter& e, Value x, Value y) {
@@ -111,10 +121,22 @@ Value SimplifyView(Emitter& e, const Call& call) {
   return {};
 }
 
-Value SimplifyReduction(Emitter& e, Value x, const Attributes& attributes) {
+Value SimplifyReduction(Emitter& e, Primitive primitive, Value x, const Attributes& attributes) {
+  if (primitive == kSum && Is(x, kNeg))
+    return e.Emit("Neg", {e.Emit("Sum", {OperandOf(x)}, attributes)});
   const Reduction reduction(x.shape(), attributes);
   return reduction.Count() == 1 ? e.Emit("Reshape", {x}, {{"shape", reduction.ResultShape()}})
                                 : Value();
+}
+
+// Windows that tile their axis only need joining.
+Value SimplifyOverlapAdd(Emitter& e, const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const Shape shape = call.op.infer(call)[0].shape;
+  const Dim& size = call[0].shape()[axis + 1];
+  const bool tiles = size == call.attributes.Int("step") && call.attributes.Int("dilation") == 1 &&
+                     shape[axis] == call[0].shape()[axis] * size;
+  return tiles ? e.Emit("Reshape", {call[0]}, {{"shape", shape}}) : Value();
 }
 
 // A scatter adds in the order of its indices, and a long run of that in float32 loses its accuracy.
@@ -139,9 +161,10 @@ Value ApplyIdentities(Emitter& e, const OpDef& op, const Values& operands,
     return simpler.shape() == shape ? simpler : e.Emit("Broadcast", {simpler}, {{"shape", shape}});
   }
   if (IsView(op.primitive)) return SimplifyView(e, call);
-  if (IsReduction(op.primitive)) return SimplifyReduction(e, x, attributes);
+  if (IsReduction(op.primitive)) return SimplifyReduction(e, op.primitive, x, attributes);
   if (op.primitive == kBatchMatMul && x.shape().back() == 1) return e.Emit("Mul", operands);
   if (op.primitive == kScatterAddRows) return WidenLongScatter(e, op, operands, attributes);
+  if (op.primitive == kOverlapAdd) return SimplifyOverlapAdd(e, call);
   if (op.primitive == kConcat && operands.size() == 1) return x;
   return {};
 }

@@ -114,8 +114,8 @@ class Assembler {
                                .layout = {.parameters = operation.parameters},
                                .origin = operation.node->origin,
                                .failure = operation.failure,
-.name = operation.name,
-.group = static_cast<int>(plan_.summary.groups.size()) - 1};
+                               .name = operation.name,
+                               .group = static_cast<int>(plan_.summary.groups.size()) - 1};
     if (operation.kind == Operation::Kind::kCallout) {
       instruction.callout = ToCallout(operation, instruction.iterations_per_row);
       return instruction;

@@ -1,36 +1,114 @@
+// Small tiles stay in cache. Large ones need fewer calls, and read weights fewer times. A model of
+// those costs, fitted on AMD Zen 4, picks the size.
 #include "compiler/choose_tiles.h"
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 namespace pullback::internal {
 namespace {
 
-// A call costs about as much as a pass over 500 bytes, so this much makes it a small share. Larger
-// tiles gain nothing more and leave L1.
-constexpr double kBytesPerCall = 4096;
+constexpr double kKiB = 1024;
+constexpr double kNanosecondsPerCall = 14;
+// What a byte costs beyond its cost in the nearer cache.
+constexpr double kNanosecondsPerL2Byte = 0.012;
+constexpr double kNanosecondsPerL3Byte = 0.05;
+
 constexpr double kNanosecondsPerChunk = 10'000;
 constexpr double kMostChunks = 4096;
 // Writing a chunk's partial results and combining them, which often crosses between cores.
 constexpr double kNanosecondsPerPartialByte = 0.1;
-constexpr double kLargestShareForPartials = 0.03;
+// How much of a group's time may go to cutting it finer than one thread would want: for a second
+// task, and for more.
+constexpr double kPriceOfTwoTasks = 0.4;
+constexpr double kPriceOfManyTasks = 0.02;
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-// The bytes of an operation's largest array that moves with its rows.
-double StreamedBytes(const Loops& loops, const Operation& operation) {
-  int64_t most = 1;
-  for (const Access& access : operation.arrays) {
-    if (access.strides[operation.split] == 0) continue;
-    int64_t bytes = SizeOf(loops.buffers[access.buffer].dtype);
-    for (size_t loop = 0; loop < operation.loops.size(); ++loop) {
-      if (access.strides[loop] != 0) bytes *= operation.loops[loop];
-    }
-    most = std::max(most, bytes + access.reach * operation.rows());
-  }
-  return static_cast<double>(most);
+// 0 up to `low`, and rising to 1 at `high`.
+double Ramp(double x, double low, double high) {
+  return std::clamp((x - low) / (high - low), 0.0, 1.0);
 }
+
+class CostModel {
+ public:
+  CostModel(const Loops& loops, const Group& group) : group_(group) {
+    for (double live = 0; const int index : group.operations) {
+      const Operation& operation = loops.operations[index];
+      Part& part = parts_.emplace_back(Part{operation});
+      for (const Access& access : operation.arrays) {
+        const Buffer& buffer = loops.buffers[access.buffer];
+        const double bytes =
+            std::min(Footprint(operation, access), static_cast<double>(buffer.size)) *
+            static_cast<double>(SizeOf(buffer.dtype));
+        if (access.strides[operation.split] == 0)
+          shared_bytes_ += bytes;
+        else
+          part.streamed_bytes = std::max(part.streamed_bytes, bytes);
+        if (buffer.home == Home::kScratch && &access == operation.arrays.data() &&
+            buffer.writers[0] == index)
+          live += static_cast<double>(buffer.bytes());
+      }
+      live_bytes_ = std::max(live_bytes_, live);
+      for (const int dying : ScratchDyingAt(loops, index))
+        live -= static_cast<double>(loops.buffers[dying].bytes());
+    }
+  }
+
+  // The nanoseconds that cutting the group into this many tiles adds.
+  double Overhead(int64_t tile_count) const {
+    const auto tiles = static_cast<double>(tile_count);
+    const double spilled =
+        Ramp(live_bytes_ / tiles + std::min(shared_bytes_, 256 * kKiB), 600 * kKiB, 4096 * kKiB);
+    // Products fetch their weights ahead, which hides most of the way from L3.
+    double total = tiles * shared_bytes_ * kNanosecondsPerL2Byte *
+                   (0.25 + 0.75 * Ramp(shared_bytes_, 256 * kKiB, 1024 * kKiB));
+    for (const auto& [operation, streamed] : parts_) {
+      const double beyond_l1 = operation.kind == Operation::Kind::kProduct
+                                   ? 0
+                                   : Ramp(streamed / tiles, 3 * kKiB, 16 * kKiB);
+      const double shortfall = static_cast<double>(operation.fewest_rows) * tiles /
+                               static_cast<double>(operation.rows());
+      total += tiles * kNanosecondsPerCall +
+               streamed * (beyond_l1 * kNanosecondsPerL2Byte + spilled * kNanosecondsPerL3Byte) +
+               operation.nanoseconds * std::max(shortfall - 1, 0.0) / 2;
+    }
+    return total;
+  }
+
+  // The cheapest count. If threads need `chunks` tiles, a larger one that costs little more.
+  int64_t BestTileCount(int64_t chunks) const {
+    int64_t best = 1;
+    double least = Overhead(1);
+    for (int64_t tiles = 2; tiles <= group_.rows; tiles *= 2) {
+      const double overhead = Overhead(tiles);
+      const double price = tiles > chunks ? 0 : (tiles == 2 ? kPriceOfTwoTasks : kPriceOfManyTasks);
+      if (overhead < least + price * group_.nanoseconds) best = tiles;
+      least = tiles == 2 && best == 2 ? overhead : std::min(least, overhead);
+    }
+    return best;
+  }
+
+ private:
+  struct Part {
+    const Operation& operation;
+    double streamed_bytes = 0;  // Of its largest array that moves with the rows.
+  };
+
+  static double Footprint(const Operation& operation, const Access& access) {
+    double elements = 1;
+    for (size_t loop = 0; loop < operation.loops.size(); ++loop) {
+      if (access.strides[loop] != 0) elements *= static_cast<double>(operation.loops[loop]);
+    }
+    const int64_t rows = access.strides[operation.split] == 0 ? 1 : operation.rows();
+    return elements + static_cast<double>(access.reach) * static_cast<double>(rows);
+  }
+
+  const Group& group_;
+  std::vector<Part> parts_;
+  double shared_bytes_ = 0;  // What every tile reads or adds to: weights and partial results.
+  double live_bytes_ = 0;    // The peak of the scratch, were the group one tile.
+};
 
 int64_t WantedChunks(const Loops& loops, const Group& group) {
   if (group.nanoseconds < kNanosecondsWorthSharing) return 1;
@@ -39,7 +117,7 @@ int64_t WantedChunks(const Loops& loops, const Group& group) {
     const Buffer& result = loops.buffers[loops.operations[index].arrays[0].buffer];
     if (!result.partial) continue;
     partial_bytes += static_cast<double>(result.bytes());
-    chunks = std::min(chunks, kLargestShareForPartials * group.nanoseconds /
+    chunks = std::min(chunks, kPriceOfManyTasks * group.nanoseconds /
                                   (kNanosecondsPerPartialByte * partial_bytes));
   }
   // A power of two divides evenly among the usual numbers of cores.
@@ -47,26 +125,13 @@ int64_t WantedChunks(const Loops& loops, const Group& group) {
 }
 
 void ChooseTile(const Loops& loops, Group& group) {
-  double bytes = 0;
-  int64_t fewest = 1;
-  for (const int index : group.operations) {
-    const Operation& operation = loops.operations[index];
-    bytes += StreamedBytes(loops, operation);
-    fewest = std::max(fewest, DivideUp(operation.fewest_rows, operation.rows() / group.rows));
-  }
   const int64_t chunks = WantedChunks(loops, group);
-  const int64_t most_tiles = std::max<int64_t>(group.rows / fewest, 1);
-  int64_t tiles =
-      std::llround(bytes / static_cast<double>(group.operations.size()) / kBytesPerCall);
-  tiles = std::clamp<int64_t>(std::max(tiles, chunks), 1, most_tiles);
-  if (chunks > 1 && tiles > 1)
-    tiles -= tiles % std::min<int64_t>(chunks, std::bit_floor<uint64_t>(tiles));
-  group.tile_rows = DivideUp(group.rows, tiles);
+  group.tile_rows =
+      group.rows == 1 ? 1 : DivideUp(group.rows, CostModel(loops, group).BestTileCount(chunks));
   // Whole vectors, where rows are single elements.
-  for (const int64_t multiple : {64, 16}) {
-    if (group.tile_rows >= 2 * multiple) group.tile_rows = RoundUp(group.tile_rows, multiple);
-  }
-  group.tile_rows = std::min(group.tile_rows, group.rows);
+  if (group.tile_rows >= 32)
+    group.tile_rows =
+        std::min(group.rows, RoundUp(group.tile_rows, group.tile_rows >= 256 ? 64 : 16));
   group.chunks = std::min(chunks, group.tiles());
 }
 

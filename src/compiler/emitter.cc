@@ -40,6 +40,14 @@ size_t HashOf(const Attribute& attribute) {
       attribute);
 }
 
+// A broadcast costs nothing as a view, and draws must not be frozen.
+bool IsWorthFolding(Primitive p) {
+  return !IsLeaf(p) && !IsControlFlow(p) && p != Primitive::kBroadcast &&
+         p != Primitive::kWindows && p != Primitive::kUniformDraws;
+}
+
+}  // namespace
+
 bool SameAttributes(const OpDef& op, const Attributes& a, const Attributes& b) {
   if (a == b) return true;
   if (op.primitive != Primitive::kConstant) return false;
@@ -48,14 +56,6 @@ bool SameAttributes(const OpDef& op, const Attributes& a, const Attributes& b) {
   return x.dtype() == y.dtype() && x.shape() == y.shape() && !SmallContents(x).empty() &&
          SmallContents(x) == SmallContents(y);
 }
-
-// A broadcast costs nothing as a view, and draws must not be frozen.
-bool IsWorthFolding(Primitive p) {
-  return !IsLeaf(p) && !IsControlFlow(p) && p != Primitive::kBroadcast &&
-         p != Primitive::kWindows && p != Primitive::kUniformDraws;
-}
-
-}  // namespace
 
 const Tensor* ConstantOf(Value value) {
   const Node& node = NodeOf(value);

@@ -29,6 +29,9 @@ class Emitter {
   absl::flat_hash_map<size_t, absl::InlinedVector<Added, 1>> added_;
 };
 
+// Like ==, but small constants compare by their contents.
+bool SameAttributes(const OpDef& op, const Attributes& a, const Attributes& b);
+
 // Null unless the value is a constant.
 const Tensor* ConstantOf(Value value);
 

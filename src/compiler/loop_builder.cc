@@ -22,7 +22,8 @@ View LoopBuilder::Constant(TensorPtr value, const Extents& shape) {
 
 void LoopBuilder::Copy(const View& from, const View& to, Operation::Kind kind) {
   if (from.size() == 0) return;
-  Operation copy = LoopsOver(std::array{to, from});
+  const Extents along_result = MemoryOrder(to);
+  Operation copy = LoopsOver(std::array{Permuted(to, along_result), Permuted(from, along_result)});
   copy.kind = kind;
   copy.name = "Copy";
   copy.kernel = FindCopy(set_, DTypeOf(from));
@@ -100,6 +101,33 @@ void LoopBuilder::AddWithPartials(Operation operation, Primitive reduction, cons
        .split = 2,
        .arrays = {{result.buffer, 0, {0, 0, 1}}, {partials, 0, {0, room, 1}}},
        .nanoseconds = 4 * NanosecondsToStream(result.size(), dtype)});
+}
+
+Extents MemoryOrder(const View& view) {
+  Extents order(view.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto moves = [&](int64_t axis) { return view.shape[axis] > 1 && view.strides[axis] != 0; };
+  Extents moving;
+  std::ranges::copy_if(order, std::back_inserter(moving), moves);
+  std::ranges::sort(moving, std::greater(),
+                    [&](int64_t axis) { return std::pair(std::abs(view.strides[axis]), -axis); });
+  for (size_t next = 0; int64_t& axis : order) axis = moves(axis) ? moving[next++] : axis;
+  return order;
+}
+
+View Permuted(View view, const Extents& order) {
+  const IndexMap before = view;
+  for (size_t i = 0; i < order.size(); ++i) {
+    view.shape[i] = before.shape[order[i]];
+    view.strides[i] = before.strides[order[i]];
+  }
+  return view;
+}
+
+View Unpermuted(View view, const Extents& order) {
+  Extents inverse(order.size());
+  for (int64_t i = 0; const int64_t axis : order) inverse[axis] = i++;
+  return Permuted(std::move(view), inverse);
 }
 
 Operation LoopsOver(std::span<const View> arrays) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <tuple>
 
@@ -42,11 +43,18 @@ class LoopBuilder {
 
   Loops loops;
   const Node* node = nullptr;
+  std::optional<View> destination;  // Where the node's result is wanted, if its kernel can oblige.
 
  private:
   InstructionSet set_;
   absl::flat_hash_map<std::tuple<int, int64_t, Extents, Extents>, View> copies_;
 };
+
+// The axes from the outermost in memory to the innermost. Those that only repeat keep their places.
+Extents MemoryOrder(const View& view);
+// Axis i of the result is axis order[i] of the view. Unpermuted undoes that.
+View Permuted(View view, const Extents& order);
+View Unpermuted(View view, const Extents& order);
 
 // An operation over views of one shape, in as few loops as their strides allow.
 Operation LoopsOver(std::span<const View> arrays);

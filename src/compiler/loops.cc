@@ -1,5 +1,7 @@
 #include "compiler/loops.h"
 
+#include <algorithm>
+
 #include "graph/strided.h"
 
 namespace pullback::internal {
@@ -14,6 +16,17 @@ bool IsRowwise(const Loops& loops, const Operation& operation, const Access& acc
   one_row[operation.split] = 1;
   const auto [low, high] = RangeOf(one_row, access.strides);
   return access.offset + low >= 0 && access.offset + high + access.reach < row_size;
+}
+
+absl::InlinedVector<int, 4> ScratchDyingAt(const Loops& loops, int operation) {
+  absl::InlinedVector<int, 4> dying;
+  for (const Access& access : loops.operations[operation].arrays) {
+    const Buffer& buffer = loops.buffers[access.buffer];
+    if (buffer.home != Home::kScratch || std::ranges::count(dying, access.buffer) > 0) continue;
+    if ((buffer.readers.empty() ? buffer.writers.back() : buffer.readers.back()) == operation)
+      dying.push_back(access.buffer);
+  }
+  return dying;
 }
 
 bool ReadsWhatItWrites(const Operation& operation, const Access& operand) {

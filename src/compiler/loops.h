@@ -39,6 +39,7 @@ struct Operation {
   enum class Kind : uint8_t {
     kMap,  // Each result element needs only the operand elements at its own position.
     kGeneral,
+    kProduct,
     kCombine,  // Reduces a partial buffer.
     kCommit,   // Copies to the state or an output once nothing can fail or needs the old contents.
     kCallout,  // A host kernel or control flow. It has one loop, over dense arrays.
@@ -91,6 +92,9 @@ bool IsRowwise(const Loops& loops, const Operation& operation, const Access& acc
 
 // Whether a map reads through `operand` exactly the elements that it writes.
 bool ReadsWhatItWrites(const Operation& operation, const Access& operand);
+
+// The buffers of the scratch that this operation is the last to use.
+absl::InlinedVector<int, 4> ScratchDyingAt(const Loops& loops, int operation);
 
 inline int64_t RoundUp(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "compiler/destinations.h"
 #include "compiler/lowerings.h"
 #include "compiler/pair_formulas.h"
 #include "graph/apply.h"
 #include "graph/stateful.h"
 #include "graph/strided.h"
+#include "ops/rules.h"
 #include "reference/evaluate_node.h"
 
 namespace pullback::internal {
@@ -21,12 +23,16 @@ class Lowering {
       : function_(function),
         boundary_(boundary),
         builder_(target.set),
-        pairing_(PairFormulas(function, target.set, target.fuse)) {}
+        pairing_(PairFormulas(function, target.set, target.fuse)),
+        destinations_(FindDestinations(function, builder_)) {}
 
   Loops Run() && {
     views_.reserve(function_.nodes.size());
     for (const Node& node : function_.nodes) {
       builder_.node = &node;
+      const auto destination = destinations_.find(static_cast<int>(views_.size()));
+      builder_.destination =
+          destination == destinations_.end() ? std::nullopt : std::optional(destination->second);
       views_.push_back(pairing_.absorbed[views_.size()] ? Views() : LowerNode(node));
     }
     for (size_t i = 0; i < function_.results.size(); ++i) {
@@ -41,7 +47,38 @@ class Lowering {
   }
 
  private:
-  const View& ViewOf(ValueId id) const { return views_[id.node][id.result]; }
+  // A reshape to a matrix that takes a copy. The copy waits, because a product can do without it.
+  struct Deferred {
+    View source;
+    Extents shape;
+    bool transposed = false;
+  };
+
+  const View& ViewOf(ValueId id) {
+    if (views_[id.node].empty()) {
+      const auto& [source, shape, transposed] = deferred_.at(id.node);
+      const View dense = builder_.Dense(source);
+      const IndexMap map = transposed ? IndexMap{dense.offset, {shape[1], shape[0]}, {1, shape[1]}}
+                                      : ReshapeMap(dense, shape).value();
+      views_[id.node] = {{map, dense.buffer}};
+    }
+    return views_[id.node][id.result];
+  }
+
+  // Handles a transposition or a product of a deferred matrix, if it can.
+  std::optional<Views> LowerOnDeferred(const Node& node, Deferred matrix) {
+    if (node.op->primitive == Primitive::kTranspose) {
+      matrix.transposed ^= PermutationOf(node.attributes, node.types[0].shape)[0] == 1;
+      deferred_.emplace(views_.size(), std::move(matrix));
+      return Views();
+    }
+    std::optional<NestedMatrix> nested = AsNestedMatrix(matrix.source, matrix.shape[0]);
+    if (node.op->primitive != Primitive::kBatchMatMul || !nested || !IsFloat(node.types[0].dtype))
+      return std::nullopt;
+    if (matrix.transposed) std::swap(nested->rows, nested->columns);
+    if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
+    return Views{LowerNestedMatMul(builder_, *nested, ViewOf(node.operands[1]))};
+  }
 
   Views LowerNode(const Node& node) {
     const Primitive primitive = node.op->primitive;
@@ -51,9 +88,13 @@ class Lowering {
     if (IsElementwise(primitive)) return {LowerFormula(node, pairing_.formulas[views_.size()])};
     if (primitive == Primitive::kIota) return {LowerGenerator(FindIota(node.types[0].dtype), {})};
     if (primitive == Primitive::kConcat) return {LowerConcat(node)};
+    if (const auto matrix = deferred_.find(node.operands[0].node); matrix != deferred_.end()) {
+      if (std::optional<Views> lowered = LowerOnDeferred(node, matrix->second))
+        return *std::move(lowered);
+    }
     const View& x = ViewOf(node.operands[0]);
     if (x.size() == 0 && primitive != Primitive::kGatherRows) return {SumOfNothing(node)};
-    if (IsView(primitive)) return {LowerView(node, x)};
+    if (IsView(primitive)) return LowerView(node, x);
     if (IsReduction(primitive)) return {LowerReduction(builder_, x)};
     if (primitive == Primitive::kUniformDraws)
       return {LowerGenerator(FindUniformDraws(builder_.set()), {x})};
@@ -106,10 +147,15 @@ class Lowering {
     return LowerElementwise(builder_, formula, operands);
   }
 
-  View LowerView(const Node& node, const View& x) {
-    if (const std::optional<IndexMap> map = ApplyView(node, x)) return {*map, x.buffer};
+  Views LowerView(const Node& node, const View& x) {
+    if (const std::optional<IndexMap> map = ApplyView(node, x)) return {{*map, x.buffer}};
+    const Extents shape = ToExtents(node.types[0].shape);
+    if (shape.size() == 2) {
+      deferred_.emplace(views_.size(), Deferred{x, shape});
+      return {};
+    }
     const View dense = builder_.Dense(x);
-    return {ApplyView(node, dense).value(), dense.buffer};
+    return {{ApplyView(node, dense).value(), dense.buffer}};
   }
 
   // A reduction, a product or a scatter over no elements.
@@ -135,13 +181,10 @@ class Lowering {
   }
 
   View LowerConcat(const Node& node) {
-    const View result = AllocateResult(builder_);
-    const int64_t axis = NormalizeAxis(node.attributes.Int("axis"), node.types[0].shape);
-    View place = result;
-    for (const ValueId id : node.operands) {
-      place.shape = ViewOf(id).shape;
-      builder_.Copy(ViewOf(id), place, Operation::Kind::kGeneral);
-      place.offset += place.shape[axis] * place.strides[axis];
+    const View result = builder_.destination.value();
+    for (size_t i = 0; const View& place : PartsOf(function_, node, result)) {
+      const View& part = ViewOf(node.operands[i++]);
+      if (part.buffer != place.buffer) builder_.Copy(part, place, Operation::Kind::kGeneral);
     }
     return result;
   }
@@ -167,13 +210,15 @@ class Lowering {
     return results;
   }
 
-  // The view in a buffer of the arena that it fills, and that no other result has taken.
-  View Claim(View view) {
+  // The view in a buffer of the arena that no other result has taken, laid out like `like`, which
+  // is dense in some order of its axes.
+  View Claim(View view, const View& like) {
     const Buffer& buffer = builder_.loops.buffers[view.buffer];
-    const bool fills = buffer.home == Home::kArena && buffer.size == view.size() &&
-                       IsDense(view.shape, view.strides);
-    if (!fills || claimed_.contains(view.buffer)) {
-      const View own = builder_.Allocate(buffer.dtype, view.shape);
+    const Extents order = MemoryOrder(like);
+    const View ordered = Permuted(view, order);
+    if (buffer.home != Home::kArena || buffer.size != view.size() ||
+        !IsDense(ordered.shape, ordered.strides) || claimed_.contains(view.buffer)) {
+      const View own = Unpermuted(builder_.Allocate(buffer.dtype, ordered.shape), order);
       builder_.Copy(view, own);
       view = own;
     }
@@ -183,10 +228,12 @@ class Lowering {
 
   void StoreOutput(const View& view, int index) {
     const View output = External(builder_.DTypeOf(view), view.shape, Home::kOutput, index);
+    const View ordered = Permuted(output, MemoryOrder(output));
     if (boundary_.outputs_overlap_inputs) {
-      builder_.Copy(Claim(view), output, Operation::Kind::kCommit);
-    } else if (IsDense(output.shape, output.strides)) {
-      Buffer& buffer = builder_.loops.buffers[Claim(view).buffer];
+      builder_.Copy(Claim(view, output), output, Operation::Kind::kCommit);
+    } else if (IsDense(ordered.shape, ordered.strides)) {
+      const int own = Claim(view, output).buffer;
+      Buffer& buffer = builder_.loops.buffers[own];
       buffer.home = Home::kOutput;
       buffer.index = index;
     } else {
@@ -197,14 +244,16 @@ class Lowering {
   void StoreUpdate(const View& view, int index) {
     const View state = StateView(builder_.DTypeOf(view), view.shape, index);
     const bool unchanged = view.buffer == state.buffer && IsDense(view.shape, view.strides);
-    if (!unchanged) builder_.Copy(Claim(view), state, Operation::Kind::kCommit);
+    if (!unchanged) builder_.Copy(Claim(view, state), state, Operation::Kind::kCommit);
   }
 
   const Function& function_;
   const Boundary& boundary_;
   LoopBuilder builder_;
   Pairing pairing_;
-  std::vector<Views> views_;  // For each node so far.
+  absl::flat_hash_map<int, View> destinations_;
+  absl::flat_hash_map<int, Deferred> deferred_;
+  std::vector<Views> views_;  // For each node so far. A deferred or absorbed one has none.
   absl::flat_hash_map<int, View> state_views_;
   absl::flat_hash_set<int> claimed_;
 };

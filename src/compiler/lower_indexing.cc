@@ -26,6 +26,29 @@ Operation Indexing(const LoopBuilder& builder, Kernel kernel, const View& listed
           .failure = FailureOf(*builder.node, std::array{Type{dtype, ToShape(indexed.shape)}})};
 }
 
+// A few rows into a large table, such as an embedding's gradient. Each tile of the table looks
+// through all the indices, so it can be shared out and fused with the update. A gather checks the
+// indices beforehand, since an update that can fail cannot be made in place.
+void ScatterByParts(LoopBuilder& builder, const View& updates, const View& indices,
+                    const View& result) {
+  const int64_t picks = indices.size();
+  const View flags =
+      builder.Constant(std::make_shared<Tensor>(Tensor::Scalar(true)), {1, result.shape[1], 1});
+  builder.Add(
+      Indexing(builder, FindGather(kBool), builder.Allocate(kBool, {1, picks, 1}), flags, indices));
+  const DType dtype = builder.DTypeOf(result);
+  const int64_t width = result.shape[2];
+  builder.Add(
+      {.kernel = FindScatterAddPart(builder.set(), dtype),
+       .parameters = {result.shape[1], picks},
+       .loops = {result.shape[1], 1, width},
+       .fewest_rows = 16 * picks / width,  // Where looking through them costs as much as the rows.
+       .arrays = {{result.buffer, 0, {width, 0, 1}},
+                  {updates.buffer, updates.offset, {0, updates.strides[1], updates.strides[2]}},
+                  {indices.buffer, indices.offset, {0, indices.strides[1], 0}}},
+       .nanoseconds = 2 * NanosecondsToStream(result.size(), dtype)});
+}
+
 }  // namespace
 
 View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
@@ -39,6 +62,11 @@ View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
 
 View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices) {
   const View result = AllocateResult(builder);
+  if (result.shape[0] == 1 && result.size() >= std::max<int64_t>(1 << 17, 4 * updates.size()) &&
+      result.size() >= 256 * indices.size()) {
+    ScatterByParts(builder, updates, indices, result);
+    return result;
+  }
   Operation scatter = Indexing(builder, FindScatterAdd(builder.set(), builder.DTypeOf(result)),
                                updates, result, indices);
   std::swap(scatter.arrays[0], scatter.arrays[1]);

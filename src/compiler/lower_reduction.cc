@@ -86,9 +86,9 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
 
 View LowerReduction(LoopBuilder& builder, const View& x) {
   const Reduction reduction(ToShape(x.shape), builder.node->attributes);
-  Pending pending = {x};
-  for (size_t axis = 0; axis < x.shape.size(); ++axis)
-    pending.reduced.push_back(reduction.reduces(axis));
+  const Extents order = MemoryOrder(x);
+  Pending pending = {Permuted(x, order)};
+  for (const int64_t axis : order) pending.reduced.push_back(reduction.reduces(axis));
   // From the innermost axis out, so that the steps stay within rows for as long as they can.
   while (true) {
     pending = Merge(pending);
@@ -97,7 +97,9 @@ View LowerReduction(LoopBuilder& builder, const View& x) {
     pending.view = ReduceAxis(builder, pending.view, pending.reduced.rend() - innermost - 1);
   }
   const View dense = builder.Dense(pending.view);
-  return {ReshapeMap(dense, ToExtents(reduction.ResultShape())).value(), dense.buffer};
+  const Extents kept = Permuted({IndexMap::Dense(ToExtents(reduction.KeptShape()))}, order).shape;
+  const View result = Unpermuted({ReshapeMap(dense, kept).value()}, order);
+  return {ReshapeMap(result, ToExtents(reduction.ResultShape())).value(), dense.buffer};
 }
 
 }  // namespace pullback::internal

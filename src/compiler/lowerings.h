@@ -14,6 +14,18 @@ View LowerElementwise(LoopBuilder& builder, const Formula& formula, std::span<co
 View LowerReduction(LoopBuilder& builder, const View& x);
 View LowerBatchMatMul(LoopBuilder& builder, View a, View b);
 
+// A matrix whose two axes are each several axes of memory, such as the windows of a convolution. As
+// the left operand of a product it needs no copy.
+struct NestedMatrix {
+  View rows;
+  View columns;
+};
+// `source` reshaped to a matrix, if some of its leading axes make the rows.
+std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows);
+// Whether its runs are long enough for a product with this many columns to be faster than a copy.
+bool SuitsTheKernel(const NestedMatrix& a, int64_t columns);
+View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b);
+
 // The data may be empty.
 View LowerGather(LoopBuilder& builder, const View& data, const View& indices);
 View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices);

@@ -4,10 +4,13 @@
 #include "compiler/assign_stages.h"
 #include "compiler/choose_tiles.h"
 #include "compiler/fuse.h"
+#include "compiler/hoist_from_scans.h"
 #include "compiler/lower.h"
 #include "compiler/plan_memory.h"
+#include "compiler/share_scan_values.h"
 #include "compiler/simplify.h"
 #include "compiler/update_in_place.h"
+#include "graph/function.h"
 
 namespace pullback::internal {
 namespace {
@@ -15,6 +18,17 @@ namespace {
 Boundary DenseBoundary(const Function& subgraph) {
   return {.inputs = std::vector<Boundary::Strides>(subgraph.argument_count),
           .outputs = std::vector<Boundary::Strides>(subgraph.results.size())};
+}
+
+// Values are shared while the bodies still match, and work moves out from the innermost loop first.
+Function OptimizeScans(Function function, const OpsPtr& ops) {
+  ShareScanValues(function, ops);
+  for (Node& node : function.nodes) {
+    node.attributes = MapSubgraphs(std::move(node.attributes), [&](const Function& subgraph) {
+      return OptimizeScans(subgraph, ops);
+    });
+  }
+  return HoistFromScans(function, ops);
 }
 
 Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Target& target) {
@@ -35,6 +49,11 @@ Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Ta
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
   Function function = Expand(source.function, bindings, source.ops);
   function = Simplify(std::move(function), source.training, source.ops);
+  if (source.target.fuse &&
+      AnyNode(function, [](const Node& node) { return node.op->primitive == Primitive::kScan; })) {
+    function =
+        Simplify(OptimizeScans(std::move(function), source.ops), source.training, source.ops);
+  }
   return PlanPrimitives(function, boundary, source.target);
 }
 

@@ -1,16 +1,14 @@
 #include "compiler/pair_formulas.h"
 
+#include "graph/function.h"
+
 namespace pullback::internal {
 
 Pairing PairFormulas(const Function& function, const InstructionSet& set, bool enabled) {
   const std::vector<Node>& nodes = function.nodes;
   Pairing pairing = {.absorbed = std::vector<bool>(nodes.size())};
-  std::vector<int> uses(nodes.size());
-  for (const ValueId result : function.results) ++uses[result.node];
-  for (const Node& node : nodes) {
-    pairing.formulas.push_back({node.op->primitive});
-    for (const ValueId operand : node.operands) ++uses[operand.node];
-  }
+  std::vector<int> uses = CountUses(function);
+  for (const Node& node : nodes) pairing.formulas.push_back({node.op->primitive});
   // From the end, so that a node's fate is settled before it could take a partner of its own.
   for (size_t index = nodes.size(); enabled && index-- > 0;) {
     const Node& outer = nodes[index];

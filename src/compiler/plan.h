@@ -26,7 +26,8 @@ struct Address {
 
 struct OuterLoop {
   int64_t extent;
-  std::array<int64_t, kKernelArrays> byte_strides;
+  std::array<int64_t, kKernelArrays>
+      byte_strides;  // A loop that the result does not move in adds to it.
 };
 
 struct Plan;

@@ -102,7 +102,9 @@ class ScratchPlanner {
   int64_t Run() {
     for (const int index : group_.operations) {
       const Operation& operation = loops_.operations[index];
-      std::vector<Buffer*> dying = DyingAt(index);
+      std::vector<Buffer*> dying;
+      for (const int buffer : ScratchDyingAt(loops_, index))
+        dying.push_back(&loops_.buffers[buffer]);
       for (const Access& access : operation.results()) {
         Buffer& result = loops_.buffers[access.buffer];
         if (result.home == Home::kScratch && result.writers[0] == index)
@@ -116,17 +118,6 @@ class ScratchPlanner {
  private:
   int64_t TileBytes(const Buffer& buffer) const {
     return Room(buffer.bytes() / group_.rows * group_.tile_rows);
-  }
-
-  std::vector<Buffer*> DyingAt(int index) const {
-    std::vector<Buffer*> dying;
-    for (const Access& access : loops_.operations[index].arrays) {
-      Buffer& buffer = loops_.buffers[access.buffer];
-      if (buffer.home != Home::kScratch || std::ranges::count(dying, &buffer) > 0) continue;
-      if ((buffer.readers.empty() ? buffer.writers.back() : buffer.readers.back()) == index)
-        dying.push_back(&buffer);
-    }
-    return dying;
   }
 
   // A map overwrites an operand that it is the last to read, whose lines are in L1 already.

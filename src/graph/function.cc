@@ -190,6 +190,15 @@ void RequireEqualities(const Node& node, const DimBindings& bindings) {
   }
 }
 
+std::vector<int> CountUses(const Function& function) {
+  std::vector<int> uses(function.nodes.size());
+  for (const ValueId result : function.results) ++uses[result.node];
+  for (const Node& node : function.nodes) {
+    for (const ValueId operand : node.operands) ++uses[operand.node];
+  }
+  return uses;
+}
+
 bool AnyNode(const Function& function, absl::FunctionRef<bool(const Node&)> test) {
   return std::ranges::any_of(function.nodes, [&](const Node& node) {
     return test(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {

@@ -52,6 +52,9 @@ Attributes BindDims(Attributes attributes, const DimBindings& bindings);
 // Refuses a binding under which dimensions that the node needs to be equal are not.
 void RequireEqualities(const Node& node, const DimBindings& bindings);
 
+// For each node, how many operands and results refer to it.
+std::vector<int> CountUses(const Function& function);
+
 // Whether `test` holds for a node of the function or of its subgraphs.
 bool AnyNode(const Function& function, absl::FunctionRef<bool(const Node&)> test);
 

@@ -9,16 +9,11 @@
 #include "graph/convert.h"
 #include "graph/error.h"
 #include "graph/limits.h"
+#include "graph/memory.h"
 #include "graph/saturate.h"
 #include "graph/strided.h"
 
 namespace pullback {
-namespace {
-
-// A cache line, which is also the widest vector.
-constexpr std::align_val_t kAlignment{64};
-
-}  // namespace
 
 int64_t ElementCount(const Extents& shape) {
   int64_t count = 1;
@@ -53,11 +48,11 @@ absl::Status TensorView::Validate() const {
   });
 }
 
-void Tensor::Free::operator()(std::byte* data) const { ::operator delete(data, kAlignment); }
+void Tensor::Free::operator()(std::byte* data) const { internal::FreeAligned(data); }
 
 Tensor::Tensor(DType dtype, Extents shape) : shape_(std::move(shape)), dtype_(dtype) {
   if (size() < 0 || size() > internal::kMaxElements) throw std::bad_alloc();
-  data_.reset(static_cast<std::byte*>(::operator new(byte_size(), kAlignment)));
+  data_.reset(internal::AllocateAligned(byte_size()));
   std::memset(data(), 0, byte_size());
 }
 

@@ -32,6 +32,7 @@ struct Type {
     return dtype == view.dtype() &&
            std::equal(shape.begin(), shape.end(), view.shape().begin(), view.shape().end());
   }
+  Dim Bytes() const { return ElementCount(shape) * SizeOf(dtype); }
   // For example "float32[batch, 784]".
   std::string ToString() const { return std::string(DTypeName(dtype)) + pullback::ToString(shape); }
 

@@ -28,6 +28,8 @@ struct Copier {
         CopyRows<false>(plane, rows, columns);
       else if (dense_result && plane.from_column == 0)
         CopyRows<true>(plane, rows, columns);
+      else if (dense_result && plane.from_column == 2)
+        CopyEvens(plane, rows, columns);
       else if (dense_result && plane.from_row == 1)
         Transpose(plane, rows, columns);
       else
@@ -47,7 +49,7 @@ struct Copier {
   };
 
   template <bool kRepeat>
-  static HWY_INLINE void CopyRows(const Plane& plane, int64_t rows, int64_t columns) {
+  static HWY_INLINE void CopyRows(Plane plane, int64_t rows, int64_t columns) {
     const Tag<Bits> d;
     for (int64_t j = 0; j < rows; ++j) {
       const Bits* from = plane.from + j * plane.from_row;
@@ -64,18 +66,40 @@ struct Copier {
     }
   }
 
-  static HWY_INLINE void CopyEach(const Plane& plane, int64_t first_row, int64_t end_row,
+  static HWY_INLINE void CopyEach(Plane plane, int64_t first_row, int64_t end_row,
                                   int64_t first_column, int64_t end_column) {
     for (int64_t j = first_row; j < end_row; ++j) {
-      for (int64_t k = first_column; k < end_column; ++k) {
-        std::memcpy(plane.to + j * plane.to_row + k * plane.to_column,
-                    plane.from + j * plane.from_row + k * plane.from_column, sizeof(Bits));
+      const Bits* from = plane.from + j * plane.from_row + first_column * plane.from_column;
+      Bits* to = plane.to + j * plane.to_row + first_column * plane.to_column;
+#pragma GCC unroll 4
+      for (int64_t k = first_column; k < end_column;
+           ++k, from += plane.from_column, to += plane.to_column) {
+        std::memcpy(to, from, sizeof(Bits));
       }
     }
   }
 
+  // Every other element, as in a stride of 2 or one part of complex numbers.
+  static HWY_INLINE void CopyEvens(Plane plane, int64_t rows, int64_t columns) {
+    int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+    const Tag<Bits> d;
+    done =
+        (columns - 1) / kLanes<Bits> * kLanes<Bits>;  // The last element has none after it to load.
+    for (int64_t j = 0; j < rows; ++j) {
+      const Bits* from = plane.from + j * plane.from_row;
+      for (int64_t k = 0; k < done; k += kLanes<Bits>) {
+        hn::StoreU(hn::ConcatEven(d, hn::LoadU(d, from + 2 * k + kLanes<Bits>),
+                                  hn::LoadU(d, from + 2 * k)),
+                   d, plane.to + j * plane.to_row + k);
+      }
+    }
+#endif
+    CopyEach(plane, 0, rows, done, columns);
+  }
+
   // In squares of a cache line each way, so that every line that is touched is used up.
-  static HWY_INLINE void Transpose(const Plane& plane, int64_t rows, int64_t columns) {
+  static HWY_INLINE void Transpose(Plane plane, int64_t rows, int64_t columns) {
     constexpr int64_t kSide = 64 / sizeof(Bits);
     for (int64_t j = 0; j < rows; j += kSide) {
       for (int64_t k = 0; k < columns; k += kSide) {
@@ -84,8 +108,8 @@ struct Copier {
     }
   }
 
-  static HWY_INLINE void TransposeSquare(const Plane& plane, int64_t row, int64_t end_row,
-                                         int64_t column, int64_t end_column) {
+  static HWY_INLINE void TransposeSquare(Plane plane, int64_t row, int64_t end_row, int64_t column,
+                                         int64_t end_column) {
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(Bits) == 4) {
       const int64_t end_of_fours = end_column - (end_column - column) % 4;
@@ -99,7 +123,7 @@ struct Copier {
   }
 
 #if HWY_TARGET != HWY_SCALAR
-  static HWY_INLINE void TransposeFourByFour(const Plane& plane, int64_t row, int64_t column) {
+  static HWY_INLINE void TransposeFourByFour(Plane plane, int64_t row, int64_t column) {
     const hn::Full128<Bits> d;
     std::array<hn::Vec<decltype(d)>, 4> v;
     for (int k = 0; k < 4; ++k)

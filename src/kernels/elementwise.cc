@@ -74,21 +74,24 @@ struct Conditions {
   }
 };
 
-// One row of an operand, which may be one element repeated.
+// The rows of an operand in turn. A row may be one element repeated.
 template <typename Array>
 class Source {
  public:
-  HWY_INLINE Source(const KernelCall& call, size_t array, int64_t i, int64_t j)
-      : row_(call.Row<typename Array::Stored>(array, i, j)),
-        repeats_(call.stride(array, 2) == 0),
-        splat_(Array::Splat(*row_)) {}
+  HWY_INLINE Source(const KernelCall& call, size_t array, int64_t plane)
+      : row_(call.Row<typename Array::Stored>(array, plane, 0)),
+        row_stride_(call.stride(array, 1)),
+        repeats_(call.stride(array, 2) == 0) {}
+
+  HWY_INLINE void NextRow() { row_ += row_stride_; }
 
   // One branch serves several vectors, which is cheaper than a kernel for each mix of operands.
   template <int kVectors, int64_t kStep, bool kWhole>
   HWY_INLINE std::array<typename Array::Lanes, kVectors> Load(int64_t k, int64_t count) const {
     std::array<typename Array::Lanes, kVectors> block;
     if (repeats_) {
-      for (int v = 0; v < kVectors; ++v) block[v] = splat_;
+      const typename Array::Lanes splat = Array::Splat(*row_);
+      for (int v = 0; v < kVectors; ++v) block[v] = splat;
     } else {
       for (int v = 0; v < kVectors; ++v)
         block[v] = Array::template Load<kWhole>(row_ + k + v * kStep, count);
@@ -98,8 +101,8 @@ class Source {
 
  private:
   const typename Array::Stored* row_;
+  int64_t row_stride_;
   bool repeats_;
-  typename Array::Lanes splat_;
 };
 
 template <Primitive kOp>
@@ -134,15 +137,18 @@ struct Map {
   using Stored = typename Result::Stored;
 
   template <size_t... kOperand>
-  static HWY_INLINE void RunRows(const KernelCall& given,
+  static HWY_INLINE void RunRows(const KernelCall& call,
                                  std::index_sequence<kOperand...> /*operands*/) {
-    const PerLoop extent = given.extent;
-    for (int64_t i = 0; i < extent[0]; ++i) {
-      for (int64_t j = 0; j < extent[1]; ++j) {
-        RunRow(given.Row<Stored>(0, i, j), extent[2],
-               Source<Operands>(given, kOperand + 1, i, j)...);
-      }
+    for (int64_t i = 0; i < call.extent[0]; ++i) {
+      RunPlane(call.Row<Stored>(0, i, 0), call.stride(0, 1), call.extent[1], call.extent[2],
+               Source<Operands>(call, kOperand + 1, i)...);
     }
+  }
+
+  static HWY_INLINE void RunPlane(Stored* result, int64_t stride, int64_t rows, int64_t size,
+                                  Source<Operands>... sources) {
+    for (; rows > 0; --rows, result += stride, (sources.NextRow(), ...))
+      RunRow(result, size, sources...);
   }
 
   static HWY_INLINE void RunRow(Stored* result, int64_t size, const Source<Operands>&... sources) {

@@ -72,7 +72,9 @@ Kernel FindCopy(const InstructionSet& set, DType dtype);
 // iteration, and otherwise in loop 2.
 Kernel FindReduction(const InstructionSet& set, Primitive reduction, DType dtype, bool along_rows);
 
-// The loops are rows, inner and columns. The result and the right operand have column stride 1.
+// The loops are rows, inner and columns. The result and the right operand have column stride 1. For
+// floats the inner loop is run several times: the parameters are how often, and how far the left
+// operand moves between the starts of two runs.
 Kernel FindMatMul(const InstructionSet& set, DType dtype);
 // The same for one column, where both operands have inner stride 1.
 Kernel FindMatVec(const InstructionSet& set, DType dtype);
@@ -85,6 +87,11 @@ Kernel FindUniformDraws(const InstructionSet& set);
 // The parameters are the size and the stride of the indexed axis. A scatter's result is dense.
 Kernel FindGather(DType dtype);
 Kernel FindScatterAdd(const InstructionSet& set, DType dtype);
+
+// A scatter into rows `first` on of one large result, which passes over every other index. The
+// loops are those rows, 1 and width. The parameters are the number of all rows and the number of
+// indices.
+Kernel FindScatterAddPart(const InstructionSet& set, DType dtype);
 
 // Adds dense [loop 0, windows, size, loop 2] into dense [loop 0, length, loop 2]. The parameters
 // are windows, size, step, dilation and length.

@@ -1,11 +1,12 @@
 // A register tile of our own, because a product has to run on one tile of a fused group, with any
 // strides on its left operand and no set-up cost.
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #include "graph/visit_dtype.h"
 #include "kernels/scalar_math.h"
 #include "kernels/targets.h"
-#include <hwy/cache_control.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul.cc"
@@ -23,36 +24,24 @@ constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 // The inner loop is cut so that a panel of the right operand stays near the core.
 constexpr int64_t kPanelDepth = 128;
 // With this many rows, copying a panel to adjacent memory pays for itself.
-constexpr int64_t kRowsWorthPacking = 48;
+constexpr int64_t kRowsWorthPacking = 256;
+// A tile this deep has the time to fetch its result's lines before it needs them.
+constexpr int64_t kDepthWorthPrefetching = 32;
 constexpr int64_t kCacheLine = 64;
 
 template <typename T>
 struct Product {
   static bool MatMul(const KernelCall& call) {
-    const auto [rows, inner, columns] = call.extent;
-    HWY_ALIGN std::array<T, kPanelDepth * kPanelWidth> packed;
-    const int64_t slabs = (inner + kPanelDepth - 1) / kPanelDepth;
-    const int64_t depth = slabs == 1 ? inner : (inner + slabs - 1) / slabs;
-    for (int64_t first = 0; first < inner; first += depth) {
-      for (int64_t column = 0; column < columns; column += kPanelWidth) {
-        const bool last_panel = column + kPanelWidth >= columns;
-        Panel panel = {.left = call.Row<T>(1, 0, first),
-                       .left_row_stride = call.stride(1, 0),
-                       .left_inner_stride = call.stride(1, 1),
-                       .right = call.Row<T>(2, 0, first) + column,
-                       .right_stride = call.stride(2, 1),
-                       .result = call.Row<T>(0, 0, 0) + column,
-                       .result_stride = call.stride(0, 0),
-                       .depth = std::min(depth, inner - first),
-                       .width = std::min(kPanelWidth, columns - column),
-                       .accumulate = call.accumulate || first > 0,
-                       .ahead = last_panel ? call.Row<T>(2, 0, first + depth < inner ? first + depth : first) : call.Row<T>(2, 0, first) + column + kPanelWidth,
-                       .ahead_stride = call.stride(2, 1)};
-        // A ragged panel is always packed, so that the tile can load whole vectors.
-        if (panel.width % kStep != 0 || (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth)) {
-          Pack(panel, packed.data());
-        }
-        MultiplyPanel<kTileVectors>(panel, rows);
+    const int64_t runs = call.layout->parameters[0];
+    const int64_t inner = call.extent[1];
+    // A slab of the inner axis is part of a long run, or several short ones.
+    const int64_t pieces = (inner + kPanelDepth - 1) / kPanelDepth;
+    const int64_t depth = pieces == 1 ? inner : (inner + pieces - 1) / pieces;
+    const int64_t runs_per_slab = runs == 1 || pieces > 1 ? 1 : kPanelDepth / inner;
+    for (int64_t run = 0; run < runs; run += runs_per_slab) {
+      for (int64_t first = 0; first < inner; first += depth) {
+        MultiplySlab(call, run, std::min(runs_per_slab, runs - run), first,
+                     std::min(depth, inner - first));
       }
     }
     return true;
@@ -74,11 +63,13 @@ struct Product {
     const T* left;
     int64_t left_row_stride;
     int64_t left_inner_stride;
+    int64_t left_run_stride;
     const T* right;
     int64_t right_stride;
     T* result;
     int64_t result_stride;
-    int64_t depth;
+    int64_t runs;
+    int64_t depth;  // Of one run.
     int64_t width;
     bool accumulate;
     // The next panel, of which each tile fetches one column of cache lines while it works. Weights
@@ -87,12 +78,44 @@ struct Product {
     int64_t ahead_stride;
   };
 
+  static HWY_INLINE void MultiplySlab(const KernelCall& call, int64_t run, int64_t runs,
+                                      int64_t first, int64_t depth) {
+    const auto [rows, inner, columns] = call.extent;
+    const int64_t start = run * inner + first;
+    const int64_t next_start =
+        start + runs * depth < call.layout->parameters[0] * inner ? start + runs * depth : start;
+    HWY_ALIGN std::array<T, kPanelDepth * kPanelWidth> packed;
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      const T* right = call.Row<T>(2, 0, start) + column;
+      Panel panel = {.left = call.Row<T>(1, 0, first) + run * call.layout->parameters[1],
+                     .left_row_stride = call.stride(1, 0),
+                     .left_inner_stride = call.stride(1, 1),
+                     .left_run_stride = call.layout->parameters[1],
+                     .right = right,
+                     .right_stride = call.stride(2, 1),
+                     .result = call.Row<T>(0, 0, 0) + column,
+                     .result_stride = call.stride(0, 0),
+                     .runs = runs,
+                     .depth = depth,
+                     .width = std::min(kPanelWidth, columns - column),
+                     .accumulate = call.accumulate || start > 0,
+                     .ahead = column + kPanelWidth < columns ? right + kPanelWidth
+                                                             : call.Row<T>(2, 0, next_start),
+                     .ahead_stride = call.stride(2, 1)};
+      // A ragged panel is always packed, so that the tile can load whole vectors.
+      if (panel.width % kStep != 0 ||
+          (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth))
+        Pack(panel, packed.data());
+      MultiplyPanel<kTileVectors>(panel, rows);
+    }
+  }
+
   static HWY_INLINE void Pack(Panel& panel, T* packed) {
     const Tag<T> d;
     const int64_t whole = panel.width / kStep * kStep;
     const int64_t rest = panel.width - whole;
     const int64_t stride = rest == 0 ? whole : whole + kStep;
-    for (int64_t k = 0; k < panel.depth; ++k) {
+    for (int64_t k = 0; k < panel.runs * panel.depth; ++k) {
       const T* from = panel.right + k * panel.right_stride;
       for (int64_t j = 0; j < whole; j += kStep)
         hn::Store(hn::LoadU(d, from + j), d, packed + k * stride + j);
@@ -138,23 +161,33 @@ struct Product {
     const T* right = panel.right;
     constexpr int64_t kLine = kCacheLine / sizeof(T);
     const T* ahead = panel.ahead + first_row / kRows * kLine % std::max(kPanelWidth, kLine);
-    int64_t remaining = panel.depth;
-    do {
-      hwy::Prefetch(ahead);
-      V factors[kVectors];  // NOLINT(*-c-arrays)
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, right + v * kStep);
-#pragma GCC unroll 32
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = hn::MulAdd(hn::Set(d, left[i / kVectors * row_stride]), factors[i % kVectors], sums[i]);
-      }
-      left += panel.left_inner_stride;
-      right += panel.right_stride;
-      ahead += panel.ahead_stride;
-    } while (--remaining > 0);
-
     T* const result = panel.result + first_row * panel.result_stride;
     const int64_t result_stride = panel.result_stride;
+    if (panel.runs * panel.depth >= kDepthWorthPrefetching) {
+#pragma GCC unroll 32
+      for (int i = 0; i < kRows * kVectors; ++i)
+        hwy::Prefetch(result + i / kVectors * result_stride + i % kVectors * kStep);
+    }
+    int64_t runs = panel.runs;
+    do {
+      int64_t remaining = panel.depth;
+      do {
+        hwy::Prefetch(ahead);
+        V factors[kVectors];  // NOLINT(*-c-arrays)
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, right + v * kStep);
+#pragma GCC unroll 32
+        for (int i = 0; i < kRows * kVectors; ++i) {
+          sums[i] = hn::MulAdd(hn::Set(d, left[i / kVectors * row_stride]), factors[i % kVectors],
+                               sums[i]);
+        }
+        left += panel.left_inner_stride;
+        right += panel.right_stride;
+        ahead += panel.ahead_stride;
+      } while (--remaining > 0);
+      left += panel.left_run_stride - panel.depth * panel.left_inner_stride;
+    } while (--runs > 0);
+
     const int64_t last = panel.width - (kVectors - 1) * kStep;
     const bool accumulate = panel.accumulate;
 #pragma GCC unroll 32

@@ -39,9 +39,25 @@ bool ScatterAdd(const KernelCall& call) {
   const int64_t width = call.extent[2];
   if (!call.accumulate)
     std::fill_n(call.Row<T>(0, 0, 0), call.extent[0] * call.layout->parameters[0] * width, 0);
-  return ForEachIndex(call, [&](int64_t i, int64_t j, int64_t offset) HWY_ATTR {
-    AddRow(call.Row<T>(1, i, j), call.stride(1, 2), call.Row<T>(0, i, 0) + offset, width);
-  });
+  const int64_t step = call.stride(1, 2);
+  if (width == 1)
+    return ForEachIndex<T>(call, 1, [](const T* from, T* to) HWY_ATTR { AddRow(from, 0, to, 1); });
+  return ForEachIndex<T>(call, 1,
+                         [=](const T* from, T* to) HWY_ATTR { AddRow(from, step, to, width); });
+}
+
+template <typename T>
+bool ScatterAddPart(const KernelCall& call) {
+  const auto [rows, one, width] = call.extent;
+  const int64_t size = call.layout->parameters[0];
+  std::fill_n(call.Row<T>(0, 0, 0), rows * width, 0);
+  for (int64_t j = 0; j < call.layout->parameters[1]; ++j) {
+    const int64_t index = *call.Row<int64_t>(2, 0, j);
+    const int64_t row = index < 0 ? index + size : index;
+    if (row >= call.first && row < call.first + rows)
+      AddRow(call.Row<T>(1, 0, j), call.stride(1, 2), call.Row<T>(0, row - call.first, 0), width);
+  }
+  return true;
 }
 
 template <typename T>
@@ -63,9 +79,11 @@ bool OverlapAdd(const KernelCall& call) {
   return true;
 }
 
-Kernel Find(DType dtype, bool windows) {
-  return VisitArithmetic(
-      dtype, [windows]<typename T>() -> Kernel { return windows ? OverlapAdd<T> : ScatterAdd<T>; });
+// The scatter, its form for part of the result, and the addition of windows.
+std::array<Kernel, 3> Find(DType dtype) {
+  return VisitArithmetic(dtype, []<typename T>() {
+    return std::array<Kernel, 3>{ScatterAdd<T>, ScatterAddPart<T>, OverlapAdd<T>};
+  });
 }
 
 }  // namespace
@@ -78,11 +96,15 @@ namespace pullback::internal {
 HWY_EXPORT(Find);
 
 Kernel FindScatterAdd(const InstructionSet& set, DType dtype) {
-  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype, false);
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype)[0];
+}
+
+Kernel FindScatterAddPart(const InstructionSet& set, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype)[1];
 }
 
 Kernel FindOverlapAdd(const InstructionSet& set, DType dtype) {
-  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype, true);
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype)[2];
 }
 
 }  // namespace pullback::internal

@@ -1,5 +1,7 @@
-// A convolution is a product with a view of the input's windows. The compiler gathers those windows
-// a tile at a time, so they never exist whole.
+// A convolution is a product with a view of the input's windows, which the kernel reads in place.
+#include <algorithm>
+
+#include "graph/strided.h"
 #include "ops/families.h"
 #include "ops/sliding.h"
 #include "pullback/ops/matrix.h"
@@ -26,6 +28,8 @@ Value ConvTranspose(Operand x, Operand weights, const ConvOptions& options,
 
 namespace internal {
 namespace {
+
+constexpr int64_t kMostTapsUnrolled = 64;
 
 // The sizes in a convolution. The inputs and outputs are those of one group.
 struct Filter {
@@ -67,6 +71,24 @@ Value Patches(Value x, const Filter& filter) {
   return x;
 }
 
+// With one input to each group, products of a row and a column would waste the vectors. This is a
+// sum over the taps instead, each on whole lines of the last spatial axis and its channels.
+Value Depthwise(Value patches, Value weights, const Filter& f, const Shape& positions) {
+  const Dim& width = positions.back();
+  const Shape lines = Replaced(positions, f.spatial, {width * f.groups * f.outputs});
+  const Value each_tap = Reshape(weights, {f.taps, 1, f.groups * f.outputs});
+  Value sum;
+  for (int64_t tap = 0; tap < f.taps.size(); ++tap) {
+    Value x = patches;
+    for (const int64_t index : IndexAt(tap, ToExtents(f.window)))
+      x = Select(x, 1 + f.spatial, index);
+    x = Reshape(Broadcast(Unsqueeze(x, -1), Joined(positions, {f.groups, f.outputs})), lines);
+    const Value along_the_line = Broadcast(Select(each_tap, 0, tap), {width, f.groups * f.outputs});
+    sum = AddTerms(sum, x * Reshape(along_the_line, Joined(Shape(f.spatial, 1), {lines.back()})));
+  }
+  return sum;
+}
+
 Value ExpandConv(const Call& call) {
   const Filter f(call, false);
   const Value patches = Patches(call[0], f);
@@ -76,11 +98,8 @@ Value ExpandConv(const Call& call) {
   if (f.groups == 1) {
     result = MatMul(Reshape(patches, {rows, f.taps * f.inputs}),
                     Reshape(call[1], {f.taps * f.inputs, f.outputs}));
-  } else if (f.inputs == 1) {  // Depthwise: products of one row and column would waste the vectors.
-    const Value weights = Reshape(
-        call[1], Joined(Joined(Shape(positions.size(), 1), f.window), {f.groups, f.outputs}));
-    result = Sum(Reshape(Unsqueeze(patches, -1) * weights, {rows, f.taps, f.groups * f.outputs}),
-                 {.axes = {1}});
+  } else if (f.inputs == 1 && f.taps.is_known() && f.taps.size() <= kMostTapsUnrolled) {
+    result = Depthwise(patches, call[1], f, positions);
   } else {
     const Value left =
         Flatten(MoveAxis(Reshape(patches, {rows, f.taps, f.groups, f.inputs}), 2, 0), 2);
@@ -88,6 +107,41 @@ Value ExpandConv(const Call& call) {
     result = MoveAxis(MatMul(left, right), 0, 1);
   }
   return Reshape(result, Joined(positions, {f.groups * f.outputs}));
+}
+
+// With unit strides the input's gradient is itself a convolution, by the mirrored weights with
+// their inputs and outputs swapped. That spares adding up overlapping windows. Empty if it does not
+// apply.
+Value InputGradientAsConv(const Call& call, Value upstream) {
+  const Filter f(call, false);
+  ConvOptions options = {.groups = f.groups};
+  Value mirrored = call[1];
+  for (int64_t axis = 0; const Slide& slide : f.slides) {
+    const Dim before = slide.span() - 1 - slide.before;
+    const Dim after = slide.span() - 1 - slide.after;
+    if (slide.options.step != 1 || !before.is_known() || !after.is_known() ||
+        std::min(before.size(), after.size()) < 0)
+      return {};
+    options.padding.before.push_back(before.size());
+    options.padding.after.push_back(after.size());
+    options.dilation.push_back(slide.options.dilation);
+    mirrored = Reverse(mirrored, axis++);
+  }
+  const Value swapped =
+      Transpose(Reshape(mirrored, {f.taps, f.inputs, f.groups, f.outputs}), {0, 3, 2, 1});
+  return Conv(upstream, Reshape(swapped, Joined(f.window, {f.outputs, f.groups * f.inputs})),
+              options);
+}
+
+Values ConvVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
+  const Value direct = wanted[0] ? InputGradientAsConv(call, cotangents[0]) : Value();
+  const Values sources = {Copy(call[0]), Copy(call[1])};
+  const Value expansion = ExpandConv({call.builder, call.op, sources, call.attributes});
+  const Values pulled = call.differentiator->pull_back(
+      {expansion},
+      {wanted[0] && !direct.ok() ? sources[0] : Value(), wanted[1] ? sources[1] : Value()},
+      cotangents);
+  return {direct.ok() ? direct : pulled[0], pulled[1]};
 }
 
 Value ExpandConvTranspose(const Call& call) {
@@ -122,7 +176,9 @@ void RegisterConvolution(OpRegistry& ops) {
                       "inputs / groups, outputs].",
            .arity = 2,
            .attributes = SlidingSpecs({{"groups", 1}}),
-           .expand = ExpandConv});
+           .expand = ExpandConv,
+           .jvp = MultilinearJvp,
+           .vjp = ConvVjp});
   ops.Add({.name = "ConvTranspose",
            .summary = "The transpose of Conv, with weights [window..., inputs, outputs / groups].",
            .arity = 2,

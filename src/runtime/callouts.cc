@@ -8,7 +8,7 @@
 namespace pullback::internal {
 namespace {
 
-int64_t BytesOf(const Type& type) { return ElementCount(type.shape).size() * SizeOf(type.dtype); }
+int64_t BytesOf(const Type& type) { return type.Bytes().size(); }
 
 class CalloutRun {
  public:

@@ -137,9 +137,10 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
   }
   for (size_t i = 0; i < outputs.size(); ++i) workspace.SetOutput(i, outputs[i].data());
   const State& state = options.state == nullptr ? state_ : *options.state;
-  const auto profiler = options.profile == nullptr ? nullptr : std::make_unique<Profiler>(workspace.plan);
+  const auto profiler =
+      options.profile == nullptr ? nullptr : std::make_unique<Profiler>(workspace.plan);
   workspace.profiler = profiler.get();
-try {
+  try {
     if (arena_ && workspace.plan.uses_threads) {
       arena_->execute([&] { RunOnState(workspace, state); });
     } else {

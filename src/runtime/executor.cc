@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "runtime/tile.h"
 #include "runtime/profiler.h"
+#include "runtime/tile.h"
 
 namespace pullback::internal {
 namespace {
@@ -16,10 +16,16 @@ void RunChunk(const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
   const int64_t first = pass.chunks == 1 ? 0 : chunk * pass.tiles / pass.chunks;
   const int64_t end = pass.chunks == 1 ? pass.tiles : (chunk + 1) * pass.tiles / pass.chunks;
   Profiler* profiler = workspace.profiler;
-  const Profiler::Clock::time_point start = profiler == nullptr ? Profiler::Clock::time_point() : Profiler::Clock::now();
+  const Profiler::Clock::time_point start =
+      profiler == nullptr ? Profiler::Clock::time_point() : Profiler::Clock::now();
   for (int64_t index = first; index < end; ++index) {
     const int64_t row = index * pass.tile_rows;
-    const Tile tile = {.workspace = workspace, .scratch = workspace.scratch(lane), .row = row, .rows = std::min(pass.tile_rows, pass.rows - row), .chunk = chunk, .continues_chunk = index != first};
+    const Tile tile = {.workspace = workspace,
+                       .scratch = workspace.scratch(lane),
+                       .row = row,
+                       .rows = std::min(pass.tile_rows, pass.rows - row),
+                       .chunk = chunk,
+                       .continues_chunk = index != first};
     if (profiler == nullptr) {
       RunTile(pass.instructions, tile);
     } else {

@@ -7,10 +7,13 @@
 namespace pullback::internal {
 namespace {
 
-double Seconds(Profiler::Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+double Seconds(Profiler::Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
 
 // In the order of execution, with a control-flow node's subgraphs after it.
-void ForEachInstruction(const Plan& plan, absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit) {
+void ForEachInstruction(const Plan& plan,
+                        absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit) {
   for (const Stage& stage : plan.stages) {
     for (const Pass& pass : stage.passes) {
       for (size_t i = 0; i < pass.instructions.size(); ++i) {
@@ -41,20 +44,24 @@ void Profiler::RecordTask(const Pass& pass, const Plan& plan, Clock::time_point 
 }
 
 RunProfile Profiler::Report() const {
-  RunProfile report = {.group_seconds = std::vector<double>(plan_.summary.groups.size())};
+  RunProfile report = {.plan = plan_.summary,
+                       .group_seconds = std::vector<double>(plan_.summary.groups.size())};
   ForEachInstruction(plan_, [&](const Plan& plan, const Pass& pass, size_t i) {
     const Instruction& instruction = pass.instructions[i];
     double seconds = 0;
     for (const Log& log : logs_) {
-      if (const auto times = log.times.find(&pass); times != log.times.end()) seconds += Seconds(times->second[i]);
+      if (const auto times = log.times.find(&pass); times != log.times.end())
+        seconds += Seconds(times->second[i]);
     }
     if (&plan == &plan_) report.group_seconds[instruction.group] += seconds;
-    if (instruction.callout && !instruction.callout->subplans.empty()) return;  // Its parts are listed.
+    if (instruction.callout && !instruction.callout->subplans.empty())
+      return;  // Its parts are listed.
     report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds});
   });
   for (int thread = 0; const Log& log : logs_) {
     for (const auto& [pass, start, end] : log.tasks) {
-      report.tasks.push_back({thread, pass->instructions[0].group, Seconds(start - created_), Seconds(end - start)});
+      report.tasks.push_back(
+          {thread, pass->instructions[0].group, Seconds(start - created_), Seconds(end - start)});
     }
     ++thread;
   }

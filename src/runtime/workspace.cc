@@ -1,13 +1,10 @@
 #include "runtime/workspace.h"
 
-#include <new>
-
+#include "graph/memory.h"
 #include "graph/saturate.h"
 
 namespace pullback::internal {
 namespace {
-
-constexpr std::align_val_t kAlignment{64};
 
 size_t CarryCount(const Callout& callout) {
   if (callout.op->primitive == Primitive::kScan) return callout.attributes.Int("carries");
@@ -16,14 +13,14 @@ size_t CarryCount(const Callout& callout) {
 
 }  // namespace
 
-void Workspace::Free::operator()(std::byte* memory) const { ::operator delete(memory, kAlignment); }
+void Workspace::Free::operator()(std::byte* memory) const { FreeAligned(memory); }
 
 Workspace::Workspace(const Plan& plan, int lanes)
     : plan(plan),
       cursors(plan.uses_threads ? lanes : 1),
       bytes_(SaturatingAdd(plan.summary.arena_bytes,
                            SaturatingMul(std::ssize(cursors), plan.summary.scratch_bytes))),
-      memory_(static_cast<std::byte*>(::operator new(bytes_, kAlignment))),
+      memory_(AllocateAligned(bytes_)),
       slots_(plan.first_constant_slot() + plan.constants.size()) {
   Set(kArenaSlot, memory_.get());
   Set(kScratchSlot, memory_.get() + plan.summary.arena_bytes);

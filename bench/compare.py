@@ -1,0 +1,210 @@
+"""Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
+
+usage: compare.py [steps|variants|ops|overheads]...    default: all four
+
+Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
+"""
+
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from chart import ratio_chart
+
+ROOT = Path(__file__).resolve().parent.parent
+BENCH = ROOT / "build/bin/pullback_bench"
+# Their draws differ between engines, so their first losses agree only roughly.
+WITH_DROPOUT = (
+    "mlp",
+    "transformer",
+    "dropout_loss",
+    "mlp_odd",
+    "mlp_batch4096",
+    "mlp_float64",
+    "mlp_wide",
+)
+Row = dict[str, Any]
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def peer(name: str, *arguments: str) -> list[Row]:
+    return [
+        json.loads(line)
+        for line in output_of(ROOT / "bench/peers/run", name, *arguments).splitlines()
+    ]
+
+
+def names(prefix: str) -> list[str]:
+    listed = output_of(BENCH, f"--benchmark_filter=^{prefix}", "--benchmark_list_tests")
+    return [line.removesuffix("/real_time") for line in listed.split()]
+
+
+def pullback(name: str, *flags: str, window: float = 0.15) -> Row:
+    """The first of five windows, with their median time."""
+    timing = (
+        f"--benchmark_min_time={window}",
+        "--benchmark_repetitions=5",
+        "--benchmark_format=json",
+    )
+    report = json.loads(output_of(BENCH, f"--benchmark_filter=^{name}/", *timing, *flags))
+    rows: list[Row] = [row for row in report["benchmarks"] if row["run_type"] == "iteration"]
+    if rows[0].get("error_occurred"):
+        sys.exit(f"{name}: {rows[0]['error_message']}")
+    return rows[0] | {"step_us": statistics.median(row["real_time"] for row in rows)}
+
+
+def confirm_first_loss(workload: str, ours: Row, theirs: Iterable[Row]) -> None:
+    # One example's loss under two different masks can be anything.
+    tolerance = {"mlp_batch1": math.inf}.get(workload, 0.1 if workload in WITH_DROPOUT else 1e-4)
+    for row in theirs:
+        if not math.isclose(ours["first_loss"], row["first_loss"], rel_tol=tolerance):
+            sys.exit(
+                f"{workload}: the first loss is {ours['first_loss']}, but {row['first_loss']} in {row['peer']}"
+            )
+
+
+def print_row(*cells: object) -> None:
+    texts = [
+        (f"{cell:,.0f}" if cell >= 100 else f"{cell:#.3g}")
+        if isinstance(cell, float)
+        else str(cell)
+        for cell in cells
+    ]
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def compare_steps(arrays: str) -> None:
+    print_header(
+        "Workload",
+        "Pullback, µs",
+        "Fastest peer",
+        "Its step, µs",
+        "Ratio",
+        "AVX2, µs",
+        "2 threads over 1",
+        "16 cores, estimated",
+        "First step, ms",
+        "JAX's first call, ms",
+    )
+    ratios = {}
+    for name in names("step/"):
+        workload = name.removeprefix("step/")
+        # JAX's compiled loop is many times slower than its own plain call on convolutions.
+        theirs = peer("jax", "time_peer.py", "jax", "cnn:jit" if workload == "cnn" else workload)
+        theirs += peer("torch", "time_peer.py", "torch", workload)
+        ours = pullback(name, arrays)
+        confirm_first_loss(workload, ours, theirs)
+        best = min(theirs, key=lambda row: row["step_us"])
+        ratios[workload] = best["step_us"] / ours["step_us"]
+        scaling = (
+            pullback(name, arrays, "--threads=1")["step_us"]
+            / pullback(name, arrays, "--threads=2")["step_us"]
+        )
+        avx2 = (
+            pullback(name, arrays, "--instruction_set=avx2")["step_us"]
+            if os.uname().machine == "x86_64"
+            else "–"
+        )
+        jax_first = min(row["first_ms"] for row in theirs if row["peer"].startswith("jax"))
+        print_row(
+            f"`{workload}`",
+            ours["step_us"],
+            best["peer"],
+            best["step_us"],
+            ratios[workload],
+            avx2,
+            scaling,
+            ours["speedup_on_16"],
+            ours["first_ms"],
+            jax_first,
+        )
+    print(
+        f"\nGeometric mean {statistics.geometric_mean(ratios.values()):.2f}, worst {min(ratios.values()):.2f}."
+    )
+    (ROOT / "build/speedup.svg").write_text(ratio_chart(ratios))
+
+
+def compare_variants(arrays: str) -> None:
+    print_header("Variant", "Pullback, µs", "Eager PyTorch, µs", "Ratio")
+    for name in names("variant/"):
+        workload = name.removeprefix("variant/")
+        (theirs,) = peer("torch", "time_peer.py", "torch", f"{workload}:eager")
+        ours = pullback(name, arrays)
+        confirm_first_loss(workload, ours, [theirs])
+        print_row(
+            f"`{workload}`", ours["step_us"], theirs["step_us"], theirs["step_us"] / ours["step_us"]
+        )
+
+
+def compare_ops(_: str) -> None:
+    print_header(
+        "Op", "Small: geometric mean", "Large: geometric mean", "Worst ratio", "Worst case"
+    )
+    cases = names("op/")
+    for op in dict.fromkeys(case.split("/")[1] for case in cases):
+        theirs = peer(
+            "torch", "op_sweep.py", *(case for case in cases if case.startswith(f"op/{op}/"))
+        )
+        ratios = {
+            row["workload"]: row["step_us"] / pullback(row["workload"], window=0.02)["step_us"]
+            for row in theirs
+        }
+        means = [
+            statistics.geometric_mean(r for case, r in ratios.items() if size in case)
+            for size in ("small", "large")
+        ]
+        worst = min(ratios, key=ratios.__getitem__)
+        print_row(f"`{op}`", *means, ratios[worst], ", ".join(worst.split("/")[2:]))
+
+
+def peak_megabytes(name: str) -> float:
+    process = subprocess.Popen(
+        [BENCH, f"--benchmark_filter=^{name}/"],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    return os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e6
+
+
+def measure_overheads(_: str) -> None:
+    print_header("Benchmark", "Figure", "Unit")
+    for name in names("call/"):
+        print_row(f"`{name}`", pullback(name)["step_us"], "µs")
+    for name in names("compile/"):
+        print_row(f"`{name}`", pullback(name)["step_us"] / 1e3, "ms")
+    print_row("Peak memory of `step/mlp`", peak_megabytes("step/mlp"), "MB")
+
+
+def main(parts: Sequence[str]) -> None:
+    known = {
+        "steps": compare_steps,
+        "variants": compare_variants,
+        "ops": compare_ops,
+        "overheads": measure_overheads,
+    }
+    if not set(parts) <= set(known):
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        peer("torch", "catalog.py", folder)
+        for part in parts or known:
+            known[part](f"--arrays={folder}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

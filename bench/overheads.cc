@@ -1,0 +1,59 @@
+// What a call and a compilation cost when the arithmetic is next to nothing.
+#include "suites.h"
+
+namespace pullback::bench {
+namespace {
+
+// Twenty ops: the energy of a spring with a wobble.
+Value Energy(Value x, Value v) {
+  const Value stretch = x - 0.25;
+  const Value spring = 0.5 * stretch * stretch + 0.1 * Square(Square(stretch));
+  const Value motion = 0.5 * v * v + Sin(x) * v;
+  return Sum(spring + motion / (1 + Square(x)) - Exp(0.1 * v));
+}
+
+absl::Status MeasureCall(benchmark::State& state, const Settings& settings, const Extents& shape) {
+  Graph graph;
+  const Value x = graph.Input("x", kFloat64, Shape(shape.begin(), shape.end()));
+  const Value v = graph.Input("v", kFloat64, x.shape());
+  const Value energy = Energy(x, v);
+  const auto [dx, dv] = Grad(energy, x, v);
+  const absl::StatusOr<Program> program = Compile(graph, {energy, dx, dv}, settings.compile);
+  if (!program.ok()) return program.status();
+  const std::array<double, 6> point = {0.3, -0.8, 1.1, 0.5, 0.2, -0.6};
+  std::array<double, 7> results = {};
+  return TimeRuns(state, settings, *program, {{x, {point.data(), shape}}, {v, {&point[3], shape}}},
+                  {results.data(), {&results[1], shape}, {&results[4], shape}});
+}
+
+// A chain with skip connections. Each link is five nodes, its constant included.
+absl::Status MeasureCompile(benchmark::State& state, const Settings& settings, int nodes) {
+  absl::Status status;
+  while (state.KeepRunning()) {
+    Graph graph;
+    const Value x = graph.Input("x", kFloat32, {64});
+    const Value w = graph.Parameter("w", {64}, Ones());
+    Value h = x;
+    for (int link = 0; link < nodes / 5; ++link) h += Tanh(h * w) * (1.0 / (1 + link));
+    const Value loss = Sum(h);
+    const auto [dx, dw] = Grad(loss, x, w);
+    status.Update(Compile(graph, {loss, dx, dw}, settings.compile).status());
+  }
+  return status;
+}
+
+}  // namespace
+
+void RegisterOverheads(const Settings& settings) {
+  Register("call/scalars",
+           [&](benchmark::State& state) { return MeasureCall(state, settings, {}); });
+  Register("call/vectors",
+           [&](benchmark::State& state) { return MeasureCall(state, settings, {3}); });
+  for (const int nodes : {10'000, 100'000}) {
+    Register("compile/" + std::to_string(nodes), [&, nodes](benchmark::State& state) {
+      return MeasureCompile(state, settings, nodes);
+    });
+  }
+}
+
+}  // namespace pullback::bench

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <benchmark/benchmark.h>
+#include <pullback/pullback.h>
+
+#include <functional>
+#include <string>
+
+namespace pullback::bench {
+
+struct Settings {
+  std::string arrays;
+  CompileOptions compile;
+  bool plans = false;
+};
+
+// Wall time, in microseconds. An error that `measure` returns is reported in place of a time.
+void Register(const std::string& name, std::function<absl::Status(benchmark::State&)> measure);
+
+// Runs the program until the benchmark has seen enough.
+absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const Program& program,
+                      Feeds feeds, absl::Span<const MutableTensorView> outputs);
+
+// step/NAME and variant/NAME.
+void RegisterSteps(const Settings& settings);
+// op/NAME/SIZE/LAYOUT/PASS.
+void RegisterOpSweep(const Settings& settings);
+// call/NAME and compile/NODES.
+void RegisterOverheads(const Settings& settings);
+
+}  // namespace pullback::bench
