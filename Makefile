@@ -27,14 +27,14 @@ bench: setup
 
 lint: setup linters
 	$(MAKE) build
-	clang-format-19 --dry-run --Werror $(SOURCES)
+	@clang-format-19 --dry-run --Werror $(SOURCES)
 	build/venv/bin/ruff format --check .
 	build/venv/bin/ruff check .
 	build/venv/bin/mypy
 	tools/tidy
 
 format: linters
-	clang-format-19 -i $(SOURCES)
+	@clang-format-19 -i $(SOURCES)
 	build/venv/bin/ruff format .
 
 linters:

@@ -12,7 +12,7 @@ target_link_libraries(pullback
   PUBLIC absl::inlined_vector absl::status absl::statusor
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::node_hash_map absl::str_format
           absl::strings Eigen3::Eigen
-          hwy::hwy PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb)
+          hwy::hwy nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb)
 target_link_options(pullback PRIVATE LINKER:-Bsymbolic-functions)
 
 set(schema ${PROJECT_SOURCE_DIR}/proto/pullback/graph.proto)

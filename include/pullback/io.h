@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "pullback/graph.h"
+#include "pullback/program.h"
 
 namespace pullback {
 
@@ -28,5 +29,8 @@ absl::StatusOr<Tensor> LoadNpy(const std::filesystem::path& path);
 absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path);
 absl::Status SaveNpy(const TensorView& tensor, const std::filesystem::path& path);
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path);
+
+// A timeline of the run's tasks on their threads, for ui.perfetto.dev or chrome://tracing.
+absl::Status SaveChromeTrace(const RunProfile& profile, const std::filesystem::path& path);
 
 }  // namespace pullback

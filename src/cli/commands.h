@@ -64,6 +64,20 @@ struct InspectArguments {
 };
 void Inspect(const InspectArguments& arguments);
 
+struct BenchArguments {
+  std::string graph;
+  InputFiles inputs;
+  std::vector<std::string> dims;
+  int threads = 0;
+  bool training = false;
+  double seconds = 1;
+  std::string trace;
+};
+void Bench(const BenchArguments& arguments);
+
+// For a named dimension that neither --dim nor an input gives.
+inline constexpr int64_t kUsualDimSize = 32;
+
 // The two sides of NAME=VALUE.
 inline std::pair<std::string, std::string> SplitAssignment(const std::string& text) {
   const size_t equals = text.find('=');

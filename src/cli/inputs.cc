@@ -1,11 +1,28 @@
 #include "cli/inputs.h"
 
+#include <algorithm>
 #include <cmath>
+#include <iostream>
+#include <random>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 
 namespace pullback::cli {
 namespace {
+
+DimBindings BindGiven(const Graph& graph, const NamedTensors& inputs) {
+  DimBindings bindings;
+  for (const auto& [name, value] : graph.inputs()) {
+    const auto given = inputs.find(name);
+    if (given == inputs.end() || given->second.rank() != value.rank()) continue;
+    for (size_t axis = 0; const Dim& dim : value.shape()) {
+      if (dim.is_name()) bindings.emplace(dim.ToString(), given->second.shape()[axis]);
+      ++axis;
+    }
+  }
+  return bindings;
+}
 
 // NumPy saves float64 and int64 unless told otherwise. Other mismatches are left to be refused.
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) {
@@ -57,6 +74,37 @@ DimBindings BindOthers(const Graph& graph, DimBindings bindings, int64_t size) {
     }
   }
   return bindings;
+}
+
+DimBindings ReadDims(const Graph& graph, const std::vector<std::string>& assignments) {
+  DimBindings bindings;
+  const DimBindings known = BindOthers(graph, {}, 0);
+  for (const std::string& assignment : assignments) {
+    const auto [name, size] = SplitAssignment(assignment);
+    if (!known.contains(name)) throw Failure("the graph has no dimension \"" + name + "\"");
+    if (!absl::SimpleAtoi(size, &bindings[name]) || bindings[name] < 0)
+      throw Failure("\"" + size + "\" is not a size");
+  }
+  return bindings;
+}
+
+// Floats between 0.1 and 0.9 suit logarithms and probabilities, and the integer 0 is a valid index.
+void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_sizes,
+                         NamedTensors& inputs) {
+  dims.merge(BindGiven(graph, inputs));
+  dims = BindOthers(graph, dims, other_sizes);
+  std::mt19937_64 random(graph.state().seed());
+  std::uniform_real_distribution<double> uniform(0.1, 0.9);
+  for (const auto& [name, value] : graph.inputs()) {
+    if (inputs.contains(name)) continue;
+    Extents shape;
+    for (const Dim& dim : value.shape())
+      shape.push_back(std::max<int64_t>(dim.Bind(dims).size(), 0));
+    Tensor drawn(kFloat64, shape);
+    for (double& element : drawn.values<double>()) element = uniform(random);
+    inputs.emplace(name, drawn.Cast(value.dtype()));
+    std::cerr << "made up the input " << name << ", of shape " << ToString(shape) << '\n';
+  }
 }
 
 }  // namespace pullback::cli

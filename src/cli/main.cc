@@ -38,15 +38,26 @@ void AddInputOptions(CLI::App& command, InputFiles& files) {
       ->check(RequireAssignment);
 }
 
+void AddExecutionOptions(CLI::App& command, int& threads, bool& training) {
+  command.add_option("--threads", threads, "Default: every core")
+      ->check(CLI::PositiveNumber.description(""));
+  command.add_flag("--training", training, "Let dropout and its kin act");
+}
+
+CLI::Option* AddDimOption(CLI::App& command, std::vector<std::string>& dims) {
+  return command.add_option("--dim", dims, "A named dimension's size; default: 32")
+      ->type_name("NAME=SIZE")
+      ->allow_extra_args(false)
+      ->check(RequireAssignment);
+}
+
 void AddRun(CLI::App& app) {
   auto [command, arguments] = AddCommand(app, "run", "Run a graph, and print or save its outputs",
                                          "model.pb --input x=batch.npy --out results.npz", Run);
   AddInputOptions(command, arguments.inputs);
   command.add_option("--out", arguments.out, "Save the outputs under their names")
       ->type_name("FILE.npz");
-  command.add_option("--threads", arguments.threads, "Default: every core")
-      ->check(CLI::PositiveNumber.description(""));
-  command.add_flag("--training", arguments.training, "Let dropout and its kin act");
+  AddExecutionOptions(command, arguments.threads, arguments.training);
   command.add_flag("--check-finite", arguments.check_finite,
                    "Fail at a NaN or infinite output, and name the node that made it");
   command.add_option("--seed", arguments.seed, "Seed for random draws; default: the file's");
@@ -81,18 +92,27 @@ void AddInspect(CLI::App& app) {
   auto [command, arguments] =
       AddCommand(app, "inspect", "Summarize a graph", "model.pb --plan --dim batch=128", Inspect);
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Show the fused plan too");
-  command.add_option("--dim", arguments.dims, "A named dimension's size in the plan; default: 32")
-      ->type_name("NAME=SIZE")
-      ->allow_extra_args(false)
-      ->check(RequireAssignment)
-      ->needs(plan);
+  AddDimOption(command, arguments.dims)->needs(plan);
+}
+
+void AddBench(CLI::App& app) {
+  auto [command, arguments] = AddCommand(
+      app, "bench", "Time a graph and show its costliest parts; inputs not given are made up",
+      "model.pb --dim batch=128 --trace trace.json", Bench);
+  AddInputOptions(command, arguments.inputs);
+  AddDimOption(command, arguments.dims);
+  AddExecutionOptions(command, arguments.threads, arguments.training);
+  command.add_option("--seconds", arguments.seconds, "How long to run it; default: 1")
+      ->check(CLI::PositiveNumber.description(""));
+  command.add_option("--trace", arguments.trace, "Save one run as a Chrome trace")
+      ->type_name("FILE.json");
 }
 
 int Main(int argc, char** argv) {
   CLI::App app("Pullback: run, differentiate and check computation graphs", "pullback");
   app.set_version_flag("--version", "pullback " PULLBACK_VERSION);
   app.require_subcommand(1);
-  for (const auto add : {AddRun, AddGrad, AddCheck, AddInspect}) add(app);
+  for (const auto add : {AddRun, AddGrad, AddCheck, AddInspect, AddBench}) add(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -83,6 +83,21 @@ class Assembler {
       pass.instructions.push_back(ToInstruction(loops_.operations[index], pass.rows));
       summary.ops.emplace_back(loops_.operations[index].name);
     }
+    summary.sources = SourcesOf(group);
+  }
+
+  std::vector<std::string> SourcesOf(const Group& group) const {
+    constexpr size_t kMostSources = 8;
+    std::vector<std::string> sources;
+    const Origin* last = nullptr;
+    for (const int index :
+         std::span(group.operations).first(std::min(group.operations.size(), 8 * kMostSources))) {
+      const Origin* origin = loops_.operations[index].node->origin.get();
+      if (std::exchange(last, origin) == origin || sources.size() == kMostSources) continue;
+      if (std::string text = origin->ToString(); std::ranges::count(sources, text) == 0)
+        sources.push_back(std::move(text));
+    }
+    return sources;
   }
 
   Address AddressOf(const Operation& operation, const Access& access,

@@ -42,7 +42,8 @@ bool ApplyAt(const Position& p) {
 
 template <Primitive kOp, typename T>
 bool MapScalars(const KernelCall& call) {
-  if ((call.extent[0] | call.extent[1] | call.extent[2]) == 1) return ApplyAt<kOp, T>({call, 0, 0, 0});
+  if ((call.extent[0] | call.extent[1] | call.extent[2]) == 1)
+    return ApplyAt<kOp, T>({call, 0, 0, 0});
   for (int64_t i = 0; i < call.extent[0]; ++i) {
     for (int64_t j = 0; j < call.extent[1]; ++j) {
       for (int64_t k = 0; k < call.extent[2]; ++k) {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "nlohmann/json.hpp"
 #include "support/testing.h"
 
 namespace pullback {
@@ -76,6 +77,20 @@ TEST_F(Command, InspectShowsTheInterfaceAndThePlan) {
   EXPECT_THAT(out, testing::AllOf(HasSubstr("input      x           float32  [batch, 3]"),
                                   HasSubstr("trainable values: 4"),
                                   HasSubstr("plan for batch=5000"), HasSubstr("BatchMatMul")));
+}
+
+TEST_F(Command, BenchNamesTheCostliestNodesAndKeepsTheirNamesTextInTheTrace) {
+  Graph graph;
+  const NameScope scope(graph, "a \"b\" \\ \xff");
+  graph.Output("y", Exp(graph.Input("x", kFloat32, {"n"})));
+  Ok(Save(graph, folder / "odd.pb"));
+  ASSERT_EQ(Call("bench odd.pb --dim n=100000 --seconds 0.01 --trace trace.json"), 0) << err;
+  EXPECT_THAT(
+      out, testing::AllOf(HasSubstr("compile and first run: "), HasSubstr("100.0%  odd.pb: Exp")));
+  const auto events = nlohmann::json::parse(ReadWholeFile(folder / "trace.json"))["traceEvents"];
+  ASSERT_FALSE(events.empty());
+  EXPECT_EQ(events[0]["name"], "group 0: Exp");
+  EXPECT_THAT(events[0]["args"]["nodes"][0].get<std::string>(), HasSubstr("a \"b\" \\ "));
 }
 
 TEST_F(Command, BadInputExitsWithOneAndSaysWhy) {
