@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|overheads]...    default: all four
+usage: compare.py [steps|variants|ops|transforms|overheads]...    default: all
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
 """
@@ -173,6 +173,17 @@ def compare_ops(_: str) -> None:
         print_row(f"`{op}`", *means, ratios[worst], ", ".join(worst.split("/")[2:]))
 
 
+def compare_transforms(_: str) -> None:
+    print_header("Case", "Pullback, µs", "Planned kB", "Jitted JAX, µs", "Ratio")
+    for name in names("transform/"):
+        case = name.removeprefix("transform/")
+        in_jax = case in ("arm_jacobian", "hessian", "per_example")
+        theirs = peer("jax", "transforms.py", case)[0]["step_us"] if in_jax else None
+        ours = pullback(name)
+        beside = (theirs, theirs / ours["step_us"]) if theirs else ("", "")
+        print_row(f"`{case}`", ours["step_us"], ours["planned_bytes"] / 1e3, *beside)
+
+
 def peak_megabytes(name: str) -> float:
     process = subprocess.Popen(
         [BENCH, f"--benchmark_filter=^{name}/"],
@@ -186,6 +197,11 @@ def measure_overheads(_: str) -> None:
     print_header("Benchmark", "Figure", "Unit")
     for name in names("call/"):
         print_row(f"`{name}`", pullback(name)["step_us"], "µs")
+    for name in names("runner/"):
+        row = pullback(name)
+        print_row(f"`{name}`", row["step_us"], "µs")
+        print_row(f"`{name}`, 99.9th percentile", row["p99_9_us"], "µs")
+        print_row(f"`{name}`, worst of {row['iterations']:,}", row["worst_us"], "µs")
     for name in names("compile/"):
         print_row(f"`{name}`", pullback(name)["step_us"] / 1e3, "ms")
     print_row("Peak memory of `step/mlp`", peak_megabytes("step/mlp"), "MB")
@@ -196,6 +212,7 @@ def main(parts: Sequence[str]) -> None:
         "steps": compare_steps,
         "variants": compare_variants,
         "ops": compare_ops,
+        "transforms": compare_transforms,
         "overheads": measure_overheads,
     }
     if not set(parts) <= set(known):

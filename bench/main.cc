@@ -78,6 +78,7 @@ int main(int argc, char** argv) {
   }
   bench::RegisterSteps(settings);
   bench::RegisterOverheads(settings);
+  bench::RegisterTransforms(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -12,7 +12,27 @@ Value Energy(Value x, Value v) {
   return Sum(spring + motion / (1 + Square(x)) - Exp(0.1 * v));
 }
 
-absl::Status MeasureCall(benchmark::State& state, const Settings& settings, const Extents& shape) {
+// The tail of the latency, in microseconds, is taken apart from the mean: it includes reading the
+// clock.
+absl::Status TimeRunner(benchmark::State& state, absl::StatusOr<Runner> runner) {
+  if (!runner.ok()) return runner.status();
+  absl::Status status;
+  while (state.KeepRunning()) status.Update(runner->Run());
+  std::vector<double> latencies(state.max_iterations);
+  for (double& latency : latencies) {
+    const auto start = std::chrono::steady_clock::now();
+    status.Update(runner->Run());
+    latency =
+        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(latencies);
+  state.counters["p99_9_us"] = latencies[latencies.size() * 999 / 1000];
+  state.counters["worst_us"] = latencies.back();
+  return status;
+}
+
+absl::Status MeasureCall(benchmark::State& state, const Settings& settings, const Extents& shape,
+                         bool prepared) {
   Graph graph;
   const Value x = graph.Input("x", kFloat64, Shape(shape.begin(), shape.end()));
   const Value v = graph.Input("v", kFloat64, x.shape());
@@ -22,8 +42,11 @@ absl::Status MeasureCall(benchmark::State& state, const Settings& settings, cons
   if (!program.ok()) return program.status();
   const std::array<double, 6> point = {0.3, -0.8, 1.1, 0.5, 0.2, -0.6};
   std::array<double, 7> results = {};
-  return TimeRuns(state, settings, *program, {{x, {point.data(), shape}}, {v, {&point[3], shape}}},
-                  {results.data(), {&results[1], shape}, {&results[4], shape}});
+  const std::vector<Feed> feeds = {{x, {point.data(), shape}}, {v, {&point[3], shape}}};
+  const std::vector<MutableTensorView> outputs = {
+      results.data(), {&results[1], shape}, {&results[4], shape}};
+  return prepared ? TimeRunner(state, program->Prepare(feeds, outputs))
+                  : TimeRuns(state, settings, *program, feeds, outputs);
 }
 
 // A chain with skip connections. Each link is five nodes, its constant included.
@@ -45,10 +68,15 @@ absl::Status MeasureCompile(benchmark::State& state, const Settings& settings, i
 }  // namespace
 
 void RegisterOverheads(const Settings& settings) {
-  Register("call/scalars",
-           [&](benchmark::State& state) { return MeasureCall(state, settings, {}); });
-  Register("call/vectors",
-           [&](benchmark::State& state) { return MeasureCall(state, settings, {3}); });
+  for (const bool prepared : {false, true}) {
+    for (const Extents& shape : {Extents(), Extents{3}}) {
+      Register(
+          std::string(prepared ? "runner/" : "call/") + (shape.empty() ? "scalars" : "vectors"),
+          [=, &settings](benchmark::State& state) {
+            return MeasureCall(state, settings, shape, prepared);
+          });
+    }
+  }
   for (const int nodes : {10'000, 100'000}) {
     Register("compile/" + std::to_string(nodes), [&, nodes](benchmark::State& state) {
       return MeasureCompile(state, settings, nodes);

@@ -25,7 +25,9 @@ absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const P
 void RegisterSteps(const Settings& settings);
 // op/NAME/SIZE/LAYOUT/PASS.
 void RegisterOpSweep(const Settings& settings);
-// call/NAME and compile/NODES.
+// transform/NAME.
+void RegisterTransforms(const Settings& settings);
+// call/NAME, runner/NAME and compile/NODES.
 void RegisterOverheads(const Settings& settings);
 
 }  // namespace pullback::bench

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS
   autodiff/*.cc check/*.cc compiler/*.cc graph/*.cc io/*.cc kernels/*.cc ops/*.cc reference/*.cc
-  runtime/*.cc train/*.cc)
+  runtime/*.cc sparse/*.cc train/*.cc)
 
 add_library(pullback SHARED ${sources})
 add_library(pullback::pullback ALIAS pullback)

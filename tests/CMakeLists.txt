@@ -17,7 +17,8 @@ target_link_libraries(pullback_tests PRIVATE
 add_dependencies(pullback_tests pullback_command)
 
 gtest_discover_tests(pullback_tests TEST_FILTER "*Gradcheck*" NO_PRETTY_VALUES PROPERTIES LABELS gradcheck)
-gtest_discover_tests(pullback_tests TEST_FILTER "-*Gradcheck*" NO_PRETTY_VALUES)
+gtest_discover_tests(pullback_tests TEST_FILTER "*Transform*" NO_PRETTY_VALUES PROPERTIES LABELS transforms)
+gtest_discover_tests(pullback_tests TEST_FILTER "-*Gradcheck*:*Transform*" NO_PRETTY_VALUES)
 
 function(add_example_test name expected)
   add_test(NAME Example.${name} COMMAND ${name} ${ARGN})
@@ -30,3 +31,6 @@ add_example_test(load_text_graph "gradient: float32\\[3\\] \\[6.5, 8.5, 10.5\\]"
 add_example_test(check_gradients "^passed")
 add_example_test(fashion_mlp "test accuracy: (8[89]|9[0-9])\\.[0-9]%")
 add_example_test(fit_ode "stiffness 4.000, damping 0.300")
+add_example_test(newton "minimum at 1.000000 1.000000 1.000000 1.000000")
+add_example_test(pinn "largest error: 0\\.00[0-9]")
+add_example_test(option_greeks "all within 1% of Black-Scholes")

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <concepts>
+#include <functional>
 
 #include "pullback/value.h"
 
@@ -40,5 +41,30 @@ Values Jvp(const Values& results, const Values& wrt, const Values& tangents,
 inline Value Jvp(Operand result, Value wrt, Value tangent) {
   return Jvp(Values{result.value()}, {wrt}, {tangent}, result.where())[0];
 }
+
+// Maps `example` over the first axis of each of `batched`, and stacks its results along a new first
+// axis. It is called once, and the graph computes all examples together. Outer values that it uses
+// are shared. Its random ops draw for each example apart.
+Values Vmap(const Values& batched, const std::function<Values(const Values&)>& example,
+            std::source_location where = std::source_location::current());
+
+inline Value Vmap(Operand batched, const std::function<Value(Value)>& example) {
+  return Vmap(
+      Values{batched.value()}, [&](const Values& x) { return Values{example(x[0])}; },
+      batched.where())[0];
+}
+
+enum class JacobianMode : uint8_t {
+  kByShape,  // Whichever needs fewer directions.
+  kForward,  // One direction for each element of x.
+  kReverse,  // One for each element of y.
+};
+
+// The derivative of each element of y by each element of x, in the axes of y and then those of x.
+Value Jacobian(Operand y, Value x, JacobianMode mode = JacobianMode::kByShape);
+
+// For a scalar y. The Hessian has the axes of x twice, and `vector` the shape of x.
+Value Hessian(Operand y, Value x);
+Value HessianVectorProduct(Operand y, Value x, Value vector);
 
 }  // namespace pullback

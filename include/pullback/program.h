@@ -17,7 +17,8 @@ namespace pullback {
 
 namespace internal {
 class CompiledProgram;
-}
+class PreparedRun;
+}  // namespace internal
 
 struct CompileOptions {
   // Whether dropout and its kin act. By default they do if the program updates a parameter.
@@ -58,7 +59,7 @@ struct GroupSummary {
 
 struct PlanSummary {
   std::vector<GroupSummary> groups;
-  int64_t arena_bytes = 0;    // For the arrays that pass between groups.
+  int64_t arena_bytes = 0;    // For the arrays that pass between groups, in loop bodies too.
   int64_t scratch_bytes = 0;  // For each thread's tiles.
 };
 
@@ -89,6 +90,24 @@ struct RunOptions {
   RunProfile* profile = nullptr;
 };
 
+// A program bound to the caller's memory, for a control loop or an audio callback. It is used from
+// one thread at a time.
+class Runner {
+ public:
+  explicit Runner(std::unique_ptr<internal::PreparedRun> prepared);
+  Runner(Runner&& other) noexcept;
+  Runner& operator=(Runner&& other) noexcept;
+  ~Runner();
+
+  // Reads the inputs as they are now, and writes the outputs. It stays on the calling thread, and
+  // unless it fails it never allocates, locks or makes a system call. Since it takes no lock, no
+  // other thread may write the state meanwhile, or read it if the program updates it.
+  absl::Status Run();
+
+ private:
+  std::unique_ptr<internal::PreparedRun> prepared_;
+};
+
 // A compiled computation. It is immutable and cheap to copy, outlives its graph, and may be run
 // from many threads at once and from inside TBB tasks. Runs that update a state take turns.
 class Program {
@@ -104,6 +123,11 @@ class Program {
   // may overlap inputs, but not each other.
   absl::Status RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                        const RunOptions& options = {}) const;
+
+  // The arrays must outlive the runner. It works on `state`, by default the graph's own. A program
+  // that would have to allocate, to factorize a matrix larger than 16 by 16, is refused.
+  absl::StatusOr<Runner> Prepare(Feeds inputs, absl::Span<const MutableTensorView> outputs,
+                                 const State* state = nullptr) const;
 
   // The plan for dense inputs with these dimensions.
   absl::StatusOr<PlanSummary> Summarize(const DimBindings& dims = {}) const;

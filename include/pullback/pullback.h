@@ -1,9 +1,10 @@
-// All of Pullback's API but the Eigen views.
+// All of Pullback's API but pullback/eigen.h.
 #pragma once
 
 // IWYU pragma: begin_exports
 #include "pullback/autodiff.h"
 #include "pullback/call.h"
+#include "pullback/custom.h"
 #include "pullback/gradient_check.h"
 #include "pullback/graph.h"
 #include "pullback/io.h"
@@ -32,4 +33,5 @@
 #include "pullback/ops/slice.h"
 #include "pullback/optimizers.h"
 #include "pullback/program.h"
+#include "pullback/sparse.h"
 // IWYU pragma: end_exports

@@ -16,24 +16,11 @@ void RequireFloats(const Builder& builder, const Values& values) {
   }
 }
 
-void RequireUsed(const Builder& builder, Value result, const Values& wrt) {
-  const int first = FirstNodeOf(wrt);
-  const std::vector<bool> live = FindLive(builder.nodes(), IdsOf({&result, 1}), first);
-  for (const Value value : wrt) {
-    if (live[value.id().node - first]) continue;
-    Fail("the result does not depend on the value from ", *NodeOf(value).origin,
-         "; set zeros_if_unused to get zeros for it");
-  }
-}
-
 // `given` in the shape of `like`, which must be the same once dimensions are bound.
 Value Matching(Value given, Value like, const char* what) {
   given.builder()->RequireOwn(like);
-  const auto same = [](const Dim& a, const Dim& b) {
-    return a == b || (a != 1 && !(a - b).is_known());
-  };
-  Require(given.dtype() == like.dtype() && std::ranges::equal(given.shape(), like.shape(), same),
-          what, " must be ", TypeOf(like), ", not ", TypeOf(given));
+  Require(given.dtype() == like.dtype() && MayBeEqual(given.shape(), like.shape()), what,
+          " must be ", TypeOf(like), ", not ", TypeOf(given));
   return BroadcastIfNeeded(given, like.shape());
 }
 
@@ -48,7 +35,8 @@ Values BuildGrad(Builder& builder, Value result, const Values& wrt, const GradOp
   RequireFloats(builder, {result});
   RequireFloats(builder, wrt);
   if (wrt.empty()) return {};
-  if (!options.zeros_if_unused) RequireUsed(builder, result, wrt);
+  if (!options.zeros_if_unused)
+    RequireUsed(builder, result, wrt, "; set zeros_if_unused to get zeros for it");
   const int first = builder.node_count();
   Value upstream = options.upstream;
   if (upstream.builder() != nullptr) {

@@ -6,6 +6,7 @@
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
 #include "graph/builder.h"
+#include "graph/error.h"
 
 namespace pullback::internal {
 namespace {
@@ -42,6 +43,17 @@ int FirstNodeOf(const Values& sources) {
   for (const Value source : sources)
     first = source.ok() ? std::min(first, source.id().node) : first;
   return first;
+}
+
+void RequireUsed(const Builder& builder, Value result, const Values& wrt, const char* hint) {
+  builder.RequireOwn(result);
+  for (const Value value : wrt) builder.RequireOwn(value);
+  const int first = FirstNodeOf(wrt);
+  const std::vector<bool> live = FindLive(builder.nodes(), IdsOf({&result, 1}), first);
+  for (const Value value : wrt) {
+    Require(live[value.id().node - first], "the result does not depend on the value from ",
+            *NodeOf(value).origin, hint);
+  }
 }
 
 RuleCall::RuleCall(Builder& builder, int node)

@@ -26,6 +26,9 @@ class Path {
 // The lowest node that can depend on one of `sources`.
 int FirstNodeOf(const Values& sources);
 
+// Refuses a value of `wrt` that the result does not depend on. `hint` ends the message.
+void RequireUsed(const Builder& builder, Value result, const Values& wrt, const char* hint = "");
+
 // Presents a node to its derivative rules. While it lives, new nodes count as that node's
 // derivative.
 class RuleCall {

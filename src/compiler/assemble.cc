@@ -3,9 +3,25 @@
 #include <algorithm>
 
 #include "compiler/choose_tiles.h"
+#include "graph/control_flow.h"
 
 namespace pullback::internal {
 namespace {
+
+std::vector<int64_t> BytesPerStep(const Callout& callout) {
+  std::vector<int64_t> bytes;
+  for (const Types* types : {&callout.results, &callout.operands}) {
+    for (const Type& type : *types) bytes.push_back(type.Bytes().size());
+  }
+  if (callout.op->primitive != Primitive::kScan) return bytes;
+  const ScanForm scan(callout.attributes);
+  const size_t results = callout.results.size();
+  for (const auto stacked : {std::span(bytes).first(results).subspan(scan.carries),
+                             std::span(bytes).subspan(results + scan.carries, scan.sequences)}) {
+    for (int64_t& size : stacked) size /= std::max<int64_t>(scan.length.size(), 1);
+  }
+  return bytes;
+}
 
 class Assembler {
  public:
@@ -18,6 +34,7 @@ class Assembler {
               .input_count = static_cast<int>(boundary.inputs.size()),
               .output_count = static_cast<int>(boundary.outputs.size()),
               .state_count = boundary.state_count,
+              .arena_bytes = loops.arena_bytes,
               .summary = {.arena_bytes = loops.arena_bytes, .scratch_bytes = loops.scratch_bytes}} {
   }
 
@@ -79,6 +96,7 @@ class Assembler {
     Pass& pass = stage.passes.back();
     GroupSummary& summary = plan_.summary.groups.emplace_back(
         GroupSummary{stage_number_, group.rows, group.tile_rows, group.chunks});
+    if (!appends) pass.instructions.reserve(group.operations.size());
     for (const int index : group.operations) {
       pass.instructions.push_back(ToInstruction(loops_.operations[index], pass.rows));
       summary.ops.emplace_back(loops_.operations[index].name);
@@ -163,6 +181,7 @@ class Assembler {
     for (const Access& access : operation.arrays)
       callout->addresses.push_back(AddressOf(operation, access, iterations_per_row));
     if (!IsControlFlow(node.op->primitive)) return callout;
+    callout->bytes = BytesPerStep(*callout);
     callout->index = static_cast<int>(plan_.control_flow.size());
     plan_.control_flow.push_back(callout.get());
     for (const auto& [name, attribute] : node.attributes) {
@@ -172,6 +191,7 @@ class Assembler {
       plan_.draws |= inner.draws;
       plan_.uses_threads |= inner.uses_threads;
       plan_.own_bytes += inner.own_bytes;
+      plan_.summary.arena_bytes += inner.summary.arena_bytes;
     }
     return callout;
   }

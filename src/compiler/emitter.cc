@@ -75,12 +75,12 @@ Values Emitter::Emit(const OpDef& op, const Values& operands, const Attributes& 
     const Node& node = builder_.nodes()[earlier.node];
     if (node.op == &op && std::ranges::equal(node.operands, ids) &&
         SameAttributes(op, node.attributes, attributes)) {
-      return earlier.results;
+      return {earlier.results.begin(), earlier.results.end()};
     }
   }
   const int node = builder_.node_count();
   Values results = FoldIfConstant(builder_.Add(op, operands, attributes));
-  added_[hash].push_back({node, results});
+  added_[hash].push_back({node, {results.begin(), results.end()}});
   return results;
 }
 

@@ -24,7 +24,7 @@ class Emitter {
   // What each added node became, by the hash of its op, operands and attributes.
   struct Added {
     int node;
-    Values results;
+    absl::InlinedVector<Value, 1> results;
   };
   absl::flat_hash_map<size_t, absl::InlinedVector<Added, 1>> added_;
 };

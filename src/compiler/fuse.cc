@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/op_def.h"
+
 namespace pullback::internal {
 namespace {
 
@@ -45,6 +47,9 @@ DisjointSets Connect(const Loops& loops, const Dependencies& dependencies) {
 bool StaysInOneGroup(const Loops& loops, const Buffer& buffer) {
   if (buffer.home != Home::kArena || buffer.partial || buffer.writers.empty()) return false;
   const Operation& first = loops.operations[buffer.writers[0]];
+  // What a loop stacks is large and is never cut into tiles, so each thread need not have room for
+  // it.
+  if (IsControlFlow(first.node->op->primitive)) return false;
   const auto inside = [&](int operation) {
     return loops.operations[operation].group == first.group;
   };

@@ -28,6 +28,7 @@ class Lowering {
 
   Loops Run() && {
     views_.reserve(function_.nodes.size());
+    builder_.loops.operations.reserve(function_.nodes.size());
     for (const Node& node : function_.nodes) {
       builder_.node = &node;
       const auto destination = destinations_.find(static_cast<int>(views_.size()));
@@ -86,7 +87,8 @@ class Lowering {
     if (primitive == Primitive::kHostKernel || IsControlFlow(primitive)) return LowerCallout(node);
     if (ElementCount(node.types[0].shape) == 0) return {AllocateResult(builder_)};
     if (IsElementwise(primitive)) return {LowerFormula(node, pairing_.formulas[views_.size()])};
-    if (primitive == Primitive::kIota) return {LowerGenerator(FindIota(node.types[0].dtype), {})};
+    if (primitive == Primitive::kIota)
+      return {LowerGenerator(FindIota(node.types[0].dtype), std::nullopt)};
     if (primitive == Primitive::kConcat) return {LowerConcat(node)};
     if (const auto matrix = deferred_.find(node.operands[0].node); matrix != deferred_.end()) {
       if (std::optional<Views> lowered = LowerOnDeferred(node, matrix->second))
@@ -97,7 +99,7 @@ class Lowering {
     if (IsView(primitive)) return LowerView(node, x);
     if (IsReduction(primitive)) return {LowerReduction(builder_, x)};
     if (primitive == Primitive::kUniformDraws)
-      return {LowerGenerator(FindUniformDraws(builder_.set()), {x})};
+      return {LowerGenerator(FindUniformDraws(builder_.set()), builder_.Dense(x))};
     if (primitive == Primitive::kOverlapAdd) return {LowerOverlapAdd(builder_, x)};
     const View& y = ViewOf(node.operands[1]);
     if (primitive == Primitive::kGatherRows) return {LowerGather(builder_, x, y)};
@@ -167,15 +169,19 @@ class Lowering {
         ToExtents(node.types[0].shape));
   }
 
-  View LowerGenerator(Kernel kernel, const Views& scalars) {
+  View LowerGenerator(Kernel kernel, const std::optional<View>& keys) {
     const View result = AllocateResult(builder_);
     Operation operation = {
         .kernel = kernel,
         .loops = {result.size()},
         .arrays = {{result.buffer, 0, {1}}},
         .nanoseconds = 8 * NanosecondsToStream(result.size(), builder_.DTypeOf(result))};
-    for (const View& scalar : scalars)
-      operation.arrays.push_back({scalar.buffer, scalar.offset, {0}});
+    if (keys) operation.arrays.push_back({keys->buffer, keys->offset, {0}});
+    if (keys && keys->size() > 1) {
+      operation.loops = {keys->size(), result.size() / keys->size()};
+      operation.arrays[0].strides = {operation.loops[1], 1};
+      operation.arrays[1].strides = {1, 0};
+    }
     builder_.Add(std::move(operation));
     return result;
   }
@@ -196,7 +202,7 @@ class Lowering {
     if (std::ranges::all_of(results, [](const View& result) { return result.size() == 0; }))
       return results;
     for (const ValueId id : node.operands) arrays.push_back(builder_.Dense(ViewOf(id)));
-    const bool by_rows = node.op->primitive == Primitive::kHostKernel;
+    const bool by_rows = node.op->primitive == Primitive::kHostKernel && node.op->kernel_takes_rows;
     const int64_t rows = by_rows ? results[0].shape[0] : 1;
     Operation operation = {
         .kind = Operation::Kind::kCallout, .loops = {rows}, .result_count = results.size()};

@@ -40,7 +40,9 @@ struct Callout {
   Types operands;
   std::vector<Address> addresses;               // Results, then operands.
   std::vector<std::unique_ptr<Plan>> subplans;  // In the order of the op's attributes.
-  int index = 0;                                // Among the plan's control-flow nodes.
+  std::vector<int64_t>
+      bytes;      // Of each array, in the same order. A Scan's stacked ones by the row.
+  int index = 0;  // Among the plan's control-flow nodes.
 };
 
 struct Instruction {
@@ -91,8 +93,13 @@ struct Plan {
   bool draws = false;
   bool writes_state = false;
   bool uses_threads = false;
-  int64_t own_bytes = 0;  // Roughly what the plan itself takes.
+  int64_t own_bytes = 0;    // Roughly what the plan itself takes.
+  int64_t arena_bytes = 0;  // Without those of its subplans, which the summary adds.
   PlanSummary summary;
 };
+
+// In the order of execution, with a control-flow node's subgraphs after it.
+void ForEachInstruction(const Plan& plan,
+                        absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit);
 
 }  // namespace pullback::internal

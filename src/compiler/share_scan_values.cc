@@ -148,9 +148,9 @@ void ShareScanValues(Function& function, const OpsPtr& ops) {
     for (const ValueId sequence :
          std::span(reader.operands).subspan(scan.carries, scan.sequences)) {
       Node& writer = function.nodes[sequence.node];
-      if (writer.op->primitive != Primitive::kScan ||
-          ScanForm(writer.attributes).length != scan.length)
-        continue;
+      if (writer.op->primitive != Primitive::kScan) continue;
+      const ScanForm other(writer.attributes);
+      if (other.length != scan.length || other.KeyAt(0, 1) != scan.KeyAt(0, 1)) continue;
       Share(reader, writer, sequence.node, ops);
       break;
     }

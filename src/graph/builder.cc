@@ -20,6 +20,7 @@ void RequireArity(const Arity& arity, size_t count) {
 }
 
 void RequireValidNames(const Dim& dim) {
+  if (dim.is_known()) return;
   for (const std::string& name : dim.Names()) {
     Require(IsDimName(name), "\"", name, "\" is not a dimension name: use letters, digits and ",
             "underscores, and build expressions from Dim values");

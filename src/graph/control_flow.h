@@ -11,6 +11,12 @@
 
 namespace pullback::internal {
 
+// The random key inside a loop. It goes by position and not by order, so a reversed loop draws what
+// the forward one drew. No stream has the number that is folded in.
+constexpr uint64_t IterationKey(uint64_t outer, int64_t position) {
+  return FoldKey(outer + position, uint64_t{1} << 62);
+}
+
 // The operands are the first carries, the sequences and the captures. The body maps carries, one
 // row of each sequence and the captures to the next carries and one row of each stacked result.
 struct ScanForm {
@@ -19,13 +25,25 @@ struct ScanForm {
         carries(attributes.Int("carries")),
         sequences(attributes.Int("sequences")),
         length(attributes.Get<Dim>("length")),
-        reverse(attributes.Bool("reverse")) {}
+        reverse(attributes.Bool("reverse")),
+        first_step(attributes.Get<Dim>("first_step")) {
+    if (attributes.Has("steps_per_row")) steps_per_row = attributes.Int("steps_per_row");
+  }
+
+  // A loop that is cut into runs draws what the whole one would: the loop over the runs only
+  // advances the position, by `steps_per_row`.
+  uint64_t KeyAt(uint64_t outer, int64_t position) const {
+    return steps_per_row ? outer + static_cast<uint64_t>(position) * *steps_per_row
+                         : IterationKey(outer + first_step.size(), position);
+  }
 
   FunctionPtr body;
   size_t carries;
   size_t sequences;
   Dim length;
   bool reverse;
+  Dim first_step;
+  std::optional<int64_t> steps_per_row;
 };
 
 // The operands are the first carries and the captures. Both subgraphs take them all.
@@ -48,11 +66,5 @@ struct WhileForm {
   FunctionPtr body;
   std::optional<int64_t> max_iterations;
 };
-
-// The random key inside a loop. It goes by position and not by order, so a reversed loop draws what
-// the forward one drew. The offset keeps it apart from the keys of streams.
-constexpr uint64_t IterationKey(uint64_t outer, int64_t position) {
-  return FoldKey(outer, (uint64_t{1} << 62) + position);
-}
 
 }  // namespace pullback::internal

@@ -1,6 +1,7 @@
 #include "graph/function.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/container/flat_hash_map.h"
 #include "graph/error.h"
@@ -59,6 +60,7 @@ Function ExtractFunction(const Builder& builder, std::span<const Value> results,
     Require(arguments.emplace(cut.id(), ValueId{static_cast<int>(nodes.size())}).second,
             "a value is replaced twice");
     nodes.push_back({.op = &builder.ops()->At("Argument"),
+                     .attributes = {{"dtype", cut.dtype()}, {"shape", cut.shape()}},
                      .types = {TypeOf(cut)},
                      .origin = NodeOf(cut).origin});
   }
@@ -128,19 +130,22 @@ Values Replay(Builder& builder, const Function& function, const Values& argument
 
 Values Replay(Builder& builder, const Function& function, const Values& arguments,
               NodeRewriter rewrite) {
-  std::vector<Values> counterparts;
-  counterparts.reserve(function.nodes.size());
-  const auto translate = [&](std::span<const ValueId> ids) {
-    Values values;
-    values.reserve(ids.size());
-    for (const ValueId id : ids) values.push_back(counterparts[id.node][id.result]);
-    return values;
+  Values counterparts = arguments;
+  std::vector<size_t> first_result(arguments.size());  // Of each node, among the counterparts.
+  std::iota(first_result.begin(), first_result.end(), 0);
+  Values translated;
+  const auto translate = [&](std::span<const ValueId> ids) -> const Values& {
+    translated.clear();
+    for (const ValueId id : ids)
+      translated.push_back(counterparts[first_result[id.node] + id.result]);
+    return translated;
   };
-  for (const Value argument : arguments) counterparts.push_back({argument});
   for (const Node& node : std::span(function.nodes).subspan(arguments.size())) {
     const Override origin(builder.context.origin, node.origin);
-    counterparts.push_back(Within([&] { return node.origin->ToString(); },
-                                  [&] { return rewrite(node, translate(node.operands)); }));
+    const Values results = Within([&] { return node.origin->ToString(); },
+                                  [&] { return rewrite(node, translate(node.operands)); });
+    first_result.push_back(counterparts.size());
+    counterparts.insert(counterparts.end(), results.begin(), results.end());
   }
   return translate(function.results);
 }

@@ -43,6 +43,15 @@ struct Call {
   const Differentiator* differentiator = nullptr;  // Likewise.
 };
 
+// The examples of a Vmap, as a batching rule sees them. A mapped value has one more axis than in a
+// single example: its first, of `size`.
+struct Batch {
+  Dim size;
+  std::vector<bool> mapped;  // For each operand.
+  // Adds the function, for all examples at once. Any argument, and any result, may be mapped.
+  Values (*replay)(Builder&, const Function&, const Values& arguments, const Dim& size);
+};
+
 // Lets a rule return one item or several.
 template <typename List>
 struct OneOrMore : List {
@@ -77,8 +86,7 @@ struct OpDef {
   Primitive primitive = Primitive::kNone;
   std::function<OneOrMore<Types>(const Call&)> infer;
   std::function<OneOrMore<Values>(const Call&)> expand;
-  // For kHostKernel. All its arrays share their first axis, along which it may be called in parts.
-  HostKernel kernel;
+  HostKernel kernel;  // For kHostKernel.
 
   // The tangents of the results, linear in those of the operands. An empty Value stands for zero.
   // A primitive without this rule is constant between its jumps.
@@ -88,6 +96,15 @@ struct OpDef {
   std::function<Value(const Call&, Value cotangent, int operand)> transpose;
   // For an op whose jvp cannot be transposed node by node: the cotangents of the wanted operands.
   std::function<Values(const Call&, const Values& cotangents, const std::vector<bool>& wanted)> vjp;
+
+  // The op on operands of which some are mapped. Without this rule Vmap goes by the expansion, or,
+  // where that would lose a stated derivative, takes the examples one by one.
+  std::function<OneOrMore<Values>(const Call&, const Batch&)> batch;
+
+  // Whether the kernel's arrays share their first axis, along which it may be called in parts.
+  bool kernel_takes_rows = true;
+  // Whether the kernel needs the heap for operands of these types. Null means never.
+  bool (*kernel_allocates)(std::span<const Type>) = nullptr;
 
   bool HasAttribute(std::string_view attribute) const;
 };

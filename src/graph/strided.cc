@@ -38,6 +38,13 @@ Extents IndexAt(int64_t position, const Extents& shape) {
   return index;
 }
 
+MutableTensorView RowOf(const Tensor& stacked, int64_t row) {
+  const Extents shape(stacked.shape().begin() + 1, stacked.shape().end());
+  auto* first = static_cast<std::byte*>(const_cast<void*>(stacked.data()));
+  return {stacked.dtype(), first + row * ElementCount(shape) * SizeOf(stacked.dtype()), shape,
+          RowMajorStrides(shape)};
+}
+
 void CopyElements(const TensorView& from, const MutableTensorView& to) {
   if (from.size() == 0) return;
   const int64_t width = SizeOf(from.dtype());

@@ -38,6 +38,9 @@ Extents BroadcastStrides(const Extents& shape, const Extents& strides, size_t ra
 // The index of the element at `position` in row-major order.
 Extents IndexAt(int64_t position, const Extents& shape);
 
+// One position of the first axis. Write through it only if the tensor may be written.
+MutableTensorView RowOf(const Tensor& stacked, int64_t row);
+
 // The two have one dtype and shape, and do not overlap.
 void CopyElements(const TensorView& from, const MutableTensorView& to);
 

@@ -15,6 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace pullback::internal::HWY_NAMESPACE {
 namespace {
 
+// From here on libc can write whole cache lines without reading them first.
+constexpr size_t kBytesWorthMemcpy = 2048;
+
 template <typename Bits>
 struct Copier {
   static bool Run(const KernelCall& call) {
@@ -54,6 +57,10 @@ struct Copier {
     for (int64_t j = 0; j < rows; ++j) {
       const Bits* from = plane.from + j * plane.from_row;
       Bits* to = plane.to + j * plane.to_row;
+      if (!kRepeat && columns * sizeof(Bits) >= kBytesWorthMemcpy) {
+        std::memcpy(to, from, columns * sizeof(Bits));
+        continue;
+      }
       Bits first = 0;
       std::memcpy(&first, from, sizeof(Bits));
       int64_t k = 0;

@@ -75,11 +75,8 @@ HWY_INLINE void DrawBlock(uint64_t key, int64_t block, float* to) {
 
 #endif
 
-bool Draw(const KernelCall& call) {
-  const auto key = static_cast<uint64_t>(*call.Row<int64_t>(1, 0, 0));
-  float* to = call.Row<float>(0, 0, 0);
-  const int64_t end = call.first + call.extent[2];
-  for (int64_t index = call.first; index < end;) {
+HWY_INLINE void DrawRow(uint64_t key, int64_t first, int64_t end, float* to) {
+  for (int64_t index = first; index < end;) {
     const int64_t skipped = index % kDrawBlock;
     const int64_t count = std::min(kDrawBlock - skipped, end - index);
     std::array<float, kDrawBlock> whole;
@@ -87,6 +84,14 @@ bool Draw(const KernelCall& call) {
     if (count != kDrawBlock) std::copy_n(whole.begin() + skipped, count, to);
     index += count;
     to += count;
+  }
+}
+
+bool Draw(const KernelCall& call) {
+  const int64_t first = call.stride(1, 1) == 0 ? call.first : 0;
+  for (int64_t row = 0; row < call.extent[1]; ++row) {
+    DrawRow(*call.Row<int64_t>(1, 0, row), first, first + call.extent[2],
+            call.Row<float>(0, 0, row));
   }
   return true;
 }

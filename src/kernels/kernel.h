@@ -79,7 +79,8 @@ Kernel FindMatMul(const InstructionSet& set, DType dtype);
 // The same for one column, where both operands have inner stride 1.
 Kernel FindMatVec(const InstructionSet& set, DType dtype);
 
-// Fill loop 2, from its logical position `first` on. The draws' operand is the key.
+// Fill loop 2, from its logical position `first` on. The draws' operand is the key. With a key for
+// each iteration of loop 1, that is the loop which is split.
 Kernel FindIota(DType dtype);
 Kernel FindUniformDraws(const InstructionSet& set);
 

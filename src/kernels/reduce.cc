@@ -1,5 +1,5 @@
 // Long runs are halved, so that the rounding error of a sum grows with the logarithm of its length.
-#include <algorithm>
+#include <hwy/cache_control.h>
 
 #include "graph/visit_dtype.h"
 #include "kernels/scalar_math.h"
@@ -7,6 +7,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce.cc"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
 #include "kernels/simd-inl.h"
@@ -84,6 +85,8 @@ struct VectorReduction {
       total[v] = LoadLanes<kWhole>(Tag<T>(), from + v * kStep, count);
     for (int64_t row = 1; row < rows; ++row) {
       for (int v = 0; v < kVectors; ++v) {
+        // The next block's turn at this row comes too late for the hardware to see a stream.
+        if (kWhole) hwy::Prefetch(from + row * stride + (kVectors + v) * kStep);
         total[v] = Combine<kOp>(
             total[v], LoadLanes<kWhole>(Tag<T>(), from + row * stride + v * kStep, count));
       }

@@ -6,7 +6,7 @@
 #define PULLBACK_KERNELS_VECTOR_MATH_INL_H_
 #endif
 
-#include "kernels/exponential-inl.h"
+#include "kernels/error_function-inl.h"
 #include "kernels/sleef-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -70,6 +70,10 @@ HWY_INLINE V VectorApply(V x) {
     return Exponential<T>::Tanh(x);
   else if constexpr (kOp == kSigmoid)
     return Exponential<T>::Sigmoid(x);
+  else if constexpr (kOp == kErf && !kWide && HWY_NATIVE_FMA)
+    return ErrorFunction::Erf(x);
+  else if constexpr (kOp == kErfc && !kWide && HWY_NATIVE_FMA)
+    return ErrorFunction::Erfc(x);
   else if constexpr (kOp == kLog1p)
     return VectorLog1p(x);
   else if constexpr (kOp == kSinh || kOp == kCosh)

@@ -45,6 +45,7 @@ OpDef ExponentialUnit(OpDef op, double scale, const std::function<double(const C
   };
   op.jvp = FromPartials(
       {[scale, floor](const Call& c) { return Where(c[0] > 0, scale, c.result() + floor(c)); }});
+  op.batch = BatchElementwise;
   return op;
 }
 
@@ -139,12 +140,14 @@ void RegisterActivations(OpRegistry& ops) {
            .summary = "eˣ / Σ eˣ along an axis. A row of −∞ gives zeros.",
            .attributes = {{"axis", -1}},
            .expand = ExpandSoftmax,
-           .jvp = SoftmaxJvp});
+           .jvp = SoftmaxJvp,
+           .batch = BatchAlongAxis});
   ops.Add({.name = "LogSoftmax",
            .summary = "x − ln Σ eˣ along an axis.",
            .attributes = {{"axis", -1}},
            .expand = ExpandLogSoftmax,
-           .jvp = LogSoftmaxJvp});
+           .jvp = LogSoftmaxJvp,
+           .batch = BatchAlongAxis});
 }
 
 }  // namespace internal

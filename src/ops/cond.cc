@@ -6,26 +6,18 @@ namespace pullback {
 
 Values Cond(Operand predicate, const std::function<Values()>& if_true,
             const std::function<Values()>& if_false) {
-  internal::Builder* builder = predicate.value().builder();
-  std::optional<size_t> count;
-  const internal::Body first = internal::AsCalledFromHere(builder, [&](const Values&) {
-    Values results = if_true();
-    count = results.size();
-    return results;
-  });
-  const internal::Body second =
-      internal::AsCalledFromHere(builder, [&](const Values&) { return if_false(); });
   if (predicate.is_literal())
     return internal::LiteralTensor(predicate).item() != 0 ? if_true() : if_false();
-  Values results = Build(builder, {"Cond", predicate.where()}, 0, [&](internal::Builder& b) {
-    const internal::Closures branches = TraceTogether(b, {}, {first, second});
-    return b.Add(b.ops()->At("Cond"), internal::Joined({predicate.value()}, branches.captures),
-                 {{"then", branches.functions[0]}, {"else", branches.functions[1]}});
-  });
-  // After an error the caller still gets as many values as it expects.
-  if (!count) first({});
-  results.resize(*count, Value(builder, {}));
-  return results;
+  internal::Builder* builder = predicate.value().builder();
+  const internal::Body second =
+      internal::AsCalledFromHere(builder, [&](const Values&) { return if_false(); });
+  return BuildAround(
+      builder, {"Cond", predicate.where()}, 0, [&](const Values&) { return if_true(); },
+      [&](internal::Builder& b, const internal::Body& first) {
+        const internal::Closures branches = TraceTogether(b, {}, {first, second});
+        return b.Add(b.ops()->At("Cond"), internal::Joined({predicate.value()}, branches.captures),
+                     {{"then", branches.functions[0]}, {"else", branches.functions[1]}});
+      });
 }
 
 namespace internal {
@@ -80,6 +72,34 @@ Values CondVjp(const Call& call, const Values& cotangents, const std::vector<boo
   });
 }
 
+// Examples that may take different branches run one by one, since the other branch could fail.
+Values BatchCond(const Call& call, const Batch& batch) {
+  if (batch.mapped[0]) return BatchOneByOne(call, batch);
+  const auto branch = [&](const char* name, const std::vector<bool>& must_be_mapped) {
+    const Function& single = *call.attributes.Get<FunctionPtr>(name);
+    return Trace(call.builder, TypesOf(call.operands.subspan(1)),
+                 [&](const Values& arguments) {
+                   Values results = batch.replay(call.builder, single, arguments, batch.size);
+                   for (size_t i = 0; i < must_be_mapped.size(); ++i) {
+                     if (must_be_mapped[i])
+                       results[i] = AsMapped(results[i], IsMapped(TypeOf(results[i]), single, i),
+                                             batch.size);
+                   }
+                   return results;
+                 })
+        .function;
+  };
+  const auto mapped_in = [&](const FunctionPtr& batched) {
+    std::vector<bool> mapped;
+    for (const Type& type : ResultTypes(*batched))
+      mapped.push_back(IsMapped(type, *call.attributes.Get<FunctionPtr>("then"), mapped.size()));
+    return mapped;
+  };
+  const FunctionPtr second = branch("else", mapped_in(branch("then", {})));
+  return call.builder.Add(call.op, call.operands,
+                          {{"then", branch("then", mapped_in(second))}, {"else", second}});
+}
+
 }  // namespace
 
 void RegisterCond(OpRegistry& ops) {
@@ -90,7 +110,8 @@ void RegisterCond(OpRegistry& ops) {
            .primitive = Primitive::kCond,
            .infer = CondTypes,
            .jvp = CondJvp,
-           .vjp = CondVjp});
+           .vjp = CondVjp,
+           .batch = BatchCond});
 }
 
 }  // namespace internal

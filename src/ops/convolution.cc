@@ -178,7 +178,8 @@ void RegisterConvolution(OpRegistry& ops) {
            .attributes = SlidingSpecs({{"groups", 1}}),
            .expand = ExpandConv,
            .jvp = MultilinearJvp,
-           .vjp = ConvVjp});
+           .vjp = ConvVjp,
+           .batch = BatchExpansion});
   ops.Add({.name = "ConvTranspose",
            .summary = "The transpose of Conv, with weights [window..., inputs, outputs / groups].",
            .arity = 2,

@@ -29,96 +29,145 @@ Value LinearRecurrence(Operand a, Operand b) { return Apply("LinearRecurrence", 
 namespace internal {
 namespace {
 
-void RecurRowsKernel(const Attributes& /*attributes*/, std::span<const TensorView> operands,
-                     std::span<const MutableTensorView> results) {
-  const int64_t length = results[0].shape()[1];
-  const int64_t size = results[0].size();
-  VisitArithmetic(results[0].dtype(), [&]<typename T>() {
+// Independent recurrences advance together, which hides the latency of each. `a` may be null.
+template <typename T>
+struct Lanes {
+  static constexpr int64_t kMostColumns = 256;
+  static constexpr int64_t kMostRows = 8;
+
+  void Run(int64_t first, int64_t count, int64_t lane_stride) const {
     // Doubles keep a long float32 sum accurate, and unsigned integers wrap.
     using Wide = std::conditional_t<std::floating_point<T>, double, uint64_t>;
-    const auto* a = static_cast<const T*>(operands[0].data());
-    const auto* b = static_cast<const T*>(operands[1].data());
-    auto* h = static_cast<T*>(results[0].data());
-    for (int64_t first = 0; first < size; first += length) {
-      auto carried = static_cast<Wide>(h[first] = b[first]);
-      for (int64_t i = first + 1; i < first + length; ++i) {
-        carried = static_cast<Wide>(a[i]) * carried + static_cast<Wide>(b[i]);
-        h[i] = static_cast<T>(carried);
+    std::array<Wide, kMostColumns> carried;
+    for (int64_t lane = 0, i = first; lane < count; ++lane, i += lane_stride)
+      carried[lane] = static_cast<Wide>(h[i] = b[i]);
+    for (int64_t position = 1; position < length; ++position) {
+      for (int64_t lane = 0, i = first + position * step; lane < count; ++lane, i += lane_stride) {
+        const Wide before = a == nullptr ? carried[lane] : static_cast<Wide>(a[i]) * carried[lane];
+        carried[lane] = before + static_cast<Wide>(b[i]);
+        h[i] = static_cast<T>(carried[lane]);
+      }
+    }
+  }
+
+  const T* a;
+  const T* b;
+  T* h;
+  int64_t length;
+  int64_t step;
+};
+
+void RecurRowsKernel(const Attributes& attributes, std::span<const TensorView> operands,
+                     std::span<const MutableTensorView> results) {
+  const int64_t rows = results[0].shape()[0];
+  const int64_t length = results[0].shape()[1];
+  const int64_t width = results[0].shape()[2];
+  const bool reverse = attributes.Bool("reverse");
+  const int64_t start = reverse ? (length - 1) * width : 0;
+  VisitArithmetic(results[0].dtype(), [&]<typename T>() {
+    const Lanes<T> lanes = {
+        operands.size() == 2 ? static_cast<const T*>(operands[0].data()) : nullptr,
+        static_cast<const T*>(operands.back().data()), static_cast<T*>(results[0].data()), length,
+        reverse ? -width : width};
+    for (int64_t row = 0; width == 1 && row < rows; row += lanes.kMostRows) {
+      lanes.Run(start + row * length, std::min(lanes.kMostRows, rows - row), length);
+    }
+    for (int64_t row = 0; width > 1 && row < rows; ++row) {
+      for (int64_t column = 0; column < width; column += lanes.kMostColumns) {
+        lanes.Run(start + row * length * width + column,
+                  std::min(lanes.kMostColumns, width - column), 1);
       }
     }
   });
 }
 
 Type RecurRowsType(const Call& call) {
-  Require(call[0].rank() == 2 && call.Equal(call[0].shape(), call[1].shape()),
-          "needs two matrices of one shape, not ", call[0].shape(), " and ", call[1].shape());
-  return {SharedDType(call.operands, Domain::kNumbers), call[0].shape()};
+  const Shape& shape = call.operands.back().shape();
+  Require(shape.size() == 3 && call.Equal(call[0].shape(), shape),
+          "needs arrays of one shape [rows, length, width], not ", call[0].shape(), " and ", shape);
+  return {SharedDType(call.operands, Domain::kNumbers), shape};
 }
 
-// Moves the last axis one place on, with `first` entering at its start.
-Value Delay(Value x, double first) {
-  const Value entering =
-      Full(*x.builder(), {x.dtype(), Replaced(x.shape(), x.rank() - 1, {1})}, first);
-  return Narrow(Concat({entering, x}, -1), -1, 0, x.dim(-1));
+Value Recur(const Operands& operands, bool reverse) {
+  return Apply("RecurRows", operands, {{"reverse", reverse}});
+}
+
+// Moves axis 1 one place on in the direction of a recurrence, with `first` entering behind it.
+Value Delay(Value x, double first, bool reverse) {
+  const Value entering = Full(*x.builder(), {x.dtype(), Replaced(x.shape(), 1, {1})}, first);
+  return Narrow(reverse ? Concat({x, entering}, 1) : Concat({entering, x}, 1), 1, reverse ? 1 : 0,
+                x.dim(1));
 }
 
 Value RecurRowsJvp(const Call& call, const Values& t) {
-  const Value from_a = t[0].ok() ? MulOrZero(t[0], Delay(call.result(), 0)) : Value();
-  return call.Reapply({call[0], AddTerms(from_a, t[1])});
+  if (call.size() == 1) return call.Reapply(t);
+  const Value before = Delay(call.result(), 0, call.attributes.Bool("reverse"));
+  return call.Reapply({call[0], AddTerms(t[0].ok() ? MulOrZero(t[0], before) : Value(), t[1])});
 }
 
 Values RecurRowsVjp(const Call& call, const Values& cotangents,
                     const std::vector<bool>& /*wanted*/) {
-  const Value back =
-      Reverse(call.Reapply({Delay(Reverse(call[0], 1), 0), Reverse(cotangents[0], 1)}), 1);
-  return {MulOrZero(back, Delay(call.result(), 0)), back};
+  const bool reverse = call.attributes.Bool("reverse");
+  if (call.size() == 1) return {Recur({cotangents[0]}, !reverse)};
+  const Value back = Recur({Delay(call[0], 0, !reverse), cotangents[0]}, !reverse);
+  return {MulOrZero(back, Delay(call.result(), 0, reverse)), back};
+}
+
+// [the axes before, the axis, the axes after].
+Value AroundAxis(Value x, int64_t axis) {
+  return Reshape(
+      x, {SizeOfAxes(x.shape(), 0, axis), x.dim(axis), SizeOfAxes(x.shape(), axis + 1, x.rank())});
 }
 
 Value ExpandLinearRecurrence(const Call& call) {
   const Shape shape = BroadcastOperandShapes(call);
-  const int64_t last = NormalizeAxis(-1, shape);
   const auto rows = [&](Value x) {
-    return Reshape(Broadcast(x, shape), {SizeOfAxes(shape, 0, last), shape[last]});
+    return AroundAxis(Broadcast(x, shape), NormalizeAxis(-1, shape));
   };
-  return Reshape(Apply("RecurRows", {rows(call[0]), rows(call[1])}), shape);
+  return Reshape(Recur({rows(call[0]), rows(call[1])}, false), shape);
 }
 
-OpDef Cumulative(std::string name, std::string summary, double identity, Value (*run)(Value)) {
+Value RunningProduct(Value x, bool reverse) {
+  const Value first =
+      Iota(*x.builder(), x.dim(1)) == DimValue(*x.builder(), reverse ? x.dim(1) - 1 : 0, kInt64);
+  return Recur({x, Where(Reshape(first, {1, x.dim(1), 1}), x, 0)}, reverse);
+}
+
+OpDef Cumulative(std::string name, std::string summary, double identity,
+                 Value (*run)(Value, bool reverse)) {
   return {.name = std::move(name),
           .summary = std::move(summary),
           .attributes = {{"axis", -1}, {"exclusive", false}, {"reverse", false}},
           .expand = [identity, run](const Call& call) {
-            const int64_t axis = AxisOf(call, call[0]);
-            const auto orient = [&](Value x) {
-              return call.attributes.Bool("reverse") ? Reverse(x, -1) : x;
-            };
-            const Value x = orient(MoveAxis(call[0], axis, -1));
-            const Value running = run(call.attributes.Bool("exclusive") ? Delay(x, identity) : x);
-            return MoveAxis(orient(running), -1, axis);
+            const bool reverse = call.attributes.Bool("reverse");
+            const Value x = AroundAxis(call[0], AxisOf(call, call[0]));
+            return Reshape(
+                run(call.attributes.Bool("exclusive") ? Delay(x, identity, reverse) : x, reverse),
+                call[0].shape());
           }};
 }
 
 }  // namespace
 
 void RegisterCumulative(OpRegistry& ops) {
-  ops.Add({.name = "RecurRows",
-           .summary = "LinearRecurrence on two matrices of one shape.",
-           .arity = 2,
-           .primitive = Primitive::kHostKernel,
-           .infer = RecurRowsType,
-           .kernel = RecurRowsKernel,
-           .jvp = RecurRowsJvp,
-           .vjp = RecurRowsVjp});
+  ops.Add(
+      {.name = "RecurRows",
+       .summary = "LinearRecurrence along the middle one of three axes. With one input, a is 1.",
+       .arity = {1, 2},
+       .attributes = {{"reverse", false}},
+       .primitive = Primitive::kHostKernel,
+       .infer = RecurRowsType,
+       .kernel = RecurRowsKernel,
+       .jvp = RecurRowsJvp,
+       .vjp = RecurRowsVjp,
+       .batch = BatchRows});
   ops.Add({.name = "LinearRecurrence",
            .summary = "h[i] = a[i]·h[i − 1] + b[i] along the last axis, from h[0] = b[0].",
            .arity = 2,
            .expand = ExpandLinearRecurrence});
   ops.Add(Cumulative("CumSum", "The running sum along an axis.", 0,
-                     [](Value x) { return LinearRecurrence(1, x); }));
-  ops.Add(Cumulative("CumProd", "The running product along an axis.", 1, [](Value x) {
-    const Value first = Broadcast(Iota(*x.builder(), x.dim(-1)) == 0, x.shape());
-    return LinearRecurrence(x, Where(first, x, 0));
-  }));
+                     [](Value x, bool reverse) { return Recur({x}, reverse); }));
+  ops.Add(Cumulative("CumProd", "The running product along an axis.", 1, RunningProduct));
 }
 
 }  // namespace internal

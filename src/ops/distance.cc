@@ -66,6 +66,7 @@ OpDef Norm2Op() {
     const Reduction r(call[0].shape(), call.attributes);
     return Sum(MulOrZero(tangents[0], Normalize(call[0], r.options().axes)), r.options());
   };
+  op.batch = BatchOverAxes;
   return op;
 }
 

@@ -222,6 +222,7 @@ void AddWithBackprop(OpRegistry& ops, OpDef forward, Value (*backprop)(const Cal
   forward.jvp = [scale = forward.transpose](const Call& call, const Values& tangents) {
     return tangents[0].ok() ? scale(call, tangents[0], 0) : Value();
   };
+  forward.batch = BatchExpansion;
   OpDef backward = forward;
   backward.name = name;
   backward.summary = Text("Backprop through the ", forward.name, " of the same stream.");

@@ -13,4 +13,7 @@ HostKernel DeterminantKernel();
 HostKernel CofactorKernel();
 HostKernel SymmetricEigenKernel();
 
+// Small matrices stay on the stack.
+bool FactorizationAllocates(std::span<const Type> operands);
+
 }  // namespace pullback::internal

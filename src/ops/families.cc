@@ -38,6 +38,8 @@ std::span<const internal::Family> internal::Families() {
       {"Scan", RegisterScan},
       {"Cond", RegisterCond},
       {"While", RegisterWhile},
+      {"Checkpoints", RegisterCheckpoint},
+      {"Custom gradients", RegisterCustom},
   });
   return kFamilies;
 }

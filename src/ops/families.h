@@ -8,9 +8,11 @@ namespace pullback::internal {
 void RegisterActivations(OpRegistry& ops);
 void RegisterArithmetic(OpRegistry& ops);
 void RegisterAttention(OpRegistry& ops);
+void RegisterCheckpoint(OpRegistry& ops);
 void RegisterCond(OpRegistry& ops);
 void RegisterConvolution(OpRegistry& ops);
 void RegisterCumulative(OpRegistry& ops);
+void RegisterCustom(OpRegistry& ops);
 void RegisterDistance(OpRegistry& ops);
 void RegisterDropout(OpRegistry& ops);
 void RegisterEinsum(OpRegistry& ops);

@@ -32,6 +32,12 @@ Type CheckedType(const Call& call) {
   return TypeOf(call[0]);
 }
 
+Value BatchCheck(const Call& call, Batch batch) {
+  const Values operands = {AsMapped(call[0], batch.mapped[0], batch.size), call[1]};
+  batch.mapped[0] = true;
+  return BatchElementwise({call.builder, call.op, operands, call.attributes}, batch);
+}
+
 // The compiler collects the updates before it expands this op away.
 Value PassOverUpdates(const Call& call) {
   Require(call.size() % 2 == 1, "takes a value and then pairs of a target and its new value");
@@ -65,7 +71,8 @@ void RegisterIdentity(OpRegistry& ops) {
            .attributes = {{"message", AttributeKind::kString}},
            .primitive = Primitive::kCheck,
            .infer = CheckedType,
-           .jvp = FirstTangent});
+           .jvp = FirstTangent,
+           .batch = BatchCheck});
   ops.Add({.name = "WithUpdates",
            .summary = "x. After the run, each following pair of target and value is stored.",
            .arity = {1, Arity::kAny},

@@ -80,6 +80,14 @@ Value ScatterAddRows(Value updates, Value indices, const Dim& count) {
   return Apply("ScatterAddRows", {updates, indices}, {{"count", count}});
 }
 
+// Data that all examples share is not repeated: their indices are joined instead.
+Values BatchGather(const Call& call, const Batch& batch) {
+  if (batch.mapped[0]) return BatchRows(call, batch);
+  const Value indices = MoveAxis(call[1], 0, 1);
+  const Value picked = GatherRows(call[0], Flatten(indices));
+  return {MoveAxis(Reshape(picked, Joined(indices.shape(), {call[0].dim(2)})), 1, 0)};
+}
+
 // An indexing of `data` put as rows: the data is [b, n, k], and what is picked is [b, m, k].
 struct Rows {
   Value Gather(Value data) const {
@@ -212,9 +220,9 @@ void RegisterIndex(OpRegistry& ops) {
            .primitive = Primitive::kGatherRows,
            .infer = GatherRowsType,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) {
-             return ScatterAddRows(g, c[1], c[0].dim(1));
-           }});
+           .transpose = [](const Call& c, Value g,
+                           int) { return ScatterAddRows(g, c[1], c[0].dim(1)); },
+           .batch = BatchGather});
   ops.Add({.name = "ScatterAddRows",
            .summary = "The transpose of GatherRows, into count rows of zeros.",
            .arity = 2,
@@ -222,7 +230,8 @@ void RegisterIndex(OpRegistry& ops) {
            .primitive = Primitive::kScatterAddRows,
            .infer = ScatterAddRowsType,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) { return GatherRows(g, c[1]); }});
+           .transpose = [](const Call& c, Value g, int) { return GatherRows(g, c[1]); },
+           .batch = BatchRows});
   ops.Add(
       Indexing("Gather", "Replaces an axis by the elements at the indices.", 2, {{"axis", 0}},
                [](const Call& c) { return TakeRows(c[0], c[1], AxisOf(c, c[0])).Gather(c[0]); }));

@@ -118,7 +118,8 @@ void RegisterJoin(OpRegistry& ops) {
            .primitive = Primitive::kConcat,
            .infer = ConcatType,
            .jvp = ConcatJvp,
-           .vjp = ConcatVjp});
+           .vjp = ConcatVjp,
+           .batch = BatchAlongAxis});
   ops.Add({.name = "Stack",
            .summary = "Joins arrays along a new axis.",
            .arity = {1, Arity::kAny},

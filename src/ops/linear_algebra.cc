@@ -112,7 +112,9 @@ OpDef Batched(std::string name, std::string summary, HostKernel kernel,
           .primitive = Primitive::kHostKernel,
           .infer = std::move(infer),
           .kernel = std::move(kernel),
-          .jvp = std::move(jvp)};
+          .jvp = std::move(jvp),
+          .batch = BatchRows,
+          .kernel_allocates = FactorizationAllocates};
 }
 
 void RegisterPrimitives(OpRegistry& ops) {

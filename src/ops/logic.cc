@@ -70,9 +70,11 @@ void RegisterLogic(OpRegistry& ops) {
            .primitive = kWhere,
            .infer = WhereType,
            .jvp = WhereJvp,
-           .transpose = [](const Call& c, Value g, int operand) {
-             return operand == 1 ? Where(c[0], g, 0) : Where(c[0], 0, g);
-           }});
+           .transpose =
+               [](const Call& c, Value g, int operand) {
+                 return operand == 1 ? Where(c[0], g, 0) : Where(c[0], 0, g);
+               },
+           .batch = BatchElementwise});
 }
 
 }  // namespace internal

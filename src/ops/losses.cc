@@ -160,7 +160,8 @@ void RegisterLosses(OpRegistry& ops) {
                  const Value clipped = ClippedError(c);
                  return clipped * (c[0] - 0.5 * clipped);
                },
-           .jvp = FromPartials({ClippedError})});
+           .jvp = FromPartials({ClippedError}),
+           .batch = BatchElementwise});
   ops.Add(PairedLoss("Huber", "HuberPenalty(p − y), so that outliers pull less.", {{"delta", 1.0}},
                      [](const Call& c, Value p, Value y) {
                        return Apply("HuberPenalty", {p - y},

@@ -38,6 +38,13 @@ Value TransposeBatchMatMul(const Call& call, Value g, int operand) {
                       : BatchMatMul(MatrixTranspose(call[0]), g);
 }
 
+// A matrix that all examples share makes one tall product of them.
+Value BatchProduct(const Call& call, const Batch& batch) {
+  if (call[1].rank() == 2) return MatMul(call[0], call[1]);
+  if (call[0].rank() > 2) return call.Reapply(AllMapped(call, batch));
+  return MatrixTranspose(MatMul(call[1], call[0], {.transpose_a = true, .transpose_b = true}));
+}
+
 Value MultiplyMatrices(const Call& call, Value a, Value b) {
   const Shape shape = {a.dim(-2), b.dim(-1)};
   if (b.rank() == 2) {  // One tall product, whose gradient for b needs no sum over the batch.
@@ -117,7 +124,8 @@ void RegisterMatrix(OpRegistry& ops) {
            .primitive = Primitive::kBatchMatMul,
            .infer = BatchMatMulType,
            .jvp = MultilinearJvp,
-           .transpose = TransposeBatchMatMul});
+           .transpose = TransposeBatchMatMul,
+           .batch = BatchProduct});
   ops.Add({.name = "MatMul",
            .summary = "The matrix product, with NumPy's rules for vectors and batches.",
            .arity = 2,

@@ -128,7 +128,8 @@ void RegisterNormalization(OpRegistry& ops) {
            .summary = "(x − mean) / √(variance + ε).",
            .attributes = over_axes,
            .expand = ExpandStandardize,
-           .jvp = StandardizeJvp});
+           .jvp = StandardizeJvp,
+           .batch = BatchOverAxes});
   ops.Add({.name = "LayerNorm",
            .summary = "Standardize(x)·scale + shift.",
            .arity = 3,

@@ -132,6 +132,7 @@ void RegisterPooling(OpRegistry& ops) {
   first.jvp = [](const Call& c, const Values& t) {
     return Where(c[0] < c[1], OrZeros(t[1], c[1]), OrZeros(t[0], c[0]));
   };
+  first.batch = BatchElementwise;
   ops.Add(std::move(first));
   ops.Add({.name = "MaxPool",
            .summary = "The largest element of each window. Of equals, the first gets the gradient.",

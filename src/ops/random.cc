@@ -66,16 +66,19 @@ OpDef Distribution(std::string name, std::string summary, int arity, Value (*exp
 }
 
 Type KeyType(const Call& call) {
-  for (const Value operand : call.operands) {
-    Require(TypeOf(operand) == Type{kInt64}, "needs int64 scalars, not ", TypeOf(operand));
-  }
-  return {kInt64};
+  for (const Value operand : call.operands)
+    Require(operand.dtype() == kInt64, "needs int64, not ", operand.dtype());
+  return {kInt64, BroadcastOperandShapes(call)};
+}
+
+Value ExpandStreamKey(const Call& call) {
+  return Apply("FoldKey", {call.builder.Add("RandomKey", {}), call.attributes.Int("stream")});
 }
 
 }  // namespace
 
 Value UniformDraws(const Call& call, const Shape& shape, int64_t part) {
-  Value key = Apply("FoldKey", {call.builder.Add("RandomKey", {}), call.attributes.Int("stream")});
+  Value key = call.builder.Add("StreamKey", {}, {{"stream", call.attributes.Int("stream")}});
   if (part != 0) key = Apply("FoldKey", {key, part});
   return Apply("UniformDraws", {key}, {{"shape", shape}});
 }
@@ -91,20 +94,29 @@ void RegisterRandom(OpRegistry& ops) {
            .summary = "A key made of the seed, the step and the positions of the enclosing loops.",
            .arity = 0,
            .primitive = Primitive::kRandomKey,
-           .infer = KeyType});
+           .infer = [](const Call&) { return Type{kInt64}; }});
+  ops.Add({.name = "StreamKey",
+           .summary = "The key of one stream of draws.",
+           .arity = 0,
+           .attributes = {StreamSpec()},
+           .expand = ExpandStreamKey});
   ops.Add({.name = "FoldKey",
            .summary = "A new key from a key and a number.",
            .arity = 2,
            .primitive = Primitive::kFoldKey,
-           .infer = KeyType});
-  ops.Add({.name = "UniformDraws",
-           .summary = "The float32 draws in [0, 1) that Philox gives for a key.",
-           .attributes = {{"shape", AttributeKind::kShape}},
-           .primitive = Primitive::kUniformDraws,
-           .infer = [](const Call& call) {
-             KeyType(call);
-             return Type{kFloat32, call.attributes.Get<Shape>("shape")};
-           }});
+           .infer = KeyType,
+           .batch = BatchElementwise});
+  ops.Add(
+      {.name = "UniformDraws",
+       .summary = "The float32 draws in [0, 1) that Philox gives for each key, along further axes.",
+       .attributes = {{"shape", AttributeKind::kShape}},
+       .primitive = Primitive::kUniformDraws,
+       .infer =
+           [](const Call& call) {
+             return Type{kFloat32,
+                         Joined(KeyType(call).shape, call.attributes.Get<Shape>("shape"))};
+           },
+       .batch = [](const Call& call, const Batch&) { return call.Reapply({call[0]}); }});
   ops.Add(Distribution("RandomUniform", "Uniform draws in [0, 1).", 0, [](const Call& c) {
     return UnitInterval(c, c.attributes.Get<Shape>("shape"), c.attributes.Get<DType>("dtype"), 0);
   }));

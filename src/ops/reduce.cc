@@ -71,7 +71,8 @@ OpDef ReductionPrimitive(std::string name, std::string summary, Primitive primit
                 return Type{SharedDType(call.operands, domain),
                             Reduction(call[0].shape(), call.attributes).ResultShape()};
               },
-          .jvp = std::move(jvp)};
+          .jvp = std::move(jvp),
+          .batch = BatchOverAxes};
 }
 
 Value TransposeSum(const Call& call, Value cotangent, int /*operand*/) {
@@ -110,6 +111,7 @@ OpDef LogSumExpOp() {
     const Exponentials e = ShiftedExponentials(call[0], reduction.options().axes);
     return e.terms * (1 / e.positive_sum);
   });
+  op.batch = BatchOverAxes;
   return op;
 }
 

@@ -52,7 +52,8 @@ void RegisterRounding(OpRegistry& ops) {
        .primitive = kCast,
        .infer = [](const Call& c) { return Type{c.attributes.Get<DType>("dtype"), c[0].shape()}; },
        .jvp = LinearJvp,
-       .transpose = [](const Call& c, Value g, int) { return Cast(g, c[0].dtype()); }});
+       .transpose = [](const Call& c, Value g, int) { return Cast(g, c[0].dtype()); },
+       .batch = BatchElementwise});
 }
 
 }  // namespace internal

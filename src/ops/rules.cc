@@ -63,6 +63,12 @@ Shape BroadcastOperandShapes(const Call& call) {
   return shape;
 }
 
+bool MayBeEqual(const Shape& given, const Shape& wanted) {
+  return std::ranges::equal(given, wanted, [](const Dim& a, const Dim& b) {
+    return a == b || (a != 1 && !(a - b).is_known());
+  });
+}
+
 bool BroadcastsTo(const Call& call, const Shape& from, const Shape& to) {
   return from.size() <= to.size() &&
          std::equal(from.rbegin(), from.rend(), to.rbegin(),
@@ -195,15 +201,19 @@ OpDef ElementwisePrimitive(std::string name, std::string summary, Primitive prim
                 return Type{IsComparison(primitive) ? kBool : dtype, BroadcastOperandShapes(call)};
               },
           .jvp = std::move(jvp),
-          .transpose = std::move(transpose)};
+          .transpose = std::move(transpose),
+          .batch = BatchElementwise};
 }
 
 OpDef Unary(std::string name, std::string summary, std::function<Value(Value)> formula,
             JvpRule jvp) {
-  return {.name = std::move(name),
-          .summary = std::move(summary),
-          .expand = [formula = std::move(formula)](const Call& call) { return formula(call[0]); },
-          .jvp = std::move(jvp)};
+  OpDef op = {
+      .name = std::move(name),
+      .summary = std::move(summary),
+      .expand = [formula = std::move(formula)](const Call& call) { return formula(call[0]); },
+      .jvp = std::move(jvp)};
+  if (op.jvp) op.batch = BatchElementwise;
+  return op;
 }
 
 OpDef Binary(std::string name, std::string summary, std::function<Value(Value, Value)> formula) {

@@ -8,6 +8,7 @@
 #include "graph/apply.h"
 #include "graph/error.h"
 #include "graph/op_def.h"
+#include "ops/batch_rules.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/identity.h"
 #include "pullback/ops/logic.h"
@@ -31,6 +32,8 @@ inline void RequireDomain(Value value, Domain domain) { SharedDType({&value, 1},
 
 Shape BroadcastShapes(const Call& call, const Shape& a, const Shape& b);
 Shape BroadcastOperandShapes(const Call& call);
+// Whether some binding makes them equal, and `given` has no 1 that would broadcast instead.
+bool MayBeEqual(const Shape& given, const Shape& wanted);
 // Whether `from` broadcasts to `to` without changing it.
 bool BroadcastsTo(const Call& call, const Shape& from, const Shape& to);
 
@@ -80,7 +83,7 @@ OpDef ElementwisePrimitive(std::string name, std::string summary, Primitive prim
                            Domain domain, JvpRule jvp = {},
                            decltype(OpDef::transpose) transpose = {});
 
-// Composite ops without attributes.
+// Composite ops without attributes. One that states its derivative must be elementwise.
 OpDef Unary(std::string name, std::string summary, std::function<Value(Value)> formula,
             JvpRule jvp = {});
 OpDef Binary(std::string name, std::string summary, std::function<Value(Value, Value)> formula);

@@ -1,36 +1,16 @@
 // A Scan also stacks the carries with which each step began. Reverse mode then runs the steps
 // backwards, recomputing each from those. The compiler drops stacked results that nothing uses.
+#include "ops/scan.h"
+
 #include <algorithm>
 
 #include "graph/control_flow.h"
 #include "ops/families.h"
-#include "ops/subgraphs.h"
 #include "pullback/ops/control_flow.h"
 
 namespace pullback {
 namespace internal {
 namespace {
-
-Type RowType(Value sequence) {
-  return {sequence.dtype(), Replaced(sequence.shape(), NormalizeAxis(0, sequence.shape()), {})};
-}
-
-// The body maps carries and rows to carries and outputs. The results end with the stacked carries.
-Values AddScan(Builder& builder, const Values& carries, const Values& sequences, const Dim& length,
-               bool reverse, const Body& body) {
-  std::vector<Type> argument_types = TypesOf(carries);
-  for (const Value sequence : sequences) argument_types.push_back(RowType(sequence));
-  const Closure closure = Trace(builder, argument_types, [&](const Values& arguments) {
-    return Joined(body(arguments), std::span(arguments).first(carries.size()));
-  });
-  return builder.Add(builder.ops()->At("Scan"),
-                     Joined(Joined(carries, sequences), closure.captures),
-                     {{"body", closure.function},
-                      {"carries", std::ssize(carries)},
-                      {"sequences", std::ssize(sequences)},
-                      {"length", length},
-                      {"reverse", reverse}});
-}
 
 Types ScanTypes(const Call& call) {
   const ScanForm scan(call.attributes);
@@ -96,10 +76,10 @@ Values ScanJvp(const Call& call, const Values& tangents) {
                          scan.float_carries.FromOrZeros(moved, body.results)),
                   float_outputs.FromOrZeros(moved, body.results));
   };
-  const Values all = AddScan(
-      call.builder,
-      Joined(scan.first_carries, scan.float_carries.FromOrZeros(tangents, call.operands)),
-      Joined(scan.all_sequences, moving_rows.From(tangents)), scan.length, scan.reverse, step);
+  const Values all =
+      AddScan(call.builder,
+              Joined(scan.first_carries, scan.float_carries.FromOrZeros(tangents, call.operands)),
+              Joined(scan.all_sequences, moving_rows.From(tangents)), call.attributes, step);
   Values result_tangents(call.results.size());
   std::span<const Value> rest = std::span(all).subspan(scan.carries);
   scan.float_carries.Into(result_tangents, rest);
@@ -118,7 +98,7 @@ Values StackedCarries(const Call& call, const ScanCall& scan) {
   }
   if (stacked.size() == scan.carries) return stacked;
   const Values again =
-      AddScan(call.builder, scan.first_carries, scan.all_sequences, scan.length, scan.reverse,
+      AddScan(call.builder, scan.first_carries, scan.all_sequences, call.attributes,
               [&](const Values& arguments) {
                 return Part(Replay(call.builder, *scan.body, Joined(arguments, scan.captures)), 0,
                             scan.carries);
@@ -159,30 +139,70 @@ Values ScanVjp(const Call& call, const Values& cotangents, const std::vector<boo
                                     wanted_captures.FromOrZeros(operand_cotangents, call.operands)),
                              Joined(Joined(StackedCarries(call, scan), scan.all_sequences),
                                     seeded_outputs.From(cotangents)),
-                             scan.length, !scan.reverse, step);
+                             call.attributes.With("reverse", !scan.reverse), step);
   std::span<const Value> rest = all;
   for (const Selection* selection : {&scan.float_carries, &wanted_captures, &wanted_rows})
     selection->Into(operand_cotangents, rest);
   return operand_cotangents;
 }
 
+// Rows stay in the first axis, so a mapped sequence has its examples in the second.
+Values BatchScan(const Call& call, const Batch& batch) {
+  const ScanForm scan(call.attributes);
+  Values operands = Joined({}, call.operands);
+  for (size_t i = scan.carries; i < scan.carries + scan.sequences; ++i) {
+    if (batch.mapped[i]) operands[i] = MoveAxis(operands[i], 0, 1);
+  }
+  const auto argument_types = [&] {
+    std::vector<Type> types = TypesOf(operands);
+    for (size_t i = scan.carries; i < scan.carries + scan.sequences; ++i)
+      types[i] = RowType(operands[i]);
+    return types;
+  };
+  const FunctionPtr body = BatchLoopBody(call, batch, *scan.body,
+                                         std::span(operands).first(scan.carries), argument_types);
+  Values results = call.builder.Add(call.op, operands, call.attributes.With("body", body));
+  for (size_t i = scan.carries; i < results.size(); ++i) {
+    if (IsMapped(body->TypeOf(body->results[i]), *scan.body, i))
+      results[i] = MoveAxis(results[i], 1, 0);
+  }
+  return results;
+}
+
 }  // namespace
+
+Values AddScan(Builder& builder, const Values& carries, const Values& sequences,
+               const Attributes& attributes, const Body& body) {
+  const Closure closure =
+      Trace(builder, StepTypes(carries, sequences), [&](const Values& arguments) {
+        return Joined(body(arguments), std::span(arguments).first(carries.size()));
+      });
+  return builder.Add(builder.ops()->At("Scan"),
+                     Joined(Joined(carries, sequences), closure.captures),
+                     attributes.With("body", closure.function)
+                         .With("carries", std::ssize(carries))
+                         .With("sequences", std::ssize(sequences)));
+}
 
 void RegisterScan(OpRegistry& ops) {
   ops.Add({.name = "Scan",
            .summary = "Runs a body on each row of the sequences. The inputs are the first carries, "
                       "the sequences and the captures, and the results are the last carries and "
-                      "the body's other results, stacked.",
+                      "the body's other results, stacked. The last two attributes number the steps "
+                      "for random draws.",
            .arity = {0, Arity::kAny},
            .attributes = {{"body", AttributeKind::kGraph},
                           {"carries", 0},
                           {"sequences", 0},
                           {"length", AttributeKind::kDim},
-                          {"reverse", false}},
+                          {"reverse", false},
+                          {"first_step", Dim(0)},
+                          {"steps_per_row", AttributeKind::kInt, kOptional}},
            .primitive = Primitive::kScan,
            .infer = ScanTypes,
            .jvp = ScanJvp,
-           .vjp = ScanVjp});
+           .vjp = ScanVjp,
+           .batch = BatchScan});
 }
 
 }  // namespace internal
@@ -195,7 +215,7 @@ Scanned Scan(const Values& carries, const Values& sequences,
   const Values operands = Joined(carries, sequences);
   internal::Builder* builder = internal::BuilderOf(internal::ToOperands(operands, where));
   std::optional<Scanned> traced;
-  const internal::Body body = internal::AsCalledFromHere(builder, [&](const Values& arguments) {
+  const internal::Body body = internal::AsLoopFromHere(builder, [&](const Values& arguments) {
     traced =
         step(Part(arguments, 0, carries.size()), Part(arguments, carries.size(), sequences.size()));
     return Joined(traced->carries, traced->outputs);
@@ -204,14 +224,19 @@ Scanned Scan(const Values& carries, const Values& sequences,
     for (const Value operand : operands) b.RequireOwn(operand);
     internal::Require(options.length || !sequences.empty(),
                       "a Scan without sequences needs a length");
-    return internal::AddScan(
-        b, carries, sequences, options.length ? *options.length : sequences[0].dim(0),
-        options.reverse, [&](const Values& arguments) {
-          Values next = body(arguments);
-          internal::Require(traced->carries.size() == carries.size(), "the step must give ",
-                            carries.size(), " carries, not ", traced->carries.size());
-          return next;
-        });
+    internal::Require(options.checkpoint_every >= 0, "checkpoint_every cannot be negative");
+    const internal::Attributes attributes = {
+        {"length", options.length ? *options.length : sequences[0].dim(0)},
+        {"reverse", options.reverse}};
+    const internal::Body checked = [&](const Values& arguments) {
+      Values next = body(arguments);
+      internal::Require(traced->carries.size() == carries.size(), "the step must give ",
+                        carries.size(), " carries, not ", traced->carries.size());
+      return next;
+    };
+    return options.checkpoint_every == 0 ? AddScan(b, carries, sequences, attributes, checked)
+                                         : AddScanInRuns(b, carries, sequences, attributes,
+                                                         options.checkpoint_every, checked);
   });
   // After an error the caller still gets as many values as it expects.
   const Value failed(builder, {});

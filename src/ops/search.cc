@@ -1,7 +1,8 @@
 #include "pullback/ops/search.h"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
+#include <cmath>
 
 #include "graph/visit_dtype.h"
 #include "ops/families.h"
@@ -75,40 +76,60 @@ OpDef ArgExtreme(std::string name, std::string summary,
   });
 }
 
+// An unsigned integer in the order of the values, with NaN last and the two zeros equal.
 template <typename T>
-void RankRow(const T* row, bool descending, int64_t count, std::vector<int64_t>& order) {
-  const auto less = [](T a, T b) { return a < b || (a == a && b != b); };  // NOLINT: NaN is last.
-  const auto precedes = [&](int64_t i, int64_t j) {
-    if (less(row[i], row[j])) return !descending;
-    return less(row[j], row[i]) ? descending : i < j;
-  };
-  std::iota(order.begin(), order.end(), 0);
-  std::nth_element(order.begin(), order.begin() + count, order.end(), precedes);
-  std::sort(order.begin(), order.begin() + count, precedes);
+auto OrderOf(T value) {
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
+  if constexpr (std::floating_point<T>) {
+    const auto bits = std::bit_cast<Bits>(value + 0);
+    if (std::isnan(value)) return ~Bits{0};
+    return (bits & kSign) != 0 ? ~bits : bits | kSign;
+  } else {
+    return static_cast<Bits>(value) ^ kSign;
+  }
+}
+
+// A key is an element's order above its position, so one comparison of integers gives a stable
+// sort.
+template <typename Key, typename T>
+void RankRow(std::span<const T> row, bool descending, std::span<int64_t> ranked, void* room) {
+  constexpr int kPositionBits = 4 * sizeof(Key);
+  Key* keys = static_cast<Key*>(room);
+  for (size_t i = 0; i < row.size(); ++i) {
+    keys[i] =
+        static_cast<Key>(descending ? ~OrderOf(row[i]) : OrderOf(row[i])) << kPositionBits | i;
+  }
+  std::nth_element(keys, keys + ranked.size(), keys + row.size());
+  std::sort(keys, keys + ranked.size());
+  for (int64_t& position : ranked)
+    position = static_cast<int64_t>(*keys++ << kPositionBits >> kPositionBits);
 }
 
 void RankRowsKernel(const Attributes& attributes, std::span<const TensorView> operands,
                     std::span<const MutableTensorView> results) {
-  const int64_t length = operands[0].shape()[1];
-  const int64_t count = results[0].shape()[1];
-  std::vector<int64_t> order(length);
+  const size_t length = operands[0].shape()[1];
+  const size_t count = results[0].shape()[1];
   for (int64_t row = 0; row < operands[0].shape()[0]; ++row) {
     VisitArithmetic(operands[0].dtype(), [&]<typename T>() {
-      RankRow(static_cast<const T*>(operands[0].data()) + row * length,
-              attributes.Bool("descending"), count, order);
+      const auto rank =
+          sizeof(T) <= 4 && length <= UINT32_MAX ? RankRow<uint64_t, T> : RankRow<__uint128_t, T>;
+      rank({static_cast<const T*>(operands[0].data()) + row * length, length},
+           attributes.Bool("descending"),
+           {static_cast<int64_t*>(results[0].data()) + row * count, count}, results[1].data());
     });
-    std::copy_n(order.begin(), count, static_cast<int64_t*>(results[0].data()) + row * count);
   }
 }
 
-Type RankRowsType(const Call& call) {
+// The second result is the kernel's room to work in, so that it allocates nothing.
+Types RankRowsTypes(const Call& call) {
   RequireDomain(call[0], Domain::kArithmetic);
   Require(call[0].rank() == 2, "needs a matrix, not ", call[0].shape());
   const Dim& count = call.attributes.Get<Dim>("count");
   const Dim spare = call[0].dim(1) - count;
   Require(!spare.is_known() || spare.size() >= 0, "cannot take ", count, " of ", call[0].dim(1),
           " elements");
-  return {kInt64, {call[0].dim(0), count}};
+  return {{kInt64, {call[0].dim(0), count}}, {kInt64, {call[0].dim(0), 2 * call[0].dim(1)}}};
 }
 
 // The positions of the first `count` elements in sorted order.
@@ -144,13 +165,14 @@ void RegisterSearch(OpRegistry& ops) {
   ops.Add(ArgExtreme("ArgAbsMax", "The first position of the largest magnitude.", Max, Abs));
   ops.Add(ArgExtreme("ArgAbsMin", "The first position of the smallest magnitude.", Min, Abs));
 
-  ops.Add(
-      {.name = "RankRows",
-       .summary = "For each row of a matrix, the positions of its first elements in sorted order.",
-       .attributes = {{"count", AttributeKind::kDim}, {"descending", false}},
-       .primitive = Primitive::kHostKernel,
-       .infer = RankRowsType,
-       .kernel = RankRowsKernel});
+  ops.Add({.name = "RankRows",
+           .summary = "For each row of a matrix, the positions of its first elements in sorted "
+                      "order. The second result is scratch.",
+           .attributes = {{"count", AttributeKind::kDim}, {"descending", false}},
+           .primitive = Primitive::kHostKernel,
+           .infer = RankRowsTypes,
+           .kernel = RankRowsKernel,
+           .batch = BatchRows});
   ops.Add({.name = "ArgSort",
            .summary = "The positions that sort an axis. It is stable, and NaN is largest.",
            .attributes = {{"axis", -1}, {"descending", false}},

@@ -81,6 +81,25 @@ Type BroadcastType(const Call& call) {
   return {call[0].dtype(), shape};
 }
 
+Value BatchReshape(const Call& call, const Batch& batch) {
+  const Shape shape =
+      ResolveWildcard(call.attributes.Get<Shape>("shape"), ExampleTypes(call, batch)[0].shape);
+  return Reshape(call[0], Joined({batch.size}, shape));
+}
+
+Value BatchTranspose(const Call& call, const Batch& batch) {
+  Ints permutation = {0};
+  for (const int64_t axis : PermutationOf(call.attributes, ExampleTypes(call, batch)[0].shape))
+    permutation.push_back(axis + 1);
+  return Transpose(call[0], permutation);
+}
+
+Value BatchBroadcast(const Call& call, const Batch& batch) {
+  const Shape shape = Joined({batch.size}, call.attributes.Get<Shape>("shape"));
+  const Shape leading = Joined({batch.size}, Shape(shape.size() - call[0].rank(), 1));
+  return Broadcast(Reshape(call[0], Replaced(call[0].shape(), 0, leading)), shape);
+}
+
 // An axis that may also be the one just past the end.
 int64_t GapOf(const Call& call, int64_t negative_base) {
   const int64_t axis = call.attributes.Int("axis");
@@ -130,21 +149,24 @@ void RegisterShape(OpRegistry& ops) {
            .primitive = Primitive::kReshape,
            .infer = ReshapedType,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) { return Reshape(g, c[0].shape()); }});
+           .transpose = [](const Call& c, Value g, int) { return Reshape(g, c[0].shape()); },
+           .batch = BatchReshape});
   ops.Add({.name = "Transpose",
            .summary = "Permutes the axes, by default into reverse order.",
            .attributes = {{"permutation", Ints()}},
            .primitive = Primitive::kTranspose,
            .infer = TransposedType,
            .jvp = LinearJvp,
-           .transpose = UndoTranspose});
+           .transpose = UndoTranspose,
+           .batch = BatchTranspose});
   ops.Add({.name = "Broadcast",
            .summary = "Repeats x to fill a shape.",
            .attributes = {{"shape", AttributeKind::kShape}},
            .primitive = Primitive::kBroadcast,
            .infer = BroadcastType,
            .jvp = LinearJvp,
-           .transpose = [](const Call&, Value g, int) { return g; }});
+           .transpose = [](const Call&, Value g, int) { return g; },
+           .batch = BatchBroadcast});
   ops.Add({.name = "Flatten",
            .summary = "Joins the axes from one on.",
            .attributes = {{"axis", 1}},

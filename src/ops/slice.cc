@@ -218,18 +218,20 @@ void RegisterSlice(OpRegistry& ops) {
            .primitive = Primitive::kNarrow,
            .infer = NarrowedType,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) {
-             return Spread(g, NarrowOf(c), c[0].dim(AxisOf(c, g)));
-           }});
+           .transpose = [](const Call& c, Value g,
+                           int) { return Spread(g, NarrowOf(c), c[0].dim(AxisOf(c, g))); },
+           .batch = BatchAlongAxis});
   ops.Add({.name = "NarrowGrad",
            .summary = "The transpose of Narrow: zeros of a length, with x where Narrow reads.",
            .attributes = {{"axis", 0}, {"start", kDim}, {"step", 1}, {"length", kDim}},
            .expand = ExpandNarrowGrad,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) {
-             const int64_t axis = AxisOf(c, g);
-             return Narrow(g, axis, c.attributes.Get<Dim>("start"), c[0].dim(axis), StepOf(c));
-           }});
+           .transpose =
+               [](const Call& c, Value g, int) {
+                 const int64_t axis = AxisOf(c, g);
+                 return Narrow(g, axis, c.attributes.Get<Dim>("start"), c[0].dim(axis), StepOf(c));
+               },
+           .batch = BatchAlongAxis});
   const std::vector<AttributeSpec> bounds = {
       {"axis", 0}, {"start", kInt, kOptional}, {"stop", kInt, kOptional}, {"step", 1}};
   ops.Add({.name = "Slice",
@@ -259,20 +261,24 @@ void RegisterSlice(OpRegistry& ops) {
            .primitive = Primitive::kWindows,
            .infer = WindowsType,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) {
-             const int64_t axis = AxisOf(c, c[0]);
-             return OverlapAdd(g, axis, c[0].dim(axis), WindowOptionsOf(c));
-           }});
+           .transpose =
+               [](const Call& c, Value g, int) {
+                 const int64_t axis = AxisOf(c, c[0]);
+                 return OverlapAdd(g, axis, c[0].dim(axis), WindowOptionsOf(c));
+               },
+           .batch = BatchAlongAxis});
   ops.Add({.name = "OverlapAdd",
            .summary = "The transpose of Windows: adds windows into one axis of a length.",
            .attributes = {{"axis", 0}, {"length", kDim}, {"step", 1}, {"dilation", 1}},
            .primitive = Primitive::kOverlapAdd,
            .infer = OverlapAddType,
            .jvp = LinearJvp,
-           .transpose = [](const Call& c, Value g, int) {
-             const int64_t axis = AxisOf(c, c[0]);
-             return Windows(g, axis, c[0].dim(axis + 1), WindowOptionsOf(c));
-           }});
+           .transpose =
+               [](const Call& c, Value g, int) {
+                 const int64_t axis = AxisOf(c, c[0]);
+                 return Windows(g, axis, c[0].dim(axis + 1), WindowOptionsOf(c));
+               },
+           .batch = BatchAlongAxis});
 }
 
 }  // namespace internal

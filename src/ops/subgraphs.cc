@@ -1,6 +1,7 @@
 #include "ops/subgraphs.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "ops/rekey.h"
 
 namespace pullback::internal {
 
@@ -15,28 +16,36 @@ Values Joined(Values front, std::span<const Value> back) {
   return front;
 }
 
-Closures TraceTogether(Builder& builder, const std::vector<Type>& argument_types,
-                       const std::vector<Body>& bodies) {
+Closures ShareCaptures(Builder& builder, const std::vector<Closure>& apart) {
   Closures together;
-  std::vector<Closure> apart;
   absl::flat_hash_map<ValueId, size_t> positions;
-  std::vector<Type> all_types = argument_types;
-  for (const Body& body : bodies) {
-    for (const Value capture : apart.emplace_back(Trace(builder, argument_types, body)).captures) {
-      if (!positions.emplace(capture.id(), all_types.size()).second) continue;
-      together.captures.push_back(capture);
-      all_types.push_back(TypeOf(capture));
+  for (const Closure& closure : apart) {
+    for (const Value capture : closure.captures) {
+      if (positions.emplace(capture.id(), together.captures.size()).second)
+        together.captures.push_back(capture);
     }
   }
   for (const Closure& closure : apart) {
-    together.functions.push_back(Trace(builder, all_types, [&](const Values& all) {
-                                   Values own = Part(all, 0, argument_types.size());
-                                   for (const Value capture : closure.captures)
-                                     own.push_back(all[positions.at(capture.id())]);
-                                   return Replay(builder, *closure.function, own);
-                                 }).function);
+    const size_t own_count = closure.function->argument_count - closure.captures.size();
+    std::vector<Type> types = ArgumentTypes(*closure.function);
+    types.resize(own_count);
+    std::ranges::copy(TypesOf(together.captures), std::back_inserter(types));
+    const auto replay = [&](const Values& all) {
+      Values own = Part(all, 0, own_count);
+      for (const Value capture : closure.captures)
+        own.push_back(all[own_count + positions.at(capture.id())]);
+      return Replay(builder, *closure.function, own);
+    };
+    together.functions.push_back(Trace(builder, types, replay).function);
   }
   return together;
+}
+
+Closures TraceTogether(Builder& builder, const std::vector<Type>& argument_types,
+                       const std::vector<Body>& bodies) {
+  std::vector<Closure> apart;
+  for (const Body& body : bodies) apart.push_back(Trace(builder, argument_types, body));
+  return ShareCaptures(builder, apart);
 }
 
 Body AsCalledFromHere(Builder* builder, Body body) {
@@ -45,6 +54,72 @@ Body AsCalledFromHere(Builder* builder, Body body) {
     const Override between_calls(builder->context.origin, nullptr);
     return body(arguments);
   };
+}
+
+Values BuildAround(Builder* builder, const Site& site, size_t arguments, const Body& lambda,
+                   absl::FunctionRef<Values(Builder&, const Body&)> build) {
+  std::optional<size_t> count;
+  const Body body = AsCalledFromHere(builder, [&](const Values& given) {
+    Values results = lambda(given);
+    count = results.size();
+    return results;
+  });
+  Values results = Build(builder, site, 0, [&](Builder& b) { return build(b, body); });
+  const Value failed(builder, {});
+  if (!count) body(Values(arguments, failed));
+  results.resize(*count, failed);
+  return results;
+}
+
+Body AsLoopFromHere(Builder* builder, Body body) {
+  if (builder == nullptr || builder->context.origin != nullptr) return body;
+  return [builder, body = AsCalledFromHere(builder, std::move(body))](const Values& arguments) {
+    const int first = builder->node_count();
+    const int64_t outer_streams = builder->stream_count();
+    Values results = body(arguments);
+    for (int node = first; builder->status().ok() && node < builder->node_count(); ++node) {
+      Require(!DrawsFrom(builder->nodes()[node],
+                         [&](int64_t stream) { return stream >= 0 && stream < outer_streams; }),
+              "the body needs the draws of a random op outside the loop; take that derivative or "
+              "mask outside too, or use Vmap");
+    }
+    return results;
+  };
+}
+
+Type RowType(Value sequence) {
+  return {sequence.dtype(), Replaced(sequence.shape(), NormalizeAxis(0, sequence.shape()), {})};
+}
+
+std::vector<Type> StepTypes(const Values& carries, const Values& sequences) {
+  std::vector<Type> types = TypesOf(carries);
+  for (const Value sequence : sequences) types.push_back(RowType(sequence));
+  return types;
+}
+
+bool IsMapped(const Type& type, const Function& function, size_t result) {
+  return type.shape.size() > function.TypeOf(function.results[result]).shape.size();
+}
+
+FunctionPtr BatchLoopBody(const Call& call, const Batch& batch, const Function& body,
+                          std::span<Value> carries,
+                          absl::FunctionRef<std::vector<Type>()> argument_types) {
+  while (true) {
+    FunctionPtr batched =
+        Trace(call.builder, argument_types(), [&](const Values& arguments) {
+          Values next = batch.replay(call.builder, body, arguments, batch.size);
+          for (size_t i = 0; i < carries.size(); ++i)
+            next[i] = AsMapped(next[i], next[i].rank() >= carries[i].rank(), batch.size);
+          return next;
+        }).function;
+    bool settled = true;
+    for (size_t i = 0; i < carries.size(); ++i) {
+      if (std::ssize(batched->TypeOf(batched->results[i]).shape) == carries[i].rank()) continue;
+      carries[i] = AsMapped(carries[i], false, batch.size);
+      settled = false;
+    }
+    if (settled) return batched;
+  }
 }
 
 void RequireTypes(const Call& call, const std::vector<Type>& actual,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "graph/apply.h"
 #include "graph/function.h"
 #include "ops/rules.h"
 
@@ -17,17 +18,40 @@ inline Values Part(std::span<const Value> values, size_t first, size_t count) {
   return Joined({}, values.subspan(first, count));
 }
 
-// Subgraphs that take the same arguments, the captures of all of them included.
+// Subgraphs whose last arguments are the captures of all of them.
 struct Closures {
   std::vector<FunctionPtr> functions;
   Values captures;
 };
+Closures ShareCaptures(Builder& builder, const std::vector<Closure>& apart);
 Closures TraceTogether(Builder& builder, const std::vector<Type>& argument_types,
                        const std::vector<Body>& bodies);
 
 // Call this before Build. If the caller is the user, it lets the ops in `body` report their own
 // source lines, and keeps errors from being thrown through the user's code.
 Body AsCalledFromHere(Builder* builder, Body body);
+
+// Serves a user's call that hands over one lambda. `build` gets the lambda ready for tracing. After
+// an error the caller still gets as many values as the lambda returns for `arguments` failed ones.
+Values BuildAround(Builder* builder, const Site& site, size_t arguments, const Body& lambda,
+                   absl::FunctionRef<Values(Builder&, const Body&)> build);
+
+// AsCalledFromHere for the body of a loop, which draws afresh in each step. It refuses to repeat
+// there the draws of an op outside, as that op's derivative would have to.
+Body AsLoopFromHere(Builder* builder, Body body);
+
+// The arguments of a Scan's step: the carries, and a row of each sequence.
+Type RowType(Value sequence);
+std::vector<Type> StepTypes(const Values& carries, const Values& sequences);
+
+// Whether `type`, in place of a result of the function, is that of a mapped value.
+bool IsMapped(const Type& type, const Function& function, size_t result);
+
+// The body of a loop for all examples. A carry that it makes depend on them is changed to a mapped
+// one, after which `argument_types` is asked again.
+FunctionPtr BatchLoopBody(const Call& call, const Batch& batch, const Function& body,
+                          std::span<Value> carries,
+                          absl::FunctionRef<std::vector<Type>()> argument_types);
 
 // `what` names the values in the error.
 void RequireTypes(const Call& call, const std::vector<Type>& actual,

@@ -10,9 +10,8 @@ Values While(const Values& carries, const std::function<Value(const Values&)>& c
              std::source_location where) {
   internal::Builder* builder = internal::BuilderOf(internal::ToOperands(carries, where));
   const std::vector<internal::Body> bodies = {
-      internal::AsCalledFromHere(builder,
-                                 [&](const Values& now) { return Values{condition(now)}; }),
-      internal::AsCalledFromHere(builder, body)};
+      internal::AsLoopFromHere(builder, [&](const Values& now) { return Values{condition(now)}; }),
+      internal::AsLoopFromHere(builder, body)};
   return Build(builder, {"While", where}, carries.size(), [&](internal::Builder& b) {
     for (const Value carry : carries) b.RequireOwn(carry);
     const internal::Closures loop = TraceTogether(b, internal::TypesOf(carries), bodies);
@@ -94,6 +93,22 @@ Values WhileVjp(const Call& call, const Values& cotangents, const std::vector<bo
   return loop.Checked(call.differentiator->pull_back(loop.results, loop.sources, cotangents));
 }
 
+// Examples that may stop at different iterations run one by one.
+Values BatchWhile(const Call& call, const Batch& batch) {
+  const WhileForm loop(call.attributes);
+  Values operands = Joined({}, call.operands);
+  const FunctionPtr body =
+      BatchLoopBody(call, batch, *loop.body, std::span(operands).first(loop.body->results.size()),
+                    [&] { return TypesOf(operands); });
+  const FunctionPtr condition =
+      Trace(call.builder, TypesOf(operands), [&](const Values& arguments) {
+        return batch.replay(call.builder, *loop.condition, arguments, batch.size);
+      }).function;
+  if (IsMapped(ResultTypes(*condition)[0], *loop.condition, 0)) return BatchOneByOne(call, batch);
+  return call.builder.Add(call.op, operands,
+                          call.attributes.With("condition", condition).With("body", body));
+}
+
 }  // namespace
 
 void RegisterWhile(OpRegistry& ops) {
@@ -107,7 +122,8 @@ void RegisterWhile(OpRegistry& ops) {
            .primitive = Primitive::kWhile,
            .infer = WhileTypes,
            .jvp = WhileJvp,
-           .vjp = WhileVjp});
+           .vjp = WhileVjp,
+           .batch = BatchWhile});
 }
 
 }  // namespace internal

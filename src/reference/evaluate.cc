@@ -43,14 +43,6 @@ Culprit Blame(const Node& node, const Tensor& result,
   return culprit;
 }
 
-MutableTensorView RowOf(Tensor& stacked, int64_t row) {
-  const Extents shape(stacked.shape().begin() + 1, stacked.shape().end());
-  return {
-      stacked.dtype(),
-      static_cast<std::byte*>(stacked.data()) + row * ElementCount(shape) * SizeOf(stacked.dtype()),
-      shape, RowMajorStrides(shape)};
-}
-
 Environment InIteration(const Environment& outer, int64_t position) {
   return {.key = IterationKey(outer.key, position), .training = outer.training};
 }
@@ -65,7 +57,10 @@ List EvaluateScan(const Node& node, List operands, const Environment& environmen
     const int64_t position = scan.reverse ? scan.length.size() - 1 - i : i;
     for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k)
       arguments[k].tensor = Tensor(RowOf(operands[k].tensor, position));
-    const List step = Evaluate(*scan.body, InIteration(environment, position), arguments);
+    const List step =
+        Evaluate(*scan.body,
+                 {.key = scan.KeyAt(environment.key, position), .training = environment.training},
+                 arguments);
     std::copy_n(step.begin(), scan.carries, arguments.begin());
     for (size_t k = scan.carries; k < step.size(); ++k) {
       CopyElements(step[k].tensor, RowOf(results[k].tensor, position));

@@ -69,11 +69,7 @@ void EvaluateReduction(const Node& node, const Tensor& x, Tensor& result) {
 }
 
 void EvaluateOverlapAdd(const Node& node, const Tensor& x, Tensor& result) {
-  const int64_t axis = NormalizeAxis(node.attributes.Int("axis"), ToShape(x.shape()));
-  IndexMap windows = IndexMap::Dense(result.shape());
-  windows.strides.insert(windows.strides.begin() + axis + 1,
-                         windows.strides[axis] * node.attributes.Int("dilation"));
-  windows.strides[axis] *= node.attributes.Int("step");
+  const IndexMap windows = OverlapMap(node);
   VisitArithmetic(x.dtype(),
                   [&]<typename T>() { CombineInto<Primitive::kAdd, T>(x, windows, result); });
 }
@@ -151,8 +147,9 @@ void EvaluateInto(const Node& node, Inputs operands, Tensor& result) {
     std::iota(counted.values<int64_t>().begin(), counted.values<int64_t>().end(), int64_t{0});
     result = counted.Cast(result.dtype());
   } else if (primitive == kUniformDraws) {
-    for (int64_t i = 0; float& draw : result.values<float>())
-      draw = UniformDraw(operands[0]->values<int64_t>()[0], i++);
+    const int64_t each = result.size() / operands[0]->size();
+    for (int64_t i = 0; i < result.size(); ++i)
+      result.values<float>()[i] = UniformDraw(operands[0]->values<int64_t>()[i / each], i % each);
   } else if (primitive == kConcat) {
     EvaluateConcat(node, operands, result);
   } else if (primitive == kOverlapAdd) {

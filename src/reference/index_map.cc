@@ -54,4 +54,15 @@ std::optional<IndexMap> ApplyView(const Node& view, const IndexMap& map) {
   return result;
 }
 
+IndexMap OverlapMap(const Node& overlap_add) {
+  const Attributes& attributes = overlap_add.attributes;
+  IndexMap windows = IndexMap::Dense(ToExtents(overlap_add.types[0].shape));
+  const int64_t given = attributes.Int("axis");
+  const int64_t axis = given < 0 ? given + std::ssize(windows.shape) + 1 : given;
+  windows.strides.insert(windows.strides.begin() + axis + 1,
+                         windows.strides[axis] * attributes.Int("dilation"));
+  windows.strides[axis] *= attributes.Int("step");
+  return windows;
+}
+
 }  // namespace pullback::internal

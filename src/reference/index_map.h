@@ -24,4 +24,8 @@ std::optional<IndexMap> ReshapeMap(const IndexMap& map, const Extents& shape);
 // The map of a view node's result, from that of its operand. Neither is empty.
 std::optional<IndexMap> ApplyView(const Node& view, const IndexMap& map);
 
+// The strides with which the elements of an OverlapAdd's operand find their place in its dense
+// result.
+IndexMap OverlapMap(const Node& overlap_add);
+
 }  // namespace pullback::internal

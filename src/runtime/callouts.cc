@@ -8,20 +8,18 @@
 namespace pullback::internal {
 namespace {
 
-int64_t BytesOf(const Type& type) { return type.Bytes().size(); }
-
 class CalloutRun {
  public:
   CalloutRun(const Callout& callout, const Tile& tile) : callout_(callout), tile_(tile) {}
 
   void HostKernel(int64_t rows) const {
-    const auto view = [rows](const Type& type, void* data) {
+    const auto view = [&](const Type& type, void* data) {
       Extents shape = ToExtents(type.shape);
-      shape[0] = rows;
+      if (callout_.op->kernel_takes_rows) shape[0] = rows;
       return MutableTensorView(type.dtype, data, shape, RowMajorStrides(shape));
     };
-    absl::InlinedVector<TensorView, 4> operands;
-    absl::InlinedVector<MutableTensorView, 2> results;
+    absl::InlinedVector<TensorView, 16> operands;
+    absl::InlinedVector<MutableTensorView, 8> results;
     for (const Type& type : callout_.operands)
       operands.push_back(view(type, Operand(operands.size())));
     for (const Type& type : callout_.results) results.push_back(view(type, Result(results.size())));
@@ -41,20 +39,15 @@ class CalloutRun {
     const int64_t length = scan.length.size();
     Workspace& body = Subplan(0);
     PassOperands(body);
-    absl::InlinedVector<int64_t, 32> row_bytes;  // Of the sequences, then of the stacked results.
-    for (const auto stacked : {std::span(callout_.operands).subspan(scan.carries, scan.sequences),
-                               std::span(callout_.results).subspan(scan.carries)}) {
-      for (const Type& type : stacked)
-        row_bytes.push_back(BytesOf(type) / std::max<int64_t>(length, 1));
-    }
+    const size_t results = callout_.results.size();
     for (int64_t i = 0; i < length; ++i) {
       const int64_t position = scan.reverse ? length - 1 - i : i;
-      const int64_t* bytes = row_bytes.data();
       for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k)
-        body.SetInput(k, Operand(k) + position * *bytes++);
-      for (size_t k = scan.carries; k < callout_.results.size(); ++k)
-        body.SetOutput(k, Result(k) + position * *bytes++);
-      RunIteration(body, i, position);
+        body.SetInput(k, Operand(k) + position * callout_.bytes[results + k]);
+      for (size_t k = scan.carries; k < results; ++k)
+        body.SetOutput(k, Result(k) + position * callout_.bytes[k]);
+      if (body.plan.draws) body.key = scan.KeyAt(tile_.workspace.key, position);
+      RunIteration(body, i);
     }
     FinishCarries(length);
   }
@@ -69,11 +62,12 @@ class CalloutRun {
     condition.SetOutput(0, &proceed);
     for (int64_t i = 0;; ++i) {
       for (size_t k = 0; k < CarryCount(); ++k) condition.SetInput(k, Carry(k, i));
-      if (condition.plan.draws) condition.key = IterationKey(tile_.workspace.key, i);
+      if (condition.plan.draws || body.plan.draws)
+        condition.key = body.key = IterationKey(tile_.workspace.key, i);
       Execute(condition);
       if (!proceed) return FinishCarries(i);
       loop.RequireWithinBound(i);
-      RunIteration(body, i, i);
+      RunIteration(body, i);
     }
   }
 
@@ -98,18 +92,17 @@ class CalloutRun {
     for (size_t i = 0; i < callout_.operands.size(); ++i) subplan.SetInput(i, Operand(i));
   }
 
-  void RunIteration(Workspace& body, int64_t done, int64_t position) const {
+  void RunIteration(Workspace& body, int64_t done) const {
     for (size_t k = 0; k < CarryCount(); ++k) {
       body.SetInput(k, Carry(k, done));
       body.SetOutput(k, Carry(k, done + 1));
     }
-    if (body.plan.draws) body.key = IterationKey(tile_.workspace.key, position);
     Execute(body);
   }
 
   void FinishCarries(int64_t iterations) const {
     for (size_t k = 0; k < CarryCount(); ++k) {
-      const int64_t bytes = BytesOf(callout_.results[k]);
+      const int64_t bytes = callout_.bytes[k];
       if (bytes > 0 && Carry(k, iterations) != Result(k))
         std::memcpy(Result(k), Carry(k, iterations), bytes);
     }

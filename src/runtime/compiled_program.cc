@@ -105,16 +105,27 @@ std::vector<Tensor> CompiledProgram::Run(Feeds feeds, const RunOptions& options)
   return outputs;
 }
 
-void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
-                              const RunOptions& options) const {
-  const GivenInputs inputs = signature_.Match(feeds);
+GivenInputs CompiledProgram::Match(Feeds feeds, std::span<const MutableTensorView> outputs) const {
   Require(outputs.size() == signature_.outputs.size(), "the program has ",
           signature_.outputs.size(), " outputs, not ", outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     Within([&] { return Text("output ", i); }, [&] { RequireOk(outputs[i].Validate()); });
   }
-  const bool overlap = AnyOverlap(inputs, outputs);
-  PlanKey key = {static_cast<int64_t>(overlap)};
+  return signature_.Match(feeds);
+}
+
+Plan CompiledProgram::PlanFor(const GivenInputs& inputs,
+                              std::span<const MutableTensorView> outputs) const {
+  const DimBindings bindings = signature_.Bind(inputs);
+  Boundary boundary = signature_.BoundaryFor(inputs, bindings, outputs);
+  boundary.outputs_overlap_inputs = AnyOverlap(inputs, outputs);
+  return MakePlan(source_, bindings, boundary);
+}
+
+void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
+                              const RunOptions& options) const {
+  const GivenInputs inputs = Match(feeds, outputs);
+  PlanKey key = {static_cast<int64_t>(AnyOverlap(inputs, outputs))};
   for (const TensorView* input : inputs) {
     if (input == nullptr)
       key.push_back(kNotGiven);
@@ -124,18 +135,11 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
   for (const TensorView& output : outputs)
     AppendLayout(key, output.dtype(), output.shape(), output.strides());
 
-  // The key holds all that these checks look at, so a run that finds its plan has passed them.
-  const PlanCache::Lease lease = plans_.Acquire(key, [&] {
-    const DimBindings bindings = signature_.Bind(inputs);
-    Boundary boundary = signature_.BoundaryFor(inputs, bindings, outputs);
-    boundary.outputs_overlap_inputs = overlap;
-    return MakePlan(source_, bindings, boundary);
-  });
+  // The key holds all that planning checks, so a run that finds its plan has passed those checks.
+  const PlanCache::Lease lease = plans_.Acquire(key, [&] { return PlanFor(inputs, outputs); });
   Workspace& workspace = lease.workspace();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] != nullptr) workspace.SetInput(i, inputs[i]->data());
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) workspace.SetOutput(i, outputs[i].data());
+  SetArrays(workspace, inputs, outputs);
+
   const State& state = options.state == nullptr ? state_ : *options.state;
   const auto profiler =
       options.profile == nullptr ? nullptr : std::make_unique<Profiler>(workspace.plan);
@@ -161,22 +165,24 @@ void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const
     writing.lock();
   else if (!state_data_.empty())
     reading.lock();
+  SetState(workspace, store);
+  ExecuteStep(workspace, store);
+}
+
+void CompiledProgram::SetState(Workspace& workspace, StateStore& store) const {
   for (size_t i = 0; i < state_data_.size(); ++i) {
     const NamedType& tensor = signature_.state[i];
     workspace.SetState(
         i, &store == &state_.store() ? state_data_[i] : store.At(tensor.name, tensor.type).data());
   }
-  if (!workspace.plan.draws) return Execute(workspace);
+}
 
-  const int64_t step = store.step++;
-  workspace.key = FoldKey(store.seed, step);
-  try {
-    Execute(workspace);
-  } catch (...) {
-    int64_t unless_another_run_drew = step + 1;
-    store.step.compare_exchange_strong(unless_another_run_drew, step);
-    throw;
+void SetArrays(Workspace& workspace, const GivenInputs& inputs,
+               std::span<const MutableTensorView> outputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] != nullptr) workspace.SetInput(i, inputs[i]->data());
   }
+  for (size_t i = 0; i < outputs.size(); ++i) workspace.SetOutput(i, outputs[i].data());
 }
 
 PlanSummary CompiledProgram::Summarize(const DimBindings& dims) const {

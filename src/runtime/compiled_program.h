@@ -6,6 +6,7 @@
 #include <span>
 
 #include "compiler/make_plan.h"
+#include "graph/state_store.h"
 #include "runtime/plan_cache.h"
 #include "runtime/signature.h"
 
@@ -21,6 +22,12 @@ class CompiledProgram {
                const RunOptions& options) const;
   PlanSummary Summarize(const DimBindings& dims) const;
 
+  // The steps of a run, for one that is prepared. SetState needs the store's lock.
+  GivenInputs Match(Feeds feeds, std::span<const MutableTensorView> outputs) const;
+  Plan PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs) const;
+  void SetState(Workspace& workspace, StateStore& store) const;
+  const State& state() const { return state_; }
+
  private:
   void PlanAhead();
   void RunOnState(Workspace& workspace, const State& state) const;
@@ -32,5 +39,8 @@ class CompiledProgram {
   mutable std::optional<tbb::task_arena> arena_;
   mutable PlanCache plans_;
 };
+
+void SetArrays(Workspace& workspace, const GivenInputs& inputs,
+               std::span<const MutableTensorView> outputs);
 
 }  // namespace pullback::internal

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "graph/philox.h"
 #include "runtime/profiler.h"
 #include "runtime/tile.h"
 
@@ -81,6 +82,19 @@ void Execute(Workspace& workspace) {
     } else {
       RunShared(stage, workspace, static_cast<int>(lanes));
     }
+  }
+}
+
+void ExecuteStep(Workspace& workspace, StateStore& store) {
+  if (!workspace.plan.draws) return Execute(workspace);
+  const int64_t step = store.step++;
+  workspace.key = FoldKey(store.seed, step);
+  try {
+    Execute(workspace);
+  } catch (...) {
+    int64_t unless_another_run_drew = step + 1;
+    store.step.compare_exchange_strong(unless_another_run_drew, step);
+    throw;
   }
 }
 

@@ -11,21 +11,6 @@ double Seconds(Profiler::Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
-// In the order of execution, with a control-flow node's subgraphs after it.
-void ForEachInstruction(const Plan& plan,
-                        absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit) {
-  for (const Stage& stage : plan.stages) {
-    for (const Pass& pass : stage.passes) {
-      for (size_t i = 0; i < pass.instructions.size(); ++i) {
-        visit(plan, pass, i);
-        if (const auto& callout = pass.instructions[i].callout) {
-          for (const auto& subplan : callout->subplans) ForEachInstruction(*subplan, visit);
-        }
-      }
-    }
-  }
-}
-
 }  // namespace
 
 void Profiler::RunTile(const Pass& pass, const Tile& tile) {

@@ -8,6 +8,7 @@
 #include "graph/stateful.h"
 #include "runtime/compiled_program.h"
 #include "runtime/finite_check.h"
+#include "runtime/prepared_run.h"
 
 namespace pullback {
 namespace internal {
@@ -94,6 +95,13 @@ absl::StatusOr<std::vector<Tensor>> Program::Run(Feeds inputs, const RunOptions&
 absl::Status Program::RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                               const RunOptions& options) const {
   return CatchErrors([&] { compiled_->RunInto(inputs, outputs, options); });
+}
+
+absl::StatusOr<Runner> Program::Prepare(Feeds inputs, absl::Span<const MutableTensorView> outputs,
+                                        const State* state) const {
+  return CatchErrors([&] {
+    return Runner(std::make_unique<internal::PreparedRun>(compiled_, inputs, outputs, state));
+  });
 }
 
 absl::StatusOr<PlanSummary> Program::Summarize(const DimBindings& dims) const {

@@ -42,9 +42,8 @@ void RunTile(std::span<const Instruction> instructions, const Tile& tile) {
     }
     const int64_t iterations = tile.rows * instruction.iterations_per_row;
     call.layout = &instruction.layout;
-    for (int loop = 0; loop < kKernelLoops; ++loop) {
-      call.extent[loop] = loop == instruction.split ? iterations : instruction.extent[loop];
-    }
+    call.extent = instruction.extent;
+    if (instruction.split >= 0) call.extent[instruction.split] = iterations;
     call.first = tile.row * instruction.iterations_per_row;
     call.accumulate = instruction.partial && tile.continues_chunk;
     call.data[0] =

@@ -1,5 +1,7 @@
 #include "runtime/workspace.h"
 
+#include <cstring>
+
 #include "graph/memory.h"
 #include "graph/saturate.h"
 
@@ -18,12 +20,12 @@ void Workspace::Free::operator()(std::byte* memory) const { FreeAligned(memory);
 Workspace::Workspace(const Plan& plan, int lanes)
     : plan(plan),
       cursors(plan.uses_threads ? lanes : 1),
-      bytes_(SaturatingAdd(plan.summary.arena_bytes,
+      bytes_(SaturatingAdd(plan.arena_bytes,
                            SaturatingMul(std::ssize(cursors), plan.summary.scratch_bytes))),
       memory_(AllocateAligned(bytes_)),
       slots_(plan.first_constant_slot() + plan.constants.size()) {
   Set(kArenaSlot, memory_.get());
-  Set(kScratchSlot, memory_.get() + plan.summary.arena_bytes);
+  Set(kScratchSlot, memory_.get() + plan.arena_bytes);
   Set(kKeySlot, &key);
   for (size_t slot = plan.first_constant_slot(); const TensorPtr& constant : plan.constants)
     Set(slot++, constant->data());
@@ -35,6 +37,13 @@ Workspace::Workspace(const Plan& plan, int lanes)
     for (const Type& carry : std::span(callout->results).first(CarryCount(*callout))) {
       bytes_ += inner.spare_carries.emplace_back(carry.dtype, ToExtents(carry.shape)).byte_size();
     }
+  }
+}
+
+void Workspace::Touch() {
+  std::memset(memory_.get(), 0, scratch(static_cast<int>(cursors.size())) - memory_.get());
+  for (Nested& inner : nested) {
+    for (const auto& subplan : inner.subplans) subplan->Touch();
   }
 }
 

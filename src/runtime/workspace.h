@@ -28,6 +28,9 @@ class Workspace {
 
   Workspace(const Plan& plan, int lanes);
 
+  // Writes all its memory, so that the first run meets no page fault.
+  void Touch();
+
   void SetInput(size_t index, const void* data) { Set(kFirstInputSlot + index, data); }
   void SetOutput(size_t index, void* data) { Set(plan.first_output_slot() + index, data); }
   void SetState(size_t index, void* data) { Set(plan.first_state_slot() + index, data); }

@@ -13,8 +13,12 @@ namespace {
 
 class RandomGraph {
  public:
-  RandomGraph(uint64_t seed, std::vector<int64_t> sizes, int64_t most_elements)
-      : random_(seed), sizes_(std::move(sizes)), most_elements_(most_elements) {
+  RandomGraph(uint64_t seed, std::vector<int64_t> sizes, int64_t most_elements,
+              bool transforms = false)
+      : random_(seed),
+        sizes_(std::move(sizes)),
+        most_elements_(most_elements),
+        transforms_(transforms) {
     Extents shape;
     for (int64_t rank = Below(5); rank > 0; --rank) shape.push_back(Pick(sizes_));
     while (ElementCount(shape) > most_elements_) shape.pop_back();
@@ -156,7 +160,21 @@ class RandomGraph {
     }
   }
 
+  Value GrowTwice(Value x) { return Grow(Grow(x)); }
+
+  Value Transformed(Value x) {
+    const int64_t kind = Below(3);
+    if (kind == 0 && x.rank() > 0)
+      return Vmap(x, [&](Value example) { return GrowTwice(example); });
+    if (kind == 1 && ElementCount(x.shape()).size() <= 20) {
+      return Jacobian(Sin(Sum(x)) * GrowTwice(x), x,
+                      Pick<JacobianMode>({JacobianMode::kForward, JacobianMode::kReverse}));
+    }
+    return Checkpoint({x}, [&](const Values& in) { return Values{GrowTwice(in[0])}; })[0];
+  }
+
   Value Grow(Value x) {
+    if (transforms_ && x.rank() <= 4 && Below(4) == 0) return Transformed(x);
     const int64_t kind = x.rank() == 0 ? 0 : Below(4);
     if (kind <= 1) return Elementwise(x);
     return kind == 2 ? Rearrange(x) : Contract(x);
@@ -165,15 +183,16 @@ class RandomGraph {
   std::mt19937_64 random_;
   std::vector<int64_t> sizes_;
   int64_t most_elements_;
+  bool transforms_;
   std::deque<Tensor> memory_;
   Values inputs_;
   Values pool_;
 };
 
 void ExpectPlansMatchThePlainEvaluator(uint64_t seed, const std::vector<int64_t>& sizes,
-                                       int64_t most_elements) {
+                                       int64_t most_elements, bool transforms = false) {
   SCOPED_TRACE("seed " + std::to_string(seed));
-  const RandomGraph random(seed, sizes, most_elements);
+  const RandomGraph random(seed, sizes, most_elements, transforms);
   const Values outputs = random.WithGradients();
   const std::vector<Tensor> expected = ComputePlainly(random.graph, outputs, random.feeds, true);
   const std::vector<std::string> sets = InstructionSets();
@@ -198,6 +217,17 @@ TEST(RandomGraphs, SmallAndEmptyShapesMatchThePlainEvaluator) {
 TEST(RandomGraphs, ShapesOfManyTilesMatchThePlainEvaluator) {
   for (uint64_t seed = 0; seed < 300; ++seed)
     ExpectPlansMatchThePlainEvaluator(seed, {1, 3, 8, 16, 24, 33, 64, 130, 257, 1000}, 70'000);
+}
+
+TEST(RandomGraphs, TransformsMatchThePlainEvaluatorAndFiniteDifferences) {
+  const std::vector<int64_t> sizes = {0, 1, 2, 2, 3, 3, 5};
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    ExpectPlansMatchThePlainEvaluator(seed, sizes, 300, true);
+    const RandomGraph random(seed, sizes, 300, true);
+    const GradientReport report = Ok(CheckGradients(random.graph, random.outputs, random.feeds,
+                                                    {.order = 1, .most_elements = 8}));
+    EXPECT_TRUE(report.passed) << "seed " << seed << ": " << report.ToString();
+  }
 }
 
 TEST(RandomGraphs, Gradcheck) {

@@ -1,65 +1,13 @@
 #include <set>
 
 #include "graph/strided.h"
-#include "ops/table/table.h"
+#include "ops/table/instance.h"
 
 namespace pullback::table {
-
-void PrintTo(const Row& row, std::ostream* out) {
-  *out << row.name;
-}  // NOLINT(misc-use-internal-linkage)
 
 namespace {
 
 std::string OpOf(const Row& row) { return row.name.substr(0, row.name.find('_')); }
-
-// A row's graph and data.
-struct Instance {
-  Instance(const Row& row, DType float_dtype, bool named_dims = false) {
-    data.reserve(row.inputs.size());
-    for (const Draw& draw : row.inputs) {
-      const DType dtype = IsFloat(draw.dtype) ? float_dtype : draw.dtype;
-      const Tensor& tensor =
-          data.emplace_back(RandomTensor(draw.shape, 1 + data.size(), dtype, draw.low, draw.high));
-      Shape shape;
-      for (const int64_t size : draw.shape)
-        shape.push_back(named_dims && size > 1 ? Dim("n" + std::to_string(size)) : Dim(size));
-      inputs.push_back(graph.Input("x" + std::to_string(inputs.size()), dtype, shape));
-      feeds.emplace_back(inputs.back(), tensor);
-      arrays.push_back({draw.shape, tensor.ToDoubles()});
-    }
-    result = row.build(inputs);
-    Ok(graph.status());
-    for (const Value input : inputs) {
-      if (IsFloat(input.dtype()) && IsFloat(result.dtype())) differentiable.push_back(input);
-    }
-  }
-
-  // The result, and its derivatives in both modes.
-  Values WithDerivatives() const {
-    Values all = {result};
-    if (differentiable.empty()) return all;
-    all.push_back(Jvp({result}, differentiable, differentiable)[0]);
-    std::ranges::copy(Grad(result, differentiable, {.upstream = result, .zeros_if_unused = true}),
-                      std::back_inserter(all));
-    return all;
-  }
-
-  std::vector<Tensor> Run(const Graph& on, const Values& outputs,
-                          CompileOptions options = {}) const {
-    options.training = true;
-    on.state().set_step(0);
-    return Compute(on, outputs, feeds, options);
-  }
-
-  Graph graph;
-  Values inputs;
-  Values differentiable;
-  Value result;
-  std::vector<Tensor> data;
-  std::vector<Feed> feeds;
-  std::vector<Array> arrays;
-};
 
 class OpTable : public testing::TestWithParam<Row> {};
 

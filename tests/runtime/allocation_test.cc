@@ -1,3 +1,9 @@
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -33,6 +39,49 @@ void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment
 
 namespace pullback {
 namespace {
+
+// A child process runs where any system call but exit kills it.
+TEST(RunnerTransform, NeitherAllocatesNorMakesASystemCall) {
+  const Classifier model;
+  const Value matrix = Narrow(model.logits, 0, 0, 10);
+  const Value small =
+      Scan({Sum(Sort(Inverse(matrix)))}, {matrix}, [](const Values& sum, const Values& row) {
+        return Scanned{{sum[0] + Sum(CumSum(row[0]))}};
+      }).carries[0];
+  std::array<float, 2> results = {};
+  Runner runner = Ok(Ok(Compile(model.graph, {model.step, small}))
+                         .Prepare(model.feeds(), {results.data(), &results[1]}));
+  const auto run_confined = [&] {
+    const int64_t before = allocations;
+    bool ok = prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0;
+    for (int i = 0; i < 10; ++i) ok = ok && runner.Run().ok();
+    syscall(SYS_exit, ok && allocations == before && results[0] > 0 ? 0 : 1);
+  };
+  const pid_t child = fork();
+  if (child == 0) run_confined();
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(RunnerTransform, SeesNewInputsAndTheState) {
+  Graph graph;
+  const Value y = graph.Input("x", kFloat32, {}) * graph.Parameter("gain", {}, Ones());
+  float in = 2;
+  float out = 0;
+  Runner runner = Ok(Ok(Compile(graph, {y})).Prepare({{"x", {&in, {}}}}, {&out}));
+  in = 3;
+  Ok(graph.state().Set("gain", Tensor::Scalar(5.0F)));
+  Ok(runner.Run());
+  EXPECT_EQ(out, 15);
+}
+
+TEST(RunnerTransform, RefusesAFactorizationThatWouldAllocate) {
+  Graph graph;
+  float out = 0;
+  const Program program = Ok(Compile(graph, {Determinant(graph.Parameter("a", {17, 17}, Ones()))}));
+  EXPECT_THAT(program.Prepare({}, {&out}), FailsWith("Determinant: at this size it allocates"));
+}
 
 TEST(Allocation, ARepeatedRunMakesNone) {
   const Classifier model;

@@ -59,6 +59,16 @@ Tensor RandomTensor(const Extents& shape, uint64_t seed, DType dtype, double low
   return MakeTensor(shape, values, dtype);
 }
 
+Numbers Densified(const SparsityPattern& pattern, const Tensor& values) {
+  Numbers dense(static_cast<size_t>(pattern.rows) * pattern.columns);
+  const Numbers nonzeros = values.ToDoubles();
+  for (int column = 0; column < pattern.columns; ++column) {
+    for (int k = pattern.column_starts[column]; k < pattern.column_starts[column + 1]; ++k)
+      dense[pattern.row_indices[k] * pattern.columns + column] = nonzeros[k];
+  }
+  return dense;
+}
+
 std::vector<Tensor> Compute(const Graph& graph, const Values& outputs, Feeds inputs,
                             const CompileOptions& options) {
   return Ok(Ok(Compile(graph, outputs, options)).Run(inputs));

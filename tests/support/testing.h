@@ -53,6 +53,9 @@ Tensor MakeTensor(const Extents& shape, const Numbers& values, DType dtype = kFl
 Tensor RandomTensor(const Extents& shape, uint64_t seed, DType dtype = kFloat32, double low = -1,
                     double high = 1);
 
+// In row-major order.
+Numbers Densified(const SparsityPattern& pattern, const Tensor& values);
+
 std::vector<Tensor> Compute(const Graph& graph, const Values& outputs, Feeds inputs = {},
                             const CompileOptions& options = {});
 // By the node-by-node evaluator. It does not advance the step.

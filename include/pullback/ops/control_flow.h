@@ -20,6 +20,9 @@ struct Scanned {
 struct ScanOptions {
   std::optional<Dim> length = {};  // Needed when there are no sequences.
   bool reverse = false;            // Runs from the last row to the first. Outputs keep their rows.
+  // A gradient keeps the carries of only one step in this many, and recomputes the others. The
+  // square root of the length takes the least memory. 0 keeps them all.
+  int64_t checkpoint_every = 0;
 };
 
 // Runs `step` on each row of the sequences in turn, handing the carries on. Random ops draw afresh
@@ -43,5 +46,10 @@ struct WhileOptions {
 Values While(const Values& carries, const std::function<Value(const Values&)>& condition,
              const std::function<Values(const Values&)>& body, const WhileOptions& options = {},
              std::source_location where = std::source_location::current());
+
+// region(inputs). A gradient does not keep the values inside it, but computes them again,
+// with the same random draws.
+Values Checkpoint(const Values& inputs, const std::function<Values(const Values&)>& region,
+                  std::source_location where = std::source_location::current());
 
 }  // namespace pullback

@@ -151,6 +151,27 @@ Rows ControlFlowRows() {
        [](X x) { return CtcLoss(x[0], x[1], x[2], x[3], {.reduce = LossReduce::kNone}); },
        {6},
        CtcByEnumeration},
+      {"Checkpoint",
+       {{{3}}, {{}}},
+       [](X x) { return Checkpoint(x, [](X in) { return Values{Sin(in[0] * in[1])}; })[0]; },
+       {3},
+       [](A a, I i) { return std::sin(a[0].At(i) * a[1]()); }},
+      {"After",
+       {{{3}}, {{2, 2}}},
+       [](X x) { return Apply("After", {x[0], x[1]}); },
+       {3},
+       [](A a, I i) { return a[0].At(i); }},
+      {"CustomGradient",
+       {{{3}}, {{}}},
+       [](X x) {
+         return CustomGradient(
+             x, [](X in) { return Values{StopGradient(Exp(in[0] * in[1]))}; },
+             [](X in, X y, X g) {
+               return Values{g[0] * y[0] * in[1], Sum(g[0] * y[0] * in[0])};
+             })[0];
+       },
+       {3},
+       [](A a, I i) { return std::exp(a[0].At(i) * a[1]()); }},
       Branching("Cond_true", 1, 2),
       Branching("Cond_false", -2, -1),
       {"While",

@@ -91,6 +91,13 @@ Rows RandomRows() {
        [](X x) { return Leaf(x, "RandomKey", {}) == static_cast<int64_t>(kStepKey); },
        {},
        [](A, I) { return 1; }},
+      {"StreamKey",
+       {{{}}},
+       [](X x) {
+         return Leaf(x, "StreamKey", {{"stream", 7}}) == static_cast<int64_t>(FoldKey(kStepKey, 7));
+       },
+       {},
+       [](A, I) { return 1; }},
       {"FoldKey",
        {Integers({}, 5, 6)},
        [](X x) { return Apply("FoldKey", {x[0], 9}) == static_cast<int64_t>(FoldKey(5, 9)); },

@@ -188,7 +188,7 @@ Rows ReductionRows() {
        Recurrence},
       {"RecurRows",
        {{{2, 5}}, {{2, 5}}},
-       [](X x) { return Apply("RecurRows", {x[0], x[1]}); },
+       [](X x) { return Squeeze(Apply("RecurRows", {Unsqueeze(x[0], 2), Unsqueeze(x[1], 2)}), 2); },
        {2, 5},
        Recurrence},
   };

@@ -1,0 +1,104 @@
+// Derivatives beyond backprop. peers/transforms.py has the first three in JAX.
+#include <cmath>
+
+#include "model.h"
+#include "suites.h"
+
+namespace pullback::bench {
+namespace {
+
+// The hand of a 7-joint arm, from Denavit-Hartenberg parameters with alternating quarter twists.
+Value HandPosition(Value angles) {
+  const Value cos = Cos(angles);
+  const Value sin = Sin(angles);
+  Value x = Select(ZerosLike(angles), 0, 0);
+  Value y = x;
+  Value z = x + 0.1;
+  for (int joint = 6; joint >= 0; --joint) {
+    const double twist = joint % 2 == 0 ? 1 : -1;
+    const Value out = x + 0.05 * joint;
+    const Value side = -twist * z;
+    z = twist * y + 0.3;
+    x = Select(cos, 0, joint) * out - Select(sin, 0, joint) * side;
+    y = Select(sin, 0, joint) * out + Select(cos, 0, joint) * side;
+  }
+  return Stack({x, y, z});
+}
+
+Values ArmJacobian(Model& m) {
+  const Value angles = m.Input("angles", {7});
+  return {Jacobian(HandPosition(angles), angles)};
+}
+
+Values DenseHessian(Model& m) {
+  const Value x = m.Input("x", {100});
+  const Value head = Slice(x, {.stop = -1});
+  return {Hessian(
+      Sum(100 * Square(Slice(x, {.start = 1}) - Square(head)) + Square(1 - head)) + LogSumExp(x),
+      x)};
+}
+
+Values PerExampleGradients(Model& m) {
+  return Vmap({m.Input("x", {32, 16}), m.Input("y", {32, 1})}, [&](const Values& example) {
+    const Value h = Tanh(m.Dense("l1", Tanh(m.Dense("l0", example[0], 64)), 64));
+    const Value loss = SquaredError(m.Dense("l2", h, 1), example[1]);
+    Values parameters;
+    for (const NamedValue& parameter : m.graph.parameters()) parameters.push_back(parameter.value);
+    return Grad(loss, parameters);
+  });
+}
+
+// The residual of Bratu's problem, u″ + eᵘ = 0.
+Value Bratu(Value u) {
+  const Value padded = Pad(u, {1}, {1});
+  return Slice(padded, {.stop = -2}) - 2 * u + Slice(padded, {.start = 2}) + 1e-8 * Exp(u);
+}
+
+Values SparseBratu(Model& m) {
+  const Value u = m.Input("u", {10'000});
+  return {SparseJacobian(Bratu(u), u).values};
+}
+
+Values LongScan(Model& m, int64_t checkpoint_every) {
+  const Value weights = m.Parameter("w", {64, 64}, 0.1);
+  const auto step = [&](const Values& h, const Values&) {
+    return Scanned{{h[0] + 0.01 * Tanh(MatMul(h[0], weights))}};
+  };
+  const Value loss = Sum(Square(Scan({m.Input("h", {8, 64})}, {}, step,
+                                     {.length = 10'000, .checkpoint_every = checkpoint_every})
+                                    .carries[0]));
+  return {loss, Grad(loss, weights)};
+}
+
+absl::Status Measure(benchmark::State& state, const Settings& settings, DType dtype,
+                     const std::function<Values(Model&)>& build) {
+  Arrays arrays;
+  Model model(arrays, dtype);
+  const absl::StatusOr<Program> program = Compile(model.graph, build(model), settings.compile);
+  if (!program.ok()) return program.status();
+  absl::StatusOr<std::vector<Tensor>> results = program->Run(model.feeds);
+  if (!results.ok()) return results.status();
+  state.counters["planned_bytes"] = static_cast<double>(program->Summarize().value().arena_bytes);
+  return TimeRuns(state, settings, *program, model.feeds,
+                  std::vector<MutableTensorView>(results->begin(), results->end()));
+}
+
+}  // namespace
+
+void RegisterTransforms(const Settings& settings) {
+  const auto add = [&](const std::string& name, DType dtype,
+                       const std::function<Values(Model&)>& build) {
+    Register("transform/" + name, [=, &settings](benchmark::State& state) {
+      return Measure(state, settings, dtype, build);
+    });
+  };
+  add("arm_jacobian", kFloat64, ArmJacobian);
+  add("hessian", kFloat64, DenseHessian);
+  add("per_example", kFloat32, PerExampleGradients);
+  add("tridiagonal", kFloat64, [](Model& m) { return Values{Bratu(m.Input("u", {10'000}))}; });
+  add("tridiagonal_jacobian", kFloat64, SparseBratu);
+  add("scan", kFloat32, [](Model& m) { return LongScan(m, 0); });
+  add("scan_checkpointed", kFloat32, [](Model& m) { return LongScan(m, 100); });
+}
+
+}  // namespace pullback::bench

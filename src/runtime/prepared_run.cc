@@ -1,0 +1,48 @@
+#include "runtime/prepared_run.h"
+
+#include "graph/error.h"
+#include "runtime/executor.h"
+
+namespace pullback {
+namespace internal {
+namespace {
+
+void RequireNoAllocation(const Plan& plan) {
+  ForEachInstruction(plan, [](const Plan&, const Pass& pass, size_t i) {
+    const Callout* callout = pass.instructions[i].callout.get();
+    Require(callout == nullptr || callout->op->kernel_allocates == nullptr ||
+                !callout->op->kernel_allocates(callout->operands),
+            *pass.instructions[i].origin,
+            ": at this size it allocates, which a Runner must not; use RunInto");
+  });
+}
+
+}  // namespace
+
+PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds feeds,
+                         std::span<const MutableTensorView> outputs, const State* state)
+    : program_(std::move(program)),
+      state_(state == nullptr ? program_->state() : *state),
+      plan_(program_->PlanFor(program_->Match(feeds, outputs), outputs)),
+      workspace_(plan_, 1) {
+  RequireNoAllocation(plan_);
+  workspace_.Touch();
+  SetArrays(workspace_, program_->Match(feeds, outputs), outputs);
+  const std::shared_lock lock(state_.store().mutex);
+  program_->SetState(workspace_, state_.store());
+}
+
+void PreparedRun::Run() { ExecuteStep(workspace_, state_.store()); }
+
+}  // namespace internal
+
+Runner::Runner(std::unique_ptr<internal::PreparedRun> prepared) : prepared_(std::move(prepared)) {}
+Runner::Runner(Runner&& other) noexcept = default;
+Runner& Runner::operator=(Runner&& other) noexcept = default;
+Runner::~Runner() = default;
+
+absl::Status Runner::Run() {
+  return internal::CatchErrors([this] { prepared_->Run(); });
+}
+
+}  // namespace pullback

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/compiled_program.h"
+
+namespace pullback::internal {
+
+// What a Runner owns: one plan, and a workspace of one lane with every address in place.
+class PreparedRun {
+ public:
+  // Throws Error.
+  PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds feeds,
+              std::span<const MutableTensorView> outputs, const State* state);
+
+  void Run();
+
+ private:
+  std::shared_ptr<const CompiledProgram> program_;  // It keeps the op definitions alive.
+  State state_;
+  Plan plan_;
+  Workspace workspace_;
+};
+
+}  // namespace pullback::internal
