@@ -15,7 +15,7 @@ int main() {
   const pb::Value y = Sum(100 * Square(Slice(x, {.start = 1}) - Square(head)) + Square(1 - head));
   const auto derivatives = Compile(graph, {Grad(y, x), Hessian(y, x)});
 
-  Eigen::Vector4d point(2, -1, 3, 0.5);
+  Eigen::Vector4d point(2, 2, 2, 2);
   Eigen::Vector4d gradient = Eigen::Vector4d::Ones();
   Eigen::Matrix4d hessian;
   absl::Status status = derivatives.status();

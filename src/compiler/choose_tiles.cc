@@ -45,6 +45,7 @@ class CostModel {
           shared_bytes_ += bytes;
         else
           part.streamed_bytes = std::max(part.streamed_bytes, bytes);
+        part.reuses |= buffer.home == Home::kScratch;
         if (buffer.home == Home::kScratch && &access == operation.arrays.data() &&
             buffer.writers[0] == index)
           live += static_cast<double>(buffer.bytes());
@@ -63,8 +64,8 @@ class CostModel {
     // Products fetch their weights ahead, which hides most of the way from L3.
     double total = tiles * shared_bytes_ * kNanosecondsPerL2Byte *
                    (0.25 + 0.75 * Ramp(shared_bytes_, 256 * kKiB, 1024 * kKiB));
-    for (const auto& [operation, streamed] : parts_) {
-      const double beyond_l1 = operation.kind == Operation::Kind::kProduct
+    for (const auto& [operation, streamed, reuses] : parts_) {
+      const double beyond_l1 = operation.kind == Operation::Kind::kProduct || !reuses
                                    ? 0
                                    : Ramp(streamed / tiles, 3 * kKiB, 16 * kKiB);
       const double shortfall = static_cast<double>(operation.fewest_rows) * tiles /
@@ -93,6 +94,8 @@ class CostModel {
   struct Part {
     const Operation& operation;
     double streamed_bytes = 0;  // Of its largest array that moves with the rows.
+    bool reuses =
+        false;  // Whether it shares a tile with another operation, which L1 can hand over.
   };
 
   static double Footprint(const Operation& operation, const Access& access) {
@@ -132,6 +135,14 @@ void ChooseTile(const Loops& loops, Group& group) {
   if (group.tile_rows >= 32)
     group.tile_rows =
         std::min(group.rows, RoundUp(group.tile_rows, group.tile_rows >= 256 ? 64 : 16));
+  // Whole register tiles, where one of many small tiles would end in a few slow rows of a product.
+  const auto splits_product = [&](int index) {
+    return loops.operations[index].fewest_rows == 2 * kProductTileRows &&
+           loops.operations[index].rows() == group.rows;
+  };
+  if (group.tile_rows < 32 && group.tiles() >= 16 &&
+      std::ranges::any_of(group.operations, splits_product))
+    group.tile_rows = RoundUp(group.tile_rows, kProductTileRows);
   group.chunks = std::min(chunks, group.tiles());
 }
 

@@ -204,8 +204,10 @@ class Lowering {
     for (const ValueId id : node.operands) arrays.push_back(builder_.Dense(ViewOf(id)));
     const bool by_rows = node.op->primitive == Primitive::kHostKernel && node.op->kernel_takes_rows;
     const int64_t rows = by_rows ? results[0].shape[0] : 1;
-    Operation operation = {
-        .kind = Operation::Kind::kCallout, .loops = {rows}, .result_count = results.size()};
+    Operation operation = {.kind = Operation::Kind::kCallout,
+                           .loops = {rows},
+                           .fewest_rows = std::min(rows, kFewestRowsToSplit),
+                           .result_count = results.size()};
     for (const View& view : arrays) {
       operation.arrays.push_back(
           {view.buffer, view.offset, {view.size() / rows}, view.size() / rows - 1});

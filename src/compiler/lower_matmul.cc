@@ -6,8 +6,7 @@
 namespace pullback::internal {
 namespace {
 
-// Two of the kernel's register tiles.
-constexpr int64_t kFewestProductRows = 12;
+constexpr int64_t kFewestProductRows = 2 * kProductTileRows;
 // An array beyond this does not stay in L2 beside the others.
 constexpr int64_t kCachedBytes = 512 << 10;
 

@@ -108,8 +108,9 @@ class Source {
 template <Primitive kOp>
 struct Single {
   // Calls into SLEEF gain nothing from unrolling.
-  static constexpr int kUnroll =
-      requires(Vec<float> x) { Sleef<kOp>(x); } || kOp == Primitive::kLog1p ? 1 : 4;
+  static constexpr bool kCallsOut = requires(Vec<float> x) { Sleef<kOp>(x); } &&
+                                    kOp != Primitive::kErf && kOp != Primitive::kErfc;
+  static constexpr int kUnroll = kCallsOut || kOp == Primitive::kLog1p ? 1 : 4;
   static HWY_INLINE auto Apply(auto... x) { return VectorApply<kOp>(x...); }
 };
 

@@ -76,6 +76,7 @@ Kernel FindReduction(const InstructionSet& set, Primitive reduction, DType dtype
 // floats the inner loop is run several times: the parameters are how often, and how far the left
 // operand moves between the starts of two runs.
 Kernel FindMatMul(const InstructionSet& set, DType dtype);
+inline constexpr int kProductTileRows = 6;  // The rows that it takes at once.
 // The same for one column, where both operands have inner stride 1.
 Kernel FindMatVec(const InstructionSet& set, DType dtype);
 

@@ -19,7 +19,7 @@ namespace pullback::internal::HWY_NAMESPACE {
 namespace {
 
 // The accumulators and one row of the right operand fill the vector registers: 32 or 16.
-constexpr int kTileRows = 6;
+constexpr int kTileRows = kProductTileRows;
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 // The inner loop is cut so that a panel of the right operand stays near the core.
 constexpr int64_t kPanelDepth = 128;

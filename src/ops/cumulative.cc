@@ -29,23 +29,38 @@ Value LinearRecurrence(Operand a, Operand b) { return Apply("LinearRecurrence", 
 namespace internal {
 namespace {
 
-// Independent recurrences advance together, which hides the latency of each. `a` may be null.
-template <typename T>
-struct Lanes {
-  static constexpr int64_t kMostColumns = 256;
-  static constexpr int64_t kMostRows = 8;
+// Independent recurrences advance together, which hides the latency of each. Without kScaled, a
+// is 1.
+template <typename T, bool kScaled>
+struct Recurrences {
+  // Doubles keep a long float32 sum accurate, and unsigned integers wrap.
+  using Wide = std::conditional_t<std::floating_point<T>, double, uint64_t>;
 
-  void Run(int64_t first, int64_t count, int64_t lane_stride) const {
-    // Doubles keep a long float32 sum accurate, and unsigned integers wrap.
-    using Wide = std::conditional_t<std::floating_point<T>, double, uint64_t>;
-    std::array<Wide, kMostColumns> carried;
-    for (int64_t lane = 0, i = first; lane < count; ++lane, i += lane_stride)
-      carried[lane] = static_cast<Wide>(h[i] = b[i]);
-    for (int64_t position = 1; position < length; ++position) {
-      for (int64_t lane = 0, i = first + position * step; lane < count; ++lane, i += lane_stride) {
-        const Wide before = a == nullptr ? carried[lane] : static_cast<Wide>(a[i]) * carried[lane];
-        carried[lane] = before + static_cast<Wide>(b[i]);
-        h[i] = static_cast<T>(carried[lane]);
+  // `count` recurrences that start at `first`, each `spacing` elements after the one before.
+  void Run(int64_t first, int64_t count, auto spacing) const {
+    constexpr int kTogether = 8;
+    int64_t done = 0;
+    for (; done + kTogether <= count; done += kTogether)
+      Advance<kTogether>(first + done * spacing, spacing);
+    for (; done < count; ++done) Advance<1>(first + done * spacing, spacing);
+  }
+
+  template <int kCount>
+  void Advance(int64_t i, auto spacing) const {
+    std::array<Wide, kCount> carried;
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) carried[k] = static_cast<Wide>(b[i + k * spacing]);
+    for (int64_t position = 1;; ++position) {
+#pragma GCC unroll 8
+      for (int k = 0; k < kCount; ++k) h[i + k * spacing] = static_cast<T>(carried[k]);
+      if (position == length) return;
+      i += step;
+      __builtin_prefetch(b + i + 4 * kCount);
+      __builtin_prefetch(h + i + 4 * kCount);
+#pragma GCC unroll 8
+      for (int k = 0; k < kCount; ++k) {
+        if constexpr (kScaled) carried[k] *= static_cast<Wide>(a[i + k * spacing]);
+        carried[k] += static_cast<Wide>(b[i + k * spacing]);
       }
     }
   }
@@ -57,27 +72,27 @@ struct Lanes {
   int64_t step;
 };
 
+template <typename T, bool kScaled>
+void RecurRows(std::span<const TensorView> operands, const MutableTensorView& result,
+               bool reverse) {
+  const int64_t rows = result.shape()[0];
+  const int64_t length = result.shape()[1];
+  const int64_t width = result.shape()[2];
+  const int64_t start = reverse ? (length - 1) * width : 0;
+  const Recurrences<T, kScaled> all = {
+      static_cast<const T*>(operands[0].data()), static_cast<const T*>(operands.back().data()),
+      static_cast<T*>(result.data()), length, reverse ? -width : width};
+  if (width == 1) return all.Run(start, rows, length);
+  for (int64_t row = 0; row < rows; ++row)
+    all.Run(start + row * length * width, width, std::integral_constant<int64_t, 1>());
+}
+
 void RecurRowsKernel(const Attributes& attributes, std::span<const TensorView> operands,
                      std::span<const MutableTensorView> results) {
-  const int64_t rows = results[0].shape()[0];
-  const int64_t length = results[0].shape()[1];
-  const int64_t width = results[0].shape()[2];
-  const bool reverse = attributes.Bool("reverse");
-  const int64_t start = reverse ? (length - 1) * width : 0;
   VisitArithmetic(results[0].dtype(), [&]<typename T>() {
-    const Lanes<T> lanes = {
-        operands.size() == 2 ? static_cast<const T*>(operands[0].data()) : nullptr,
-        static_cast<const T*>(operands.back().data()), static_cast<T*>(results[0].data()), length,
-        reverse ? -width : width};
-    for (int64_t row = 0; width == 1 && row < rows; row += lanes.kMostRows) {
-      lanes.Run(start + row * length, std::min(lanes.kMostRows, rows - row), length);
-    }
-    for (int64_t row = 0; width > 1 && row < rows; ++row) {
-      for (int64_t column = 0; column < width; column += lanes.kMostColumns) {
-        lanes.Run(start + row * length * width + column,
-                  std::min(lanes.kMostColumns, width - column), 1);
-      }
-    }
+    if constexpr (!std::same_as<T, bool>)
+      (operands.size() == 2 ? RecurRows<T, true> : RecurRows<T, false>)(operands, results[0],
+                                                                        attributes.Bool("reverse"));
   });
 }
 
