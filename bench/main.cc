@@ -20,22 +20,24 @@ void PrintPlan(const RunProfile& profile) {
   }
   std::cerr << "arena " << plan.arena_bytes << " bytes, scratch " << plan.scratch_bytes
             << " bytes\n";
-  for (const RunProfile::OpTime& op : profile.ops)
+  for (const RunProfile::OpTime& op : profile.ops) {
     std::cerr << 1e6 * op.seconds << " us\t" << op.primitive << '\t' << op.source << '\n';
+  }
 }
 
 bool ReadFlag(std::string_view flag, Settings& settings) {
   const std::string value(flag.substr(flag.find('=') + 1));
-  if (flag.starts_with("--arrays="))
+  if (flag.starts_with("--arrays=")) {
     settings.arrays = value;
-  else if (flag.starts_with("--threads="))
+  } else if (flag.starts_with("--threads=")) {
     settings.compile.threads = std::stoi(value);
-  else if (flag.starts_with("--instruction_set="))
+  } else if (flag.starts_with("--instruction_set=")) {
     settings.compile.instruction_set = value;
-  else if (flag == "--plans")
+  } else if (flag == "--plans") {
     settings.plans = true;
-  else
+  } else {
     return false;
+  }
   return true;
 }
 
@@ -44,8 +46,9 @@ bool ReadFlag(std::string_view flag, Settings& settings) {
 void Register(const std::string& name, std::function<absl::Status(benchmark::State&)> measure) {
   benchmark::RegisterBenchmark(name.c_str(),
                                [measure = std::move(measure)](benchmark::State& state) {
-                                 if (const absl::Status status = measure(state); !status.ok())
+                                 if (const absl::Status status = measure(state); !status.ok()) {
                                    state.SkipWithError(status.ToString().c_str());
+                                 }
                                })
       ->UseRealTime()
       ->Unit(benchmark::kMicrosecond);
@@ -58,8 +61,9 @@ absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const P
   // Google Benchmark calls this several times, and begins with one iteration.
   if (settings.plans && state.max_iterations == 1) {
     RunProfile profile;
-    for (int warming = 0; warming < 20; ++warming)
+    for (int warming = 0; warming < 20; ++warming) {
       status.Update(program.RunInto(feeds, outputs, {.profile = &profile}));
+    }
     if (status.ok()) PrintPlan(profile);
   }
   return status;

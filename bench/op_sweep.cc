@@ -57,8 +57,9 @@ std::vector<Op> Ops() {
 Tensor Operands() {
   Tensor memory(kFloat32, {4 * kLargeRows * kLargeColumns});
   std::minstd_rand random;
-  for (float& element : memory.values<float>())
+  for (float& element : memory.values<float>()) {
     element = 0.5F + static_cast<float>(random()) / static_cast<float>(std::minstd_rand::max());
+  }
   return memory;
 }
 
@@ -90,8 +91,9 @@ absl::Status MeasureOp(benchmark::State& state, const Settings& settings, const 
   std::vector<MutableTensorView> outputs(tensors->begin(), tensors->end());
   // Like PyTorch, lay a result of the input's shape out as the input is.
   for (MutableTensorView& output : outputs) {
-    if (layout == "transposed" && output.shape() == shape)
+    if (layout == "transposed" && output.shape() == shape) {
       output = {output.dtype(), output.data(), shape, StridesOf(layout, shape)};
+    }
   }
   return TimeRuns(state, settings, *program, feeds, outputs);
 }

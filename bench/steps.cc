@@ -31,8 +31,9 @@ double SpeedupOn(int64_t cores, const RunProfile& profile) {
 absl::Status MeasureStep(benchmark::State& state, const Workload& workload,
                          const Settings& settings, benchmark::UserCounters& counters) {
   absl::StatusOr<NamedTensors> given = NamedTensors();
-  if (!settings.arrays.empty())
+  if (!settings.arrays.empty()) {
     given = LoadNpz(std::filesystem::path(settings.arrays) / (workload.name + ".npz"));
+  }
   if (!given.ok()) return given.status();
   Arrays arrays(*std::move(given));
   if (settings.arrays.empty()) {
@@ -53,8 +54,9 @@ absl::Status MeasureStep(benchmark::State& state, const Workload& workload,
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
     counters["first_loss"] = loss.item();
     RunProfile profile;
-    if (step->RunInto(model.feeds, outputs, {.profile = &profile}).ok())
+    if (step->RunInto(model.feeds, outputs, {.profile = &profile}).ok()) {
       counters["speedup_on_16"] = SpeedupOn(16, profile);
+    }
   }
   state.counters = counters;
   return TimeRuns(state, settings, *step, model.feeds, outputs);

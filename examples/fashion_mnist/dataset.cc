@@ -11,8 +11,9 @@ namespace {
 absl::StatusOr<std::vector<uint8_t>> ReadIdx(const std::string& name, int rank, int64_t item_size) {
   const std::string path = "/usr/share/datasets/fashion-mnist/" + name;
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
-  if (file == nullptr)
+  if (file == nullptr) {
     return absl::NotFoundError(path + " is missing; install dataset-fashion-mnist");
+  }
   const auto fill = [&](std::vector<uint8_t>& bytes) {
     return gzread(file.get(), bytes.data(), bytes.size()) == std::ssize(bytes);
   };
@@ -31,8 +32,9 @@ absl::StatusOr<Dataset> Read(const std::string& part) {
   if (!images.ok()) return images.status();
   auto labels = ReadIdx(part + "-labels-idx1-ubyte.gz", 1, 1);
   if (!labels.ok()) return labels.status();
-  if (images->size() != labels->size() * kPixels)
+  if (images->size() != labels->size() * kPixels) {
     return absl::DataLossError("the images and the labels differ in number");
+  }
   return Dataset{*std::move(images), *std::move(labels)};
 }
 

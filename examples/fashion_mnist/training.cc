@@ -59,8 +59,9 @@ absl::Status Train(const Recipe& recipe, const pb::Program& step, const Dataset&
                                          {&loss});
       if (!status.ok()) return status;
       total_loss += loss * static_cast<double>(batch.size());
-      if (seen % (8 * kBatch) == 0 || done == 1)
+      if (seen % (8 * kBatch) == 0 || done == 1) {
         ShowProgress(epoch, recipe.epochs, done, total_loss / static_cast<double>(seen));
+      }
     }
   }
   return absl::OkStatus();

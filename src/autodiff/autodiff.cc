@@ -35,8 +35,9 @@ Values BuildGrad(Builder& builder, Value result, const Values& wrt, const GradOp
   RequireFloats(builder, {result});
   RequireFloats(builder, wrt);
   if (wrt.empty()) return {};
-  if (!options.zeros_if_unused)
+  if (!options.zeros_if_unused) {
     RequireUsed(builder, result, wrt, "; set zeros_if_unused to get zeros for it");
+  }
   const int first = builder.node_count();
   Value upstream = options.upstream;
   if (upstream.builder() != nullptr) {
@@ -52,8 +53,9 @@ Values BuildGrad(Builder& builder, Value result, const Values& wrt, const GradOp
 Values BuildJvp(Builder& builder, const Values& results, const Values& wrt, Values tangents) {
   Require(wrt.size() == tangents.size(), "there are ", tangents.size(), " tangents for ",
           wrt.size(), " values");
-  for (const Values* values : {&results, &wrt, &std::as_const(tangents)})
+  for (const Values* values : {&results, &wrt, &std::as_const(tangents)}) {
     RequireFloats(builder, *values);
+  }
   const int first = builder.node_count();
   for (size_t i = 0; i < wrt.size(); ++i) tangents[i] = Matching(tangents[i], wrt[i], "a tangent");
   return Finish(builder, first, PushForward(results, wrt, tangents), results);

@@ -24,10 +24,11 @@ Value BuildJacobian(Value y, Value x, JacobianMode mode) {
   const bool forward = mode == JacobianMode::kByShape
                            ? HasFewerInputs(ElementCount(x.shape()), ElementCount(y.shape()))
                            : mode == JacobianMode::kForward;
-  if (forward)
+  if (forward) {
     return Reshape(
         MoveAxis(Vmap(UnitDirections(x), [&](Value tangent) { return Jvp(y, x, tangent); }), 0, -1),
         shape);
+  }
   return Reshape(Vmap(UnitDirections(y),
                       [&](Value upstream) {
                         return Grad(y, x, {.upstream = upstream, .zeros_if_unused = true});

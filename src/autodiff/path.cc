@@ -40,8 +40,9 @@ Path::Path(const Values& results, const Values& sources, int first) {
 
 int FirstNodeOf(const Values& sources) {
   int first = std::numeric_limits<int>::max();
-  for (const Value source : sources)
+  for (const Value source : sources) {
     first = source.ok() ? std::min(first, source.id().node) : first;
+  }
   return first;
 }
 

@@ -65,8 +65,9 @@ Values PullBackFrom(int first, const Values& results, const Values& sources, con
   absl::flat_hash_map<ValueId, CotangentSum> sums;
   const auto add = [&](std::span<const Value> values, const Values& terms) {
     for (size_t i = 0; i < values.size(); ++i) {
-      if (terms[i].ok() && path.Carries(values[i].id()))
+      if (terms[i].ok() && path.Carries(values[i].id())) {
         sums[values[i].id()].Add(terms[i], values[i].shape());
+      }
     }
   };
   const auto totals = [&](std::span<const Value> values) {

@@ -16,12 +16,14 @@ Values ReplayBatched(Builder& builder, const Function& function, const Values& a
   return Replay(builder, function, arguments,
                 [&](const Node& node, const Values& operands) -> Values {
                   Batch batch = {.size = size, .replay = ReplayBatched};
-                  for (size_t i = 0; i < operands.size(); ++i)
+                  for (size_t i = 0; i < operands.size(); ++i) {
                     batch.mapped.push_back(operands[i].rank() >
                                            std::ssize(function.TypeOf(node.operands[i]).shape));
+                  }
                   const OpDef& op = *node.op;
-                  if (std::ranges::count(batch.mapped, true) == 0)
+                  if (std::ranges::count(batch.mapped, true) == 0) {
                     return builder.Add(op, operands, node.attributes);
+                  }
                   const Call call = {builder, op, operands, node.attributes};
                   if (op.batch) return op.batch(call, batch);
                   return op.expand && !op.jvp && !op.vjp ? BatchExpansion(call, batch)
@@ -71,8 +73,9 @@ Values BuildVmap(Builder& builder, Values batched, const Body& example) {
   Values results =
       ReplayBatched(builder, *indexed.function,
                     Joined(Joined(batched, traced.captures), Values{Iota(builder, size)}), size);
-  for (size_t i = 0; i < results.size(); ++i)
+  for (size_t i = 0; i < results.size(); ++i) {
     results[i] = AsMapped(results[i], IsMapped(TypeOf(results[i]), *traced.function, i), size);
+  }
   builder.Compact(first_scaffold, results);
   return results;
 }

@@ -36,8 +36,9 @@ class Checker {
   GradientReport Run() && {
     for (varied_ = 0; varied_ < copy_.varied.size(); ++varied_) {
       if (point().size() <= options_.most_elements) {
-        for (int64_t element = 0; element < point().size(); ++element)
+        for (int64_t element = 0; element < point().size(); ++element) {
           Record(CompareElement(element));
+        }
       } else {
         for (int i = 0; i < options_.directions; ++i) Record(CompareRandomDirection());
       }
@@ -50,8 +51,9 @@ class Checker {
   const Tensor& point() const { return copy_.varied[varied_].point; }
 
   void Record(const GradientComparison& comparison) {
-    if (report_.worst.mode.empty() || comparison.error > report_.worst.error)
+    if (report_.worst.mode.empty() || comparison.error > report_.worst.error) {
       report_.worst = comparison;
+    }
   }
 
   GradientComparison CompareElement(int64_t element) {
@@ -124,12 +126,14 @@ class Checker {
       for (const auto& [mode, analytic] : {std::pair("reverse", slopes[probe].reverse),
                                            std::pair("forward", slopes[probe].forward)}) {
         Difference numeric = differences[probe];
-        if (ErrorOf(analytic, numeric) > options_.tolerance)
+        if (ErrorOf(analytic, numeric) > options_.tolerance) {
           numeric = Refine(direction, kFirstStep * scale, probe, numeric);
+        }
         ++report_.comparisons;
         const double error = ErrorOf(analytic, numeric);
-        if (error > worst.error)
+        if (error > worst.error) {
           worst = {mode + probes_.name(probe), worst.wrt, {}, analytic, numeric.slope, error};
+        }
       }
       // A wrong first derivative makes the second ones wrong too, and is the one to report.
       if (worst.error > options_.tolerance) break;

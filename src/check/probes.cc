@@ -55,9 +55,10 @@ Probes::Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random)
   }
 
   Values at_the_point = magnitudes;
-  for (const Value probe : probes)
+  for (const Value probe : probes) {
     std::ranges::copy(Grad(probe, inputs, {.zeros_if_unused = true}),
                       std::back_inserter(at_the_point));
+  }
   const Values slopes = Jvp(probes, inputs, tangents);
   const auto compile = [&](const Values& outputs) {
     return Unwrap(Compile(graph, outputs, {.training = true}));
@@ -65,10 +66,11 @@ Probes::Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random)
   values_ = compile(probes);
   tangents_ = compile(slopes);
   for (Tensor& result : Run(compile(at_the_point))) {
-    if (magnitudes_.size() < size())
+    if (magnitudes_.size() < size()) {
       magnitudes_.push_back(result.item());
-    else
+    } else {
       gradients_.push_back(std::move(result));
+    }
   }
   Require(std::isfinite(magnitudes_[0]),
           "the outputs are not finite at these inputs, so there is nothing to compare");
@@ -76,11 +78,13 @@ Probes::Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random)
 
 std::vector<double> Probes::At(size_t varied, const Tensor& direction, double distance) {
   Tensor moved = copy_.varied[varied].point;
-  for (size_t i = 0; double& element : moved.values<double>())
+  for (size_t i = 0; double& element : moved.values<double>()) {
     element += distance * direction.values<double>()[i++];
+  }
   std::vector<double> values;
-  for (const Tensor& value : Run(*values_, "varied/" + copy_.varied[varied].name, moved))
+  for (const Tensor& value : Run(*values_, "varied/" + copy_.varied[varied].name, moved)) {
     values.push_back(value.item());
+  }
   return values;
 }
 

@@ -25,8 +25,9 @@ Values AddWidened(Builder& builder, const Node& node, const Values& operands,
       });
   for (auto& [name, value] : attributes) {
     if (auto* dtype = std::get_if<DType>(&value)) *dtype = Widened(*dtype);
-    if (auto* tensor = std::get_if<TensorPtr>(&value))
+    if (auto* tensor = std::get_if<TensorPtr>(&value)) {
       *tensor = std::make_shared<const Tensor>((*tensor)->Cast(Widened((*tensor)->dtype())));
+    }
   }
   Values results = builder.Add(*node.op, operands, attributes);
   for (Value& result : results) result = CastIfNeeded(result, Widened(result.dtype()));
@@ -91,8 +92,9 @@ class Copier {
     const std::string& name = LeafName(leaf);
     Tensor point = PointOf(leaf);
     const bool by_default = IsFloat(point.dtype()) && leaf.op->primitive != Primitive::kVariable;
-    if (chosen_.empty() ? !by_default : !chosen_.contains(name))
+    if (chosen_.empty() ? !by_default : !chosen_.contains(name)) {
       return copy_.graph.builder().AddConstant(std::move(point));
+    }
     const Value input =
         copy_.graph.builder().AddNamedLeaf("Input", "varied/" + name, TypeOf(point));
     copy_.varied.push_back({name, input, std::move(point)});

@@ -12,8 +12,9 @@ void AddGradients(const GradArguments& arguments) {
   std::vector<NamedValue> wrt =
       arguments.wrt.empty() ? graph.parameters() : std::vector<NamedValue>();
   for (const std::string& name : arguments.wrt) wrt.push_back({name, OrFail(graph.Find(name))});
-  if (wrt.empty())
+  if (wrt.empty()) {
     throw Failure("the graph has no parameters; name the values to differentiate by with --wrt");
+  }
 
   Values values;
   for (const NamedValue& named : wrt) values.push_back(named.value);

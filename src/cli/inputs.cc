@@ -27,8 +27,9 @@ DimBindings BindGiven(const Graph& graph, const NamedTensors& inputs) {
 // NumPy saves float64 and int64 unless told otherwise. Other mismatches are left to be refused.
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) {
   const bool floats = IsFloat(given.dtype()) && IsFloat(declared);
-  if (given.dtype() == declared || !(floats || (IsInteger(given.dtype()) && IsInteger(declared))))
+  if (given.dtype() == declared || !(floats || (IsInteger(given.dtype()) && IsInteger(declared)))) {
     return given;
+  }
   Tensor converted = given.Cast(declared);
   const std::vector<double> after = converted.ToDoubles();
   for (size_t i = 0; const double before : given.ToDoubles()) {
@@ -47,8 +48,9 @@ NamedTensors ReadInputs(const Graph& graph, const InputFiles& files) {
   NamedTensors inputs;
   for (const std::string& assignment : files.arrays) {
     const auto [name, path] = SplitAssignment(assignment);
-    if (!inputs.emplace(name, OrFail(LoadNpy(path))).second)
+    if (!inputs.emplace(name, OrFail(LoadNpy(path))).second) {
       throw Failure("input \"" + name + "\" is given twice");
+    }
   }
   // An archive often holds more than the graph takes, such as labels.
   NamedTensors archive = files.archive.empty() ? NamedTensors() : OrFail(LoadNpz(files.archive));
@@ -82,8 +84,9 @@ DimBindings ReadDims(const Graph& graph, const std::vector<std::string>& assignm
   for (const std::string& assignment : assignments) {
     const auto [name, size] = SplitAssignment(assignment);
     if (!known.contains(name)) throw Failure("the graph has no dimension \"" + name + "\"");
-    if (!absl::SimpleAtoi(size, &bindings[name]) || bindings[name] < 0)
+    if (!absl::SimpleAtoi(size, &bindings[name]) || bindings[name] < 0) {
       throw Failure("\"" + size + "\" is not a size");
+    }
   }
   return bindings;
 }
@@ -98,8 +101,9 @@ void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_siz
   for (const auto& [name, value] : graph.inputs()) {
     if (inputs.contains(name)) continue;
     Extents shape;
-    for (const Dim& dim : value.shape())
+    for (const Dim& dim : value.shape()) {
       shape.push_back(std::max<int64_t>(dim.Bind(dims).size(), 0));
+    }
     Tensor drawn(kFloat64, shape);
     for (double& element : drawn.values<double>()) element = uniform(random);
     inputs.emplace(name, drawn.Cast(value.dtype()));

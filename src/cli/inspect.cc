@@ -12,13 +12,15 @@ void PrintSummary(const Graph& graph) {
   for (const auto& [kind, values] :
        {std::pair("input", graph.inputs()), std::pair("parameter", graph.parameters()),
         std::pair("variable", graph.variables()), std::pair("output", graph.outputs())}) {
-    for (const auto& [name, value] : values)
+    for (const auto& [name, value] : values) {
       rows.push_back({kind, name, std::string(DTypeName(value.dtype())), ToString(value.shape())});
+    }
   }
   PrintTable(rows);
   Dim trainable = 0;
-  for (const NamedValue& parameter : graph.parameters())
+  for (const NamedValue& parameter : graph.parameters()) {
     trainable = trainable + ElementCount(parameter.value.shape());
+  }
   std::cout << "\ntrainable values: " << trainable.size()
             << "\nnodes: " << CountsText(graph.CountOps()) << '\n';
 }

@@ -14,8 +14,9 @@ void PrintTable(const std::vector<Row>& rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
   for (const Row& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i)
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
       std::cout << absl::StrFormat("%-*s  ", widths[i], row[i]);
+    }
     std::cout << row.back() << '\n';
   }
 }

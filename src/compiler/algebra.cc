@@ -29,8 +29,9 @@ bool IsModestPowerOfTwo(double x) {
 // A negation moves outward, to be absorbed by a sum, a constant or a second negation.
 Value NegateProduct(Emitter& e, Primitive primitive, Value negated, Value other) {
   const char* op = primitive == kMul ? "Mul" : "MulOrZero";
-  if (ElementCount(other.shape()).size() < ElementCount(negated.shape()).size())
+  if (ElementCount(other.shape()).size() < ElementCount(negated.shape()).size()) {
     return e.Emit(op, {OperandOf(negated), e.Emit("Neg", {other})});
+  }
   return other.shape() == negated.shape() ? e.Emit("Neg", {e.Emit(op, {OperandOf(negated), other})})
                                           : Value();
 }
@@ -40,8 +41,9 @@ Value SimplifyProduct(Emitter& e, Primitive primitive, Value x, Value y) {
   const double factor = ScalarOf(y);
   if (factor == 1) return x;
   if (factor == -1) return e.Emit("Neg", {x});
-  if (primitive == kMulOrZero && std::isfinite(factor))
+  if (primitive == kMulOrZero && std::isfinite(factor)) {
     return factor == 0 ? y : e.Emit("Mul", {x, y});
+  }
   if (Is(x, kNeg)) return NegateProduct(e, primitive, x, y);
   return Is(y, kNeg) ? NegateProduct(e, primitive, y, x) : Value();
 }
@@ -122,8 +124,9 @@ Value SimplifyView(Emitter& e, const Call& call) {
 }
 
 Value SimplifyReduction(Emitter& e, Primitive primitive, Value x, const Attributes& attributes) {
-  if (primitive == kSum && Is(x, kNeg))
+  if (primitive == kSum && Is(x, kNeg)) {
     return e.Emit("Neg", {e.Emit("Sum", {OperandOf(x)}, attributes)});
+  }
   const Reduction reduction(x.shape(), attributes);
   return reduction.Count() == 1 ? e.Emit("Reshape", {x}, {{"shape", reduction.ResultShape()}})
                                 : Value();

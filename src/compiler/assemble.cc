@@ -70,8 +70,9 @@ class Assembler {
     if (groups.empty()) return;
     const bool shared = tasks > 1 && nanoseconds >= kNanosecondsWorthSharing;
     plan_.uses_threads |= shared;
-    if (shared || plan_.stages.empty() || plan_.stages.back().shared)
+    if (shared || plan_.stages.empty() || plan_.stages.back().shared) {
       plan_.stages.push_back({.shared = shared});
+    }
     last_pass_nanoseconds_ = 0;
     for (const Group* group : groups) AddGroup(*group, plan_.stages.back());
     ++stage_number_;
@@ -112,8 +113,9 @@ class Assembler {
          std::span(group.operations).first(std::min(group.operations.size(), 8 * kMostSources))) {
       const Origin* origin = loops_.operations[index].node->origin.get();
       if (std::exchange(last, origin) == origin || sources.size() == kMostSources) continue;
-      if (std::string text = origin->ToString(); std::ranges::count(sources, text) == 0)
+      if (std::string text = origin->ToString(); std::ranges::count(sources, text) == 0) {
         sources.push_back(std::move(text));
+      }
     }
     return sources;
   }
@@ -154,10 +156,11 @@ class Assembler {
       return instruction;
     }
     for (int loop = 0; loop < std::ssize(operation.loops); ++loop) {
-      if (loop < outer_count)
+      if (loop < outer_count) {
         instruction.outer_loops.push_back({operation.loops[loop]});
-      else
+      } else {
         instruction.extent[loop - outer_count] = operation.loops[loop];
+      }
     }
     for (const Access& access : operation.arrays) {
       const int array = instruction.array_count++;
@@ -178,8 +181,9 @@ class Assembler {
     const Node& node = *operation.node;
     auto callout = std::make_unique<Callout>(Callout{node.op, node.attributes, node.types});
     for (const ValueId id : node.operands) callout->operands.push_back(function_.TypeOf(id));
-    for (const Access& access : operation.arrays)
+    for (const Access& access : operation.arrays) {
       callout->addresses.push_back(AddressOf(operation, access, iterations_per_row));
+    }
     if (!IsControlFlow(node.op->primitive)) return callout;
     callout->bytes = BytesPerStep(*callout);
     callout->index = static_cast<int>(plan_.control_flow.size());

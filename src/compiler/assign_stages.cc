@@ -17,10 +17,12 @@ Stages Earliest(const Loops& loops, const Dependencies& dependencies) {
   Stages stages(loops.operations.size(), 0);
   Stages written(loops.buffers.size(), 0);
   for (size_t i = 0; i < stages.size(); ++i) {
-    for (const Dependency& d : dependencies[i])
+    for (const Dependency& d : dependencies[i]) {
       stages[i] = std::max(stages[i], written[d.buffer] + d.stages_apart());
-    for (const Access& result : loops.operations[i].results())
+    }
+    for (const Access& result : loops.operations[i].results()) {
       written[result.buffer] = std::max(written[result.buffer], stages[i]);
+    }
   }
   return stages;
 }
@@ -29,10 +31,12 @@ Stages Earliest(const Loops& loops, const Dependencies& dependencies) {
 Stages Latest(const Loops& loops, const Dependencies& dependencies, Stages limits) {
   Stages needed(loops.buffers.size(), std::numeric_limits<int>::max());
   for (size_t i = limits.size(); i-- > 0;) {
-    for (const Access& result : loops.operations[i].results())
+    for (const Access& result : loops.operations[i].results()) {
       limits[i] = std::min(limits[i], needed[result.buffer]);
-    for (const Dependency& d : dependencies[i])
+    }
+    for (const Dependency& d : dependencies[i]) {
       needed[d.buffer] = std::min(needed[d.buffer], limits[i] - d.stages_apart());
+    }
   }
   return limits;
 }
@@ -43,8 +47,9 @@ Stages Deadlines(const Loops& loops, const Stages& earliest) {
   int last = 0;
   for (size_t i = 0; i < earliest.size(); ++i) {
     const Operation& operation = loops.operations[i];
-    if (!IsCommit(operation))
+    if (!IsCommit(operation)) {
       last = std::max(last, earliest[i] + (operation.can_fail() ? margin : 0));
+    }
   }
   Stages deadlines;
   for (const Operation& operation : loops.operations) {

@@ -41,18 +41,21 @@ class CostModel {
         const double bytes =
             std::min(Footprint(operation, access), static_cast<double>(buffer.size)) *
             static_cast<double>(SizeOf(buffer.dtype));
-        if (access.strides[operation.split] == 0)
+        if (access.strides[operation.split] == 0) {
           shared_bytes_ += bytes;
-        else
+        } else {
           part.streamed_bytes = std::max(part.streamed_bytes, bytes);
+        }
         part.reuses |= buffer.home == Home::kScratch;
         if (buffer.home == Home::kScratch && &access == operation.arrays.data() &&
-            buffer.writers[0] == index)
+            buffer.writers[0] == index) {
           live += static_cast<double>(buffer.bytes());
+        }
       }
       live_bytes_ = std::max(live_bytes_, live);
-      for (const int dying : ScratchDyingAt(loops, index))
+      for (const int dying : ScratchDyingAt(loops, index)) {
         live -= static_cast<double>(loops.buffers[dying].bytes());
+      }
     }
   }
 
@@ -132,17 +135,19 @@ void ChooseTile(const Loops& loops, Group& group) {
   group.tile_rows =
       group.rows == 1 ? 1 : DivideUp(group.rows, CostModel(loops, group).BestTileCount(chunks));
   // Whole vectors, where rows are single elements.
-  if (group.tile_rows >= 32)
+  if (group.tile_rows >= 32) {
     group.tile_rows =
         std::min(group.rows, RoundUp(group.tile_rows, group.tile_rows >= 256 ? 64 : 16));
+  }
   // Whole register tiles, where one of many small tiles would end in a few slow rows of a product.
   const auto splits_product = [&](int index) {
     return loops.operations[index].fewest_rows == 2 * kProductTileRows &&
            loops.operations[index].rows() == group.rows;
   };
   if (group.tile_rows < 32 && group.tiles() >= 16 &&
-      std::ranges::any_of(group.operations, splits_product))
+      std::ranges::any_of(group.operations, splits_product)) {
     group.tile_rows = RoundUp(group.tile_rows, kProductTileRows);
+  }
   group.chunks = std::min(chunks, group.tiles());
 }
 
@@ -154,8 +159,9 @@ void ChooseTiles(Loops& loops) {
     ChooseTile(loops, group);
     for (const int index : group.operations) {
       Buffer& result = loops.buffers[loops.operations[index].arrays[0].buffer];
-      if (result.partial)
+      if (result.partial) {
         loops.operations[result.readers[0]].loops[1] = result.chunks = group.chunks;
+      }
     }
   }
 }

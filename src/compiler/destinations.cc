@@ -11,8 +11,9 @@ std::optional<IndexMap> BeforeView(const Node& view, const Shape& operand, const
   if (view.op->primitive == Primitive::kReshape) return ReshapeMap(result, ToExtents(operand));
   if (view.op->primitive != Primitive::kTranspose) return std::nullopt;
   IndexMap before = {result.offset, ToExtents(operand), result.strides};
-  for (size_t i = 0; const int64_t axis : PermutationOf(view.attributes, operand))
+  for (size_t i = 0; const int64_t axis : PermutationOf(view.attributes, operand)) {
     before.strides[axis] = result.strides[i++];
+  }
   return before;
 }
 
@@ -39,16 +40,19 @@ absl::flat_hash_map<int, View> FindDestinations(const Function& function, LoopBu
   for (int index = static_cast<int>(function.nodes.size()); index-- > 0;) {
     const Node& node = function.nodes[index];
     if (node.op->primitive == Primitive::kConcat) {
-      if (!destinations.contains(index))
+      if (!destinations.contains(index)) {
         destinations.emplace(index,
                              builder.Allocate(node.types[0].dtype, ToExtents(node.types[0].shape)));
-      for (size_t i = 0; const View& part : PartsOf(function, node, destinations.at(index)))
+      }
+      for (size_t i = 0; const View& part : PartsOf(function, node, destinations.at(index))) {
         offer(node.operands[i++], part);
+      }
     } else if (const auto own = destinations.find(index);
                own != destinations.end() && IsView(node.op->primitive)) {
       const View result = own->second;
-      if (const auto before = BeforeView(node, function.TypeOf(node.operands[0]).shape, result))
+      if (const auto before = BeforeView(node, function.TypeOf(node.operands[0]).shape, result)) {
         offer(node.operands[0], {*before, result.buffer});
+      }
     }
   }
   return destinations;

@@ -65,8 +65,9 @@ const Tensor* ConstantOf(Value value) {
 
 Values Emitter::Emit(const OpDef& op, const Values& operands, const Attributes& attributes) {
   if (op.primitive == Primitive::kArgument) return builder_.Add(op, operands, attributes);
-  if (const Value simpler = ApplyIdentities(*this, op, operands, attributes); simpler.ok())
+  if (const Value simpler = ApplyIdentities(*this, op, operands, attributes); simpler.ok()) {
     return {simpler};
+  }
 
   const std::vector<ValueId> ids = IdsOf(operands);
   size_t hash = absl::HashOf(&op, ids);
@@ -107,8 +108,9 @@ Values Emitter::FoldIfConstant(Values results) {
   // A node that fails is left to the run, which may never take its branch.
   absl::StatusOr<std::vector<Tensor>> folded =
       CatchErrors([&] { return EvaluateNode(node, operands); });
-  for (size_t i = 0; folded.ok() && i < results.size(); ++i)
+  for (size_t i = 0; folded.ok() && i < results.size(); ++i) {
     results[i] = Constant(std::move((*folded)[i]));
+  }
   return results;
 }
 

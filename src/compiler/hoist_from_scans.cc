@@ -40,8 +40,9 @@ class ScanRewriter {
       return IsRow(id) ? operands_[id.node]
                        : rest[std::ranges::find(to_stack_, id) - to_stack_.begin()];
     };
-    for (const auto& [carry, term] : deferred_)
+    for (const auto& [carry, term] : deferred_) {
       results[carry] = operands_[carry] + TotalOverSteps(*term, stacked);
+    }
     return results;
   }
 
@@ -57,8 +58,9 @@ class ScanRewriter {
   ValueIds FactorsOf(const Node& term) const {
     if (term.op->primitive == Primitive::kSum) return term.operands;
     if (term.op->primitive != Primitive::kBatchMatMul || term.types[0].shape.size() != 2 ||
-        !Is(term.operands[0], Primitive::kTranspose))
+        !Is(term.operands[0], Primitive::kTranspose)) {
       return {};
+    }
     const Node& transpose = NodeAt(term.operands[0]);
     if (PermutationOf(transpose.attributes, transpose.types[0].shape)[0] != 1) return {};
     return {transpose.operands[0], term.operands[1]};
@@ -70,14 +72,16 @@ class ScanRewriter {
     const ValueId next = body_.results[carry];
     const ValueId own = {static_cast<int>(carry)};
     if (!Is(next, Primitive::kAdd) || uses_[carry] != 1 || uses_[next.node] != 1 ||
-        std::ranges::count(NodeAt(next).operands, own) != 1)
+        std::ranges::count(NodeAt(next).operands, own) != 1) {
       return;
+    }
     const Node& term = NodeAt(NodeAt(next).operands[NodeAt(next).operands[0] == own ? 1 : 0]);
     const ValueIds factors = FactorsOf(term);
     if (factors.size() != (products ? 2 : 1) || (!products && !IsStacked(factors[0]))) return;
     Dim bytes = stacked_bytes_;
-    for (const ValueId id : factors)
+    for (const ValueId id : factors) {
       bytes = bytes + (IsStacked(id) ? 0 : body_.TypeOf(id).Bytes() * scan_.length);
+    }
     if (bytes.size() > kMostBytesStackedForSpeed) return;
     stacked_bytes_ = bytes;
     for (const ValueId id : factors) {
@@ -107,13 +111,15 @@ class ScanRewriter {
   // For each node of the body, its results outside the loop, or none if it must stay inside.
   std::vector<Values> ComputeInvariants() {
     std::vector<Values> outside(body_.nodes.size());
-    for (size_t capture = stepped_; capture < operands_.size(); ++capture)
+    for (size_t capture = stepped_; capture < operands_.size(); ++capture) {
       outside[capture] = {operands_[capture]};
+    }
     for (size_t index = operands_.size(); index < outside.size(); ++index) {
       const Node& node = body_.nodes[index];
       Values operands;
-      for (const ValueId id : node.operands)
+      for (const ValueId id : node.operands) {
         operands.push_back(outside[id.node].empty() ? Value() : outside[id.node][id.result]);
+      }
       const Primitive primitive = node.op->primitive;
       // A loop of no steps must not fail.
       if (primitive == Primitive::kRandomKey || primitive >= Primitive::kScan ||

@@ -77,8 +77,9 @@ void LoopBuilder::Add(Operation operation) {
   operation.node = node;
   if (operation.name.empty()) operation.name = node->op->name;
   const int index = static_cast<int>(loops.operations.size());
-  for (const Access& result : operation.results())
+  for (const Access& result : operation.results()) {
     loops.buffers[result.buffer].writers.push_back(index);
+  }
   for (const Access& operand : operation.operands()) {
     auto& readers = loops.buffers[operand.buffer].readers;
     if (readers.empty() || readers.back() != index) readers.push_back(index);

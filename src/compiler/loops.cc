@@ -23,8 +23,9 @@ absl::InlinedVector<int, 4> ScratchDyingAt(const Loops& loops, int operation) {
   for (const Access& access : loops.operations[operation].arrays) {
     const Buffer& buffer = loops.buffers[access.buffer];
     if (buffer.home != Home::kScratch || std::ranges::count(dying, access.buffer) > 0) continue;
-    if ((buffer.readers.empty() ? buffer.writers.back() : buffer.readers.back()) == operation)
+    if ((buffer.readers.empty() ? buffer.writers.back() : buffer.readers.back()) == operation) {
       dying.push_back(access.buffer);
+    }
   }
   return dying;
 }

@@ -74,8 +74,9 @@ class Lowering {
       return Views();
     }
     std::optional<NestedMatrix> nested = AsNestedMatrix(matrix.source, matrix.shape[0]);
-    if (node.op->primitive != Primitive::kBatchMatMul || !nested || !IsFloat(node.types[0].dtype))
+    if (node.op->primitive != Primitive::kBatchMatMul || !nested || !IsFloat(node.types[0].dtype)) {
       return std::nullopt;
+    }
     if (matrix.transposed) std::swap(nested->rows, nested->columns);
     if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
     return Views{LowerNestedMatMul(builder_, *nested, ViewOf(node.operands[1]))};
@@ -87,19 +88,22 @@ class Lowering {
     if (primitive == Primitive::kHostKernel || IsControlFlow(primitive)) return LowerCallout(node);
     if (ElementCount(node.types[0].shape) == 0) return {AllocateResult(builder_)};
     if (IsElementwise(primitive)) return {LowerFormula(node, pairing_.formulas[views_.size()])};
-    if (primitive == Primitive::kIota)
+    if (primitive == Primitive::kIota) {
       return {LowerGenerator(FindIota(node.types[0].dtype), std::nullopt)};
+    }
     if (primitive == Primitive::kConcat) return {LowerConcat(node)};
     if (const auto matrix = deferred_.find(node.operands[0].node); matrix != deferred_.end()) {
-      if (std::optional<Views> lowered = LowerOnDeferred(node, matrix->second))
+      if (std::optional<Views> lowered = LowerOnDeferred(node, matrix->second)) {
         return *std::move(lowered);
+      }
     }
     const View& x = ViewOf(node.operands[0]);
     if (x.size() == 0 && primitive != Primitive::kGatherRows) return {SumOfNothing(node)};
     if (IsView(primitive)) return LowerView(node, x);
     if (IsReduction(primitive)) return {LowerReduction(builder_, x)};
-    if (primitive == Primitive::kUniformDraws)
+    if (primitive == Primitive::kUniformDraws) {
       return {LowerGenerator(FindUniformDraws(builder_.set()), builder_.Dense(x))};
+    }
     if (primitive == Primitive::kOverlapAdd) return {LowerOverlapAdd(builder_, x)};
     const View& y = ViewOf(node.operands[1]);
     if (primitive == Primitive::kGatherRows) return {LowerGather(builder_, x, y)};
@@ -199,8 +203,9 @@ class Lowering {
     Views arrays;
     for (size_t i = 0; i < node.types.size(); ++i) arrays.push_back(AllocateResult(builder_, i));
     Views results = arrays;
-    if (std::ranges::all_of(results, [](const View& result) { return result.size() == 0; }))
+    if (std::ranges::all_of(results, [](const View& result) { return result.size() == 0; })) {
       return results;
+    }
     for (const ValueId id : node.operands) arrays.push_back(builder_.Dense(ViewOf(id)));
     const bool by_rows = node.op->primitive == Primitive::kHostKernel && node.op->kernel_takes_rows;
     const int64_t rows = by_rows ? results[0].shape[0] : 1;

@@ -36,8 +36,9 @@ Extents OrderOfLoops(const Extents& shape, std::span<const View> operands) {
   // With a free choice, a last axis too short for a vector changes places with a long one.
   Extents order = MemoryOrder({IndexMap::Dense(shape)});
   const size_t rank = shape.size();
-  if (rank >= 3 && shape[rank - 1] < 8 && shape[rank - 2] >= 32)
+  if (rank >= 3 && shape[rank - 1] < 8 && shape[rank - 2] >= 32) {
     std::swap(order[rank - 1], order[rank - 2]);
+  }
   return order;
 }
 

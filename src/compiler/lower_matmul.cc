@@ -154,8 +154,9 @@ class ProductLoops {
 std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows) {
   for (size_t axis = 0; axis <= source.shape.size(); ++axis) {
     const View leading = Axes(source, 0, axis);
-    if (leading.size() == rows)
+    if (leading.size() == rows) {
       return NestedMatrix{Merged(leading), Merged(Axes(source, axis, source.shape.size()))};
+    }
   }
   return std::nullopt;
 }

@@ -76,8 +76,9 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
   const size_t outer_loops = order.size() - 2;
   operation.split = outer_loops > 0 ? 0 : 1;
   ChooseSplit(operation, outer_loops);
-  if (!along_rows && operation.split + 1 == order.size())
+  if (!along_rows && operation.split + 1 == order.size()) {
     operation.fewest_rows = 4 * kCacheLine / SizeOf(dtype);
+  }
   builder.Add(std::move(operation));
   return result;
 }

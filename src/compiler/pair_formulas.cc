@@ -20,11 +20,13 @@ Pairing PairFormulas(const Function& function, const InstructionSet& set, bool e
       const Node& inner = nodes[candidate];
       const Formula formula = {outer.op->primitive, inner.op->primitive, position};
       // Comparing again is cheaper than storing and loading bools, however many uses there are.
-      if (!IsElementwise(formula.inner) || (uses[candidate] > 1 && !IsComparison(formula.inner)))
+      if (!IsElementwise(formula.inner) || (uses[candidate] > 1 && !IsComparison(formula.inner))) {
         continue;
+      }
       if (inner.types[0].shape != type.shape ||
-          function.TypeOf(inner.operands[0]).dtype != type.dtype)
+          function.TypeOf(inner.operands[0]).dtype != type.dtype) {
         continue;
+      }
       if (FindVectorElementwise(set, formula, type.dtype) == nullptr) continue;
       pairing.formulas[index] = formula;
       pairing.absorbed[candidate] = --uses[candidate] == 0;

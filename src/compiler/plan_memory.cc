@@ -103,12 +103,14 @@ class ScratchPlanner {
     for (const int index : group_.operations) {
       const Operation& operation = loops_.operations[index];
       std::vector<Buffer*> dying;
-      for (const int buffer : ScratchDyingAt(loops_, index))
+      for (const int buffer : ScratchDyingAt(loops_, index)) {
         dying.push_back(&loops_.buffers[buffer]);
+      }
       for (const Access& access : operation.results()) {
         Buffer& result = loops_.buffers[access.buffer];
-        if (result.home == Home::kScratch && result.writers[0] == index)
+        if (result.home == Home::kScratch && result.writers[0] == index) {
           Place(operation, result, dying);
+        }
       }
       for (const Buffer* buffer : dying) space_.Release(buffer->address, TileBytes(*buffer));
     }

@@ -64,8 +64,9 @@ void MatchNodes(const Function& reader, const Function& writer, Twins& twins) {
     if (operands.size() != node.operands.size() || node.types.size() != 1) continue;
     for (const int index : candidates[{node.op, operands}]) {
       twin.id = {index};
-      if (SameAttributes(*node.op, node.attributes, writer.nodes[index].attributes))
+      if (SameAttributes(*node.op, node.attributes, writer.nodes[index].attributes)) {
         twins.back() = twin;
+      }
     }
   }
 }
@@ -104,9 +105,10 @@ FunctionPtr WithArgumentsFor(const Function& body, const std::set<int>& replaced
                          node.origin});
   }
   const auto renumber = [&](std::span<ValueId> ids) {
-    for (ValueId& id : ids)
+    for (ValueId& id : ids) {
       id.node = replaced.contains(id.node) ? argument_of.at(id.node)
                                            : id.node + (id.node < position ? 0 : added);
+    }
   };
   for (Node& node : changed->nodes) renumber(node.operands);
   renumber(changed->results);
@@ -122,8 +124,9 @@ void Share(Node& reader, Node& writer, int writer_index, const OpsPtr& ops) {
   MatchNodes(*reads.body, *written, twins);
   const std::set<int> frontier = Frontier(*reads.body, twins);
   Dim bytes = 0;
-  for (const int index : frontier)
+  for (const int index : frontier) {
     bytes = bytes + reads.body->nodes[index].types[0].Bytes() * reads.length;
+  }
   if (frontier.empty() || bytes.size() > kMostBytesStackedForSpeed) return;
 
   const int first_new = static_cast<int>(reads.carries + reads.sequences);

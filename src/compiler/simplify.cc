@@ -13,8 +13,9 @@ Function Simplify(Function function, bool training, const OpsPtr& ops) {
   const Values results =
       Replay(builder, function, {}, [&](const Node& node, const Values& operands) -> Values {
         const Primitive primitive = node.op->primitive;
-        if (primitive == Primitive::kIsTraining)
+        if (primitive == Primitive::kIsTraining) {
           return {emitter.Constant(Tensor::Scalar(training))};
+        }
         if (primitive == Primitive::kDimValue) {
           return {emitter.Constant(
               Tensor::Scalar(node.attributes.Get<Dim>("dim").size()).Cast(node.types[0].dtype))};

@@ -40,8 +40,9 @@ void UpdateInPlace(Loops& loops) {
                return ReadsFirst(loops, reader, writer, state);
              });
     };
-    if (old_value.home != Home::kState || !std::ranges::all_of(new_value.writers, may_overwrite))
+    if (old_value.home != Home::kState || !std::ranges::all_of(new_value.writers, may_overwrite)) {
       continue;
+    }
     new_value.home = Home::kState;
     new_value.index = old_value.index;
     loops.groups[commit.group].operations.clear();

@@ -37,8 +37,9 @@ class Inliner {
  private:
   void BindNames(Value cut, Value given) {
     for (size_t axis = 0; axis < std::min(cut.shape().size(), given.shape().size()); ++axis) {
-      if (cut.shape()[axis].is_name())
+      if (cut.shape()[axis].is_name()) {
         dims_.emplace(cut.shape()[axis].ToString(), given.shape()[axis]);
+      }
     }
   }
 
@@ -63,8 +64,9 @@ class Inliner {
               subgraph, caller_.ops(),
               [&](Builder& inner, const Node& n, const Values& x) { return AddNode(inner, n, x); });
         });
-    if (attributes.Has("stream") && attributes.Int("stream") >= 0)
+    if (attributes.Has("stream") && attributes.Int("stream") >= 0) {
       attributes.Set("stream", attributes.Int("stream") + first_stream_);
+    }
     const Override pinned(builder.context.inference, caller_.context.inference);
     return builder.Add(caller_.ops()->At(node.op->name), operands, attributes);
   }

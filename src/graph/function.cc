@@ -65,8 +65,9 @@ Function ExtractFunction(const Builder& builder, std::span<const Value> results,
                      .origin = NodeOf(cut).origin});
   }
   const auto renumber = [&](std::span<ValueId> ids) {
-    for (ValueId& id : ids)
+    for (ValueId& id : ids) {
       id = arguments.contains(id) ? arguments.at(id) : ValueId{id.node + count, id.result};
+    }
   };
   for (const Node& node : builder.nodes()) renumber(nodes.emplace_back(node).operands);
   std::vector<ValueId> ids = IdsOf(results);
@@ -136,8 +137,9 @@ Values Replay(Builder& builder, const Function& function, const Values& argument
   Values translated;
   const auto translate = [&](std::span<const ValueId> ids) -> const Values& {
     translated.clear();
-    for (const ValueId id : ids)
+    for (const ValueId id : ids) {
       translated.push_back(counterparts[first_result[id.node] + id.result]);
+    }
     return translated;
   };
   for (const Node& node : std::span(function.nodes).subspan(arguments.size())) {
@@ -172,8 +174,9 @@ Attributes MapSubgraphs(Attributes attributes,
 Attributes MapDims(Attributes attributes, absl::FunctionRef<Dim(const Dim&)> change) {
   for (auto& [name, value] : attributes) {
     if (auto* dim = std::get_if<Dim>(&value)) *dim = change(*dim);
-    if (auto* shape = std::get_if<Shape>(&value))
+    if (auto* shape = std::get_if<Shape>(&value)) {
       std::ranges::transform(*shape, shape->begin(), change);
+    }
   }
   return attributes;
 }
@@ -181,8 +184,9 @@ Attributes MapDims(Attributes attributes, absl::FunctionRef<Dim(const Dim&)> cha
 Attributes BindDims(Attributes attributes, const DimBindings& bindings) {
   return MapDims(std::move(attributes), [&](const Dim& dim) {
     Dim bound = dim.Bind(bindings);
-    if (!bound.is_known())
+    if (!bound.is_known()) {
       Fail("the dimension \"", bound.Names()[0], "\" is unbound; pass an input that has it");
+    }
     return bound;
   });
 }

@@ -68,8 +68,9 @@ void WriteFileAtomically(const fs::path& path, std::string_view contents) {
                   std::rename(draft.c_str(), target.c_str()) == 0,
               "write");
   std::move(discard).Cancel();
-  if (const File folder(std::fopen(target.parent_path().c_str(), "re")); folder)
+  if (const File folder(std::fopen(target.parent_path().c_str(), "re")); folder) {
     fsync(fileno(folder.get()));
+  }
 }
 
 Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes) {
@@ -79,11 +80,12 @@ Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes
           bytes.size());
   Tensor tensor(dtype, shape);
   // A bool that is neither 0 nor 1 would be undefined behaviour.
-  if (dtype == kBool)
+  if (dtype == kBool) {
     std::ranges::transform(bytes, tensor.values<bool>().begin(),
                            [](char byte) { return byte != 0; });
-  else
+  } else {
     std::ranges::copy(bytes, static_cast<char*>(tensor.data()));
+  }
   return tensor;
 }
 

@@ -85,10 +85,11 @@ std::vector<int> Parse(const std::filesystem::path& path, proto::GraphFile& file
   Require(contents.size() <= kLargestMessage,
           "the file is over 2 GB, which a protobuf message cannot be");
   std::vector<int> node_lines;
-  if (IsText(path))
+  if (IsText(path)) {
     node_lines = ParseText(std::move(contents), file);
-  else
+  } else {
     ParseBinary(contents, file);
+  }
   RequireKnownVersion(file);
   Require(file.format_version() > 0, "it must begin with \"format_version: ", kFormatVersion, "\"");
   Require(file.has_graph(), "it is cut short: there is no graph in it");

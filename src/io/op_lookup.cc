@@ -37,8 +37,9 @@ OpLookup::OpLookup(const OpRegistry& ops) {
 const OpDef& OpLookup::At(const std::string& name) const {
   const std::string folded = Folded(name);
   for (const std::string& spelling : {name, folded}) {
-    if (const auto found = by_spelling_.find(spelling); found != by_spelling_.end())
+    if (const auto found = by_spelling_.find(spelling); found != by_spelling_.end()) {
       return *found->second;
+    }
   }
   constexpr size_t kLongestName = 64;
   const auto distance = [&](const auto& entry) {

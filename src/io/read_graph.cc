@@ -33,8 +33,9 @@ int64_t FirstFreeStream(const NodeMessages& nodes) {
   for (const proto::Node& node : nodes) {
     for (const proto::Attribute& attribute : node.attr()) {
       constexpr int64_t kHighest = std::numeric_limits<int64_t>::max() / 4;
-      if (attribute.name() == "stream")
+      if (attribute.name() == "stream") {
         free = std::max(free, std::min(attribute.int_(), kHighest) + 1);
+      }
       free = std::max(free, FirstFreeStream(attribute.graph().node()));
     }
   }
@@ -70,8 +71,9 @@ class Reader {
     const auto refuse_cycle = [&](const std::vector<int>& cycle) {
       constexpr size_t kMostShown = 8;
       std::string chain;
-      for (const int index : std::span(cycle).first(std::min(cycle.size(), kMostShown)))
+      for (const int index : std::span(cycle).first(std::min(cycle.size(), kMostShown))) {
         chain += nodes[index].name() + " needs ";
+      }
       Entry(origin_of(cycle[0]), [&] {
         Fail("there is a cycle: ", chain,
              cycle.size() > kMostShown ? "..." : nodes[cycle[0]].name());
@@ -97,8 +99,9 @@ class Reader {
   static std::pair<std::string, size_t> SplitReference(const std::string& reference) {
     const size_t colon = reference.rfind(':');
     size_t result = 0;
-    if (colon == std::string::npos || !absl::SimpleAtoi(reference.substr(colon + 1), &result))
+    if (colon == std::string::npos || !absl::SimpleAtoi(reference.substr(colon + 1), &result)) {
       return {reference, 0};
+    }
     return {reference.substr(0, colon), result};
   }
 
@@ -159,9 +162,10 @@ class Reader {
     if (message.has_shape()) return ParseShape(message.shape());
     if (message.has_dtype()) return FromProto(message.dtype());
     if (message.has_loss_reduce()) return static_cast<LossReduce>(message.loss_reduce());
-    if (message.has_tensor())
+    if (message.has_tensor()) {
       return std::make_shared<const Tensor>(
           ReadTensor(message.tensor(), file_.folder(), builder_.state().seed()));
+    }
     if (message.has_graph()) return ReadSubgraph(message.graph());
     return Ints(message.ints().begin(), message.ints().end());
   }

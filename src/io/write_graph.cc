@@ -26,8 +26,9 @@ class Names {
     const std::string stem =
         Text(label, label.empty() ? "" : "/", absl::AsciiStrToLower(node.op->name), "_");
     while (names_[index].empty()) {
-      if (const std::string name = Text(stem, ++counts_[stem]); !taken_.contains(name))
+      if (const std::string name = Text(stem, ++counts_[stem]); !taken_.contains(name)) {
         Give(index, name);
+      }
     }
     return names_[index];
   }
@@ -95,10 +96,11 @@ void WriteSubgraph(const Function& function, bool readable, proto::Subgraph& mes
   for (int index = 0; const Node& node : function.nodes) {
     // Names inside a subgraph are not kept when it is loaded, so they do not go by scope.
     names.Give(index, Text(absl::AsciiStrToLower(node.op->name), "_", index));
-    if (index < function.argument_count)
+    if (index < function.argument_count) {
       WriteInput(names.Of(index, node), node.types[0], *message.add_argument());
-    else
+    } else {
       WriteNode(index, node, names, readable, *message.add_node());
+    }
     ++index;
   }
   for (const ValueId result : function.results) message.add_result(names.Reference(result));

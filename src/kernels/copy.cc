@@ -27,16 +27,17 @@ struct Copier {
                            call.Row<Bits>(0, i, 0), call.stride(0, 1), call.stride(0, 2)};
       const int64_t rows = call.extent[1];
       const int64_t columns = call.extent[2];
-      if (dense_result && plane.from_column == 1)
+      if (dense_result && plane.from_column == 1) {
         CopyRows<false>(plane, rows, columns);
-      else if (dense_result && plane.from_column == 0)
+      } else if (dense_result && plane.from_column == 0) {
         CopyRows<true>(plane, rows, columns);
-      else if (dense_result && plane.from_column == 2)
+      } else if (dense_result && plane.from_column == 2) {
         CopyEvens(plane, rows, columns);
-      else if (dense_result && plane.from_row == 1)
+      } else if (dense_result && plane.from_row == 1) {
         Transpose(plane, rows, columns);
-      else
+      } else {
         CopyEach(plane, 0, rows, 0, columns);
+      }
     }
     return true;
   }
@@ -67,9 +68,10 @@ struct Copier {
       for (; k + kLanes<Bits> <= columns; k += kLanes<Bits>) {
         hn::StoreU(kRepeat ? hn::Set(d, first) : hn::LoadU(d, from + k), d, to + k);
       }
-      if (k < columns)
+      if (k < columns) {
         StoreFirst(kRepeat ? hn::Set(d, first) : LoadFirst(d, from + k, columns - k), d, to + k,
                    columns - k);
+      }
     }
   }
 
@@ -133,8 +135,9 @@ struct Copier {
   static HWY_INLINE void TransposeFourByFour(Plane plane, int64_t row, int64_t column) {
     const hn::Full128<Bits> d;
     std::array<hn::Vec<decltype(d)>, 4> v;
-    for (int k = 0; k < 4; ++k)
+    for (int k = 0; k < 4; ++k) {
       v[k] = hn::LoadU(d, plane.from + row + (column + k) * plane.from_column);
+    }
     for (int round = 0; round < 2; ++round) {
       v = {hn::InterleaveLower(d, v[0], v[2]), hn::InterleaveUpper(d, v[0], v[2]),
            hn::InterleaveLower(d, v[1], v[3]), hn::InterleaveUpper(d, v[1], v[3])};

@@ -57,20 +57,22 @@ struct Conditions {
   template <bool kWhole>
   static HWY_INLINE void Store(Lanes mask, uint8_t* to, int64_t count) {
     const auto ones = hn::IfThenElseZero(hn::RebindMask(Bits(), mask), hn::Set(Bits(), 1));
-    if constexpr (sizeof(T) == 1)
+    if constexpr (sizeof(T) == 1) {
       StoreLanes<kWhole>(ones, Bytes(), to, count);
-    else
+    } else {
       StoreLanes<kWhole>(hn::TruncateTo(Bytes(), ones), Bytes(), to, count);
+    }
   }
 
  private:
   static HWY_INLINE hn::Vec<Bits> Widen(hn::Vec<Bytes> bytes) {
-    if constexpr (sizeof(T) == 1)
+    if constexpr (sizeof(T) == 1) {
       return bytes;
-    else if constexpr (sizeof(T) == 4)
+    } else if constexpr (sizeof(T) == 4) {
       return hn::PromoteTo(Bits(), bytes);
-    else
+    } else {
       return hn::PromoteTo(Bits(), hn::PromoteTo(hn::Rebind<uint32_t, Tag<T>>(), bytes));
+    }
   }
 };
 
@@ -93,8 +95,9 @@ class Source {
       const typename Array::Lanes splat = Array::Splat(*row_);
       for (int v = 0; v < kVectors; ++v) block[v] = splat;
     } else {
-      for (int v = 0; v < kVectors; ++v)
+      for (int v = 0; v < kVectors; ++v) {
         block[v] = Array::template Load<kWhole>(row_ + k + v * kStep, count);
+      }
     }
     return block;
   }
@@ -119,10 +122,11 @@ template <Primitive kOuter, Primitive kInner, int kPosition>
 struct Pair {
   static constexpr int kUnroll = 4;
   static HWY_INLINE auto Apply(auto a, auto b, auto... rest) {
-    if constexpr (kPosition == 0)
+    if constexpr (kPosition == 0) {
       return VectorApply<kOuter>(VectorApply<kInner>(a, b), rest...);
-    else
+    } else {
       return VectorApply<kOuter>(rest..., VectorApply<kInner>(a, b));
+    }
   }
 };
 
@@ -148,8 +152,9 @@ struct Map {
 
   static HWY_INLINE void RunPlane(Stored* result, int64_t stride, int64_t rows, int64_t size,
                                   Source<Operands>... sources) {
-    for (; rows > 0; --rows, result += stride, (sources.NextRow(), ...))
+    for (; rows > 0; --rows, result += stride, (sources.NextRow(), ...)) {
       RunRow(result, size, sources...);
+    }
   }
 
   static HWY_INLINE void RunRow(Stored* result, int64_t size, const Source<Operands>&... sources) {
@@ -162,8 +167,9 @@ struct Map {
     for (; k + kStep <= size; k += kStep) {
       Block<1, true>(result + k, kStep, sources.template Load<1, kStep, true>(k, kStep)...);
     }
-    if (k < size)
+    if (k < size) {
       Block<1, false>(result + k, size - k, sources.template Load<1, kStep, false>(k, size - k)...);
+    }
   }
 
   template <int kVectors, bool kWhole>
@@ -178,14 +184,15 @@ struct Map {
 template <Primitive kOp, typename T>
 Kernel SingleKernel() {
   using N = Numbers<T>;
-  if constexpr (kOp == Primitive::kWhere)
+  if constexpr (kOp == Primitive::kWhere) {
     return Map<T, Single<kOp>, N, Conditions<T>, N, N>::Run;
-  else if constexpr (IsComparison(kOp))
+  } else if constexpr (IsComparison(kOp)) {
     return Map<T, Single<kOp>, Conditions<T>, N, N>::Run;
-  else if constexpr (ArityOf(kOp) == 2)
+  } else if constexpr (ArityOf(kOp) == 2) {
     return Map<T, Single<kOp>, N, N, N>::Run;
-  else
+  } else {
     return Map<T, Single<kOp>, N, N>::Run;
+  }
 }
 
 constexpr bool IsCheap(Primitive p) { return p >= Primitive::kAdd && p <= Primitive::kMulOrZero; }

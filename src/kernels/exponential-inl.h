@@ -22,10 +22,11 @@ struct Exponential {
     const Reduced reduced = Reduce(Clamp(x, -kOutOfRange, kOutOfRange));
     const V near_one = hn::Add(reduced.expm1, Splat(1));
 #if HWY_TARGET == HWY_AVX3
-    if constexpr (kWide)
+    if constexpr (kWide) {
       return V{_mm512_scalef_pd(near_one.raw, reduced.whole.raw)};
-    else
+    } else {
       return V{_mm512_scalef_ps(near_one.raw, reduced.whole.raw)};
+    }
 #else
     // In two halves, because the power alone may overflow or be subnormal when the result is not.
     const V half = RoundProduct(reduced.whole, 0.5);
@@ -91,10 +92,11 @@ struct Exponential {
   // Σ xᵏ⁻ⁿ / k! for k from n to the degree.
   template <int kFrom>
   static HWY_INLINE V TaylorTail(V x, double factorial) {
-    if constexpr (kFrom == kDegree)
+    if constexpr (kFrom == kDegree) {
       return Splat(1 / factorial);
-    else
+    } else {
       return hn::MulAdd(TaylorTail<kFrom + 1>(x, factorial * (kFrom + 1)), x, Splat(1 / factorial));
+    }
   }
 
   static HWY_INLINE Reduced Reduce(V x) {

@@ -104,8 +104,9 @@ struct Product {
                      .ahead_stride = call.stride(2, 1)};
       // A ragged panel is always packed, so that the tile can load whole vectors.
       if (panel.width % kStep != 0 ||
-          (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth))
+          (rows >= kRowsWorthPacking && panel.right_stride > kPanelWidth)) {
         Pack(panel, packed.data());
+      }
       MultiplyPanel<kTileVectors>(panel, rows);
     }
   }
@@ -117,8 +118,9 @@ struct Product {
     const int64_t stride = rest == 0 ? whole : whole + kStep;
     for (int64_t k = 0; k < panel.runs * panel.depth; ++k) {
       const T* from = panel.right + k * panel.right_stride;
-      for (int64_t j = 0; j < whole; j += kStep)
+      for (int64_t j = 0; j < whole; j += kStep) {
         hn::Store(hn::LoadU(d, from + j), d, packed + k * stride + j);
+      }
       if (rest != 0) hn::Store(LoadFirst(d, from + whole, rest), d, packed + k * stride + whole);
     }
     panel.right = packed;
@@ -133,8 +135,9 @@ struct Product {
     // A narrow tile has registers to spare, and needs more rows to hide the latency of its sums.
     constexpr int kRows = 2 * kVectors <= kTileVectors ? 8 : kTileRows;
     int64_t row = 0;
-    for (; rows - row >= 2 * kRows || rows - row == kRows; row += kRows)
+    for (; rows - row >= 2 * kRows || rows - row == kRows; row += kRows) {
       Tile<kRows, kVectors>(panel, row);
+    }
     // The rest is shared between two tiles, since a tile of one or two rows runs at half speed.
     if (const int64_t rest = rows - row; rest > kRows) {
       ShortTile<kRows, kVectors>(panel, row, rest / 2);
@@ -165,8 +168,9 @@ struct Product {
     const int64_t result_stride = panel.result_stride;
     if (panel.runs * panel.depth >= kDepthWorthPrefetching) {
 #pragma GCC unroll 32
-      for (int i = 0; i < kRows * kVectors; ++i)
+      for (int i = 0; i < kRows * kVectors; ++i) {
         hwy::Prefetch(result + i / kVectors * result_stride + i % kVectors * kStep);
+      }
     }
     int64_t runs = panel.runs;
     do {
@@ -219,13 +223,15 @@ struct Product {
     int64_t k = 0;
     for (; k + kStep <= inner; k += kStep) {
       const V factor = hn::LoadU(d, right + k);
-      for (int r = 0; r < kRows; ++r)
+      for (int r = 0; r < kRows; ++r) {
         sums[r] = hn::MulAdd(hn::LoadU(d, left + r * stride + k), factor, sums[r]);
+      }
     }
     if (k < inner) {
       const V factor = LoadFirst(d, right + k, inner - k);
-      for (int r = 0; r < kRows; ++r)
+      for (int r = 0; r < kRows; ++r) {
         sums[r] = hn::MulAdd(LoadFirst(d, left + r * stride + k, inner - k), factor, sums[r]);
+      }
     }
     for (int r = 0; r < kRows; ++r) {
       T& result = *call.Row<T>(0, first_row + r, 0);
@@ -244,8 +250,9 @@ bool IntegerMatMul(const KernelCall& call) {
     for (int64_t k = 0; k < inner; ++k) {
       const T scale = *call.Row<T>(1, i, k);
       const T* right = call.Row<T>(2, 0, k);
-      for (int64_t j = 0; j < columns; ++j)
+      for (int64_t j = 0; j < columns; ++j) {
         result[j] = ScalarApply<kAdd>(result[j], ScalarApply<kMul>(scale, right[j]));
+      }
     }
   }
   return true;

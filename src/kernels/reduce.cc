@@ -81,8 +81,9 @@ struct VectorReduction {
   static HWY_INLINE Block<kVectors> ShortColumns(const T* from, int64_t rows, int64_t stride,
                                                  int64_t count) {
     Block<kVectors> total;
-    for (int v = 0; v < kVectors; ++v)
+    for (int v = 0; v < kVectors; ++v) {
       total[v] = LoadLanes<kWhole>(Tag<T>(), from + v * kStep, count);
+    }
     for (int64_t row = 1; row < rows; ++row) {
       for (int v = 0; v < kVectors; ++v) {
         // The next block's turn at this row comes too late for the hardware to see a stream.

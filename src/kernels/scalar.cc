@@ -42,8 +42,9 @@ bool ApplyAt(const Position& p) {
 
 template <Primitive kOp, typename T>
 bool MapScalars(const KernelCall& call) {
-  if ((call.extent[0] | call.extent[1] | call.extent[2]) == 1)
+  if ((call.extent[0] | call.extent[1] | call.extent[2]) == 1) {
     return ApplyAt<kOp, T>({call, 0, 0, 0});
+  }
   for (int64_t i = 0; i < call.extent[0]; ++i) {
     for (int64_t j = 0; j < call.extent[1]; ++j) {
       for (int64_t k = 0; k < call.extent[2]; ++k) {
@@ -83,9 +84,10 @@ template <typename Bits>
 bool GatherRows(const KernelCall& call) {
   const int64_t width = call.extent[2];
   const int64_t step = call.stride(1, 2);
-  if (width == 1)
+  if (width == 1) {
     return ForEachIndex<Bits>(
         call, 0, [](Bits* to, const Bits* from) { std::memcpy(to, from, sizeof(Bits)); });
+  }
   return ForEachIndex<Bits>(call, 0, [=](Bits* to, const Bits* from) {
     if (step == 1) {
       std::memcpy(to, from, width * sizeof(Bits));

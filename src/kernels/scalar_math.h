@@ -68,59 +68,59 @@ T IntegerPower(T base, T exponent) {
 template <Primitive kOp, typename T>
 T ScalarApply(T x) {
   using enum Primitive;
-  if constexpr (kOp == kNeg)
+  if constexpr (kOp == kNeg) {
     return static_cast<T>(-Wrapping(x));
-  else if constexpr (Integer<T>)
+  } else if constexpr (Integer<T>) {
     return x < 0 ? ScalarApply<kNeg>(x) : x;
-  else if constexpr (kOp == kAbs)
+  } else if constexpr (kOp == kAbs) {
     return std::abs(x);
-  else if constexpr (kOp == kFloor)
+  } else if constexpr (kOp == kFloor) {
     return std::floor(x);
-  else if constexpr (kOp == kCeil)
+  } else if constexpr (kOp == kCeil) {
     return std::ceil(x);
-  else if constexpr (kOp == kTrunc)
+  } else if constexpr (kOp == kTrunc) {
     return std::trunc(x);
-  else if constexpr (kOp == kRoundEven)
+  } else if constexpr (kOp == kRoundEven) {
     return std::rint(x);
-  else if constexpr (kOp == kSqrt)
+  } else if constexpr (kOp == kSqrt) {
     return std::sqrt(x);
-  else if constexpr (kOp == kExp)
+  } else if constexpr (kOp == kExp) {
     return std::exp(x);
-  else if constexpr (kOp == kExpm1)
+  } else if constexpr (kOp == kExpm1) {
     return std::expm1(x);
-  else if constexpr (kOp == kLog)
+  } else if constexpr (kOp == kLog) {
     return std::log(x);
-  else if constexpr (kOp == kLog1p)
+  } else if constexpr (kOp == kLog1p) {
     return std::log1p(x);
-  else if constexpr (kOp == kSin)
+  } else if constexpr (kOp == kSin) {
     return std::sin(x);
-  else if constexpr (kOp == kCos)
+  } else if constexpr (kOp == kCos) {
     return std::cos(x);
-  else if constexpr (kOp == kTan)
+  } else if constexpr (kOp == kTan) {
     return std::tan(x);
-  else if constexpr (kOp == kAsin)
+  } else if constexpr (kOp == kAsin) {
     return std::asin(x);
-  else if constexpr (kOp == kAcos)
+  } else if constexpr (kOp == kAcos) {
     return std::acos(x);
-  else if constexpr (kOp == kAtan)
+  } else if constexpr (kOp == kAtan) {
     return std::atan(x);
-  else if constexpr (kOp == kSinh)
+  } else if constexpr (kOp == kSinh) {
     return std::sinh(x);
-  else if constexpr (kOp == kCosh)
+  } else if constexpr (kOp == kCosh) {
     return std::cosh(x);
-  else if constexpr (kOp == kTanh)
+  } else if constexpr (kOp == kTanh) {
     return std::tanh(x);
-  else if constexpr (kOp == kAsinh)
+  } else if constexpr (kOp == kAsinh) {
     return std::asinh(x);
-  else if constexpr (kOp == kAcosh)
+  } else if constexpr (kOp == kAcosh) {
     return std::acosh(x);
-  else if constexpr (kOp == kAtanh)
+  } else if constexpr (kOp == kAtanh) {
     return std::atanh(x);
-  else if constexpr (kOp == kErf)
+  } else if constexpr (kOp == kErf) {
     return std::erf(x);
-  else if constexpr (kOp == kErfc)
+  } else if constexpr (kOp == kErfc) {
     return std::erfc(x);
-  else if constexpr (kOp == kSigmoid) {
+  } else if constexpr (kOp == kSigmoid) {
     const T small = std::exp(-std::abs(x));
     return (x < 0 ? small : 1) / (1 + small);
   } else {
@@ -134,44 +134,45 @@ T ScalarApply(T x) {
 template <Primitive kOp, typename T>
 auto ScalarApply(T x, T y) {
   using enum Primitive;
-  if constexpr (kOp == kLess)
+  if constexpr (kOp == kLess) {
     return x < y;
-  else if constexpr (kOp == kLessEqual)
+  } else if constexpr (kOp == kLessEqual) {
     return x <= y;
-  else if constexpr (kOp == kEqual)
+  } else if constexpr (kOp == kEqual) {
     return x == y;
-  else if constexpr (kOp == kNotEqual)
+  } else if constexpr (kOp == kNotEqual) {
     return x != y;
-  else if constexpr (kOp == kMaximum)
+  } else if constexpr (kOp == kMaximum) {
     return x > y || std::isnan(x) ? x : y;
-  else if constexpr (kOp == kMinimum)
+  } else if constexpr (kOp == kMinimum) {
     return x < y || std::isnan(x) ? x : y;
-  else if constexpr (kOp == kAdd)
+  } else if constexpr (kOp == kAdd) {
     return static_cast<T>(Wrapping(x) + Wrapping(y));
-  else if constexpr (kOp == kSub)
+  } else if constexpr (kOp == kSub) {
     return static_cast<T>(Wrapping(x) - Wrapping(y));
-  else if constexpr (kOp == kMul)
+  } else if constexpr (kOp == kMul) {
     return static_cast<T>(Wrapping(x) * Wrapping(y));
-  else if constexpr (kOp == kMulOrZero)
+  } else if constexpr (kOp == kMulOrZero) {
     return x == 0 || y == 0 ? T{0} : ScalarApply<kMul>(x, y);
-  else if constexpr (kOp == kFoldKey)
+  } else if constexpr (kOp == kFoldKey) {
     return static_cast<T>(FoldKey(x, y));
+  }
   // The lowest integer divided by −1 would trap.
-  else if constexpr (kOp == kDiv && Integer<T>)
+  else if constexpr (kOp == kDiv && Integer<T>) {
     return y == -1 ? ScalarApply<kNeg>(x) : x / y;
-  else if constexpr (kOp == kRem && Integer<T>)
+  } else if constexpr (kOp == kRem && Integer<T>) {
     return y == -1 ? T{0} : x % y;
-  else if constexpr (kOp == kPow && Integer<T>)
+  } else if constexpr (kOp == kPow && Integer<T>) {
     return IntegerPower(x, y);
-  else if constexpr (kOp == kDiv)
+  } else if constexpr (kOp == kDiv) {
     return x / y;
-  else if constexpr (kOp == kRem)
+  } else if constexpr (kOp == kRem) {
     return std::fmod(x, y);
-  else if constexpr (kOp == kPow)
+  } else if constexpr (kOp == kPow) {
     return std::pow(x, y);
-  else if constexpr (kOp == kAtan2)
+  } else if constexpr (kOp == kAtan2) {
     return std::atan2(x, y);
-  else {
+  } else {
     static_assert(kOp == kPolygamma);
     return static_cast<T>(PolygammaOf(x, y));
   }

@@ -22,12 +22,14 @@ HWY_INLINE void AddRow(const T* from, int64_t step, T* to, int64_t size) {
     if (step == 1 && size > 2) {
       const Tag<T> d;
       int64_t k = 0;
-      for (; k + kLanes<T> <= size; k += kLanes<T>)
+      for (; k + kLanes<T> <= size; k += kLanes<T>) {
         hn::StoreU(hn::Add(hn::LoadU(d, to + k), hn::LoadU(d, from + k)), d, to + k);
+      }
       const int64_t rest = size - k;
-      if (rest > 0)
+      if (rest > 0) {
         StoreFirst(hn::Add(LoadFirst(d, to + k, rest), LoadFirst(d, from + k, rest)), d, to + k,
                    rest);
+      }
       return;
     }
   }
@@ -37,11 +39,13 @@ HWY_INLINE void AddRow(const T* from, int64_t step, T* to, int64_t size) {
 template <typename T>
 bool ScatterAdd(const KernelCall& call) {
   const int64_t width = call.extent[2];
-  if (!call.accumulate)
+  if (!call.accumulate) {
     std::fill_n(call.Row<T>(0, 0, 0), call.extent[0] * call.layout->parameters[0] * width, 0);
+  }
   const int64_t step = call.stride(1, 2);
-  if (width == 1)
+  if (width == 1) {
     return ForEachIndex<T>(call, 1, [](const T* from, T* to) HWY_ATTR { AddRow(from, 0, to, 1); });
+  }
   return ForEachIndex<T>(call, 1,
                          [=](const T* from, T* to) HWY_ATTR { AddRow(from, step, to, width); });
 }
@@ -54,8 +58,9 @@ bool ScatterAddPart(const KernelCall& call) {
   for (int64_t j = 0; j < call.layout->parameters[1]; ++j) {
     const int64_t index = *call.Row<int64_t>(2, 0, j);
     const int64_t row = index < 0 ? index + size : index;
-    if (row >= call.first && row < call.first + rows)
+    if (row >= call.first && row < call.first + rows) {
       AddRow(call.Row<T>(1, 0, j), call.stride(1, 2), call.Row<T>(0, row - call.first, 0), width);
+    }
   }
   return true;
 }

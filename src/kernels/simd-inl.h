@@ -57,18 +57,20 @@ HWY_INLINE void StoreFirst(hn::Vec<D> v, D d, T* to, int64_t count) {
 // A whole vector if kWhole, so that a loop's body and its tail are written once.
 template <bool kWhole, typename D, typename T = hn::TFromD<D>>
 HWY_INLINE hn::Vec<D> LoadLanes(D d, const T* from, int64_t count) {
-  if constexpr (kWhole)
+  if constexpr (kWhole) {
     return hn::LoadU(d, from);
-  else
+  } else {
     return LoadFirst(d, from, count);
+  }
 }
 
 template <bool kWhole, typename D, typename T = hn::TFromD<D>>
 HWY_INLINE void StoreLanes(hn::Vec<D> v, D d, T* to, int64_t count) {
-  if constexpr (kWhole)
+  if constexpr (kWhole) {
     hn::StoreU(v, d, to);
-  else
+  } else {
     StoreFirst(v, d, to, count);
+  }
 }
 
 // The primitives that reductions combine with.
@@ -76,18 +78,19 @@ template <Primitive kOp, typename V>
 HWY_INLINE V Combine(V x, V y) {
   using enum Primitive;
   constexpr bool kFloat = std::floating_point<hn::TFromV<V>>;
-  if constexpr (kOp == kAdd)
+  if constexpr (kOp == kAdd) {
     return hn::Add(x, y);
-  else if constexpr (kOp == kMul)
+  } else if constexpr (kOp == kMul) {
     return hn::Mul(x, y);
-  else if constexpr (kOp == kMaximum && kFloat)
+  } else if constexpr (kOp == kMaximum && kFloat) {
     return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(x)), x, y);
-  else if constexpr (kOp == kMinimum && kFloat)
+  } else if constexpr (kOp == kMinimum && kFloat) {
     return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(x)), x, y);
-  else if constexpr (kOp == kMaximum)
+  } else if constexpr (kOp == kMaximum) {
     return hn::Max(x, y);
-  else
+  } else {
     return hn::Min(x, y);
+  }
 }
 
 // Combines the lanes of a vector, by halves.

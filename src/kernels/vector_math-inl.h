@@ -48,40 +48,41 @@ template <Primitive kOp, typename V, typename T = hn::TFromV<V>>
 HWY_INLINE V VectorApply(V x) {
   using enum Primitive;
   constexpr bool kWide = sizeof(T) == 8;
-  if constexpr (kOp == kNeg)
+  if constexpr (kOp == kNeg) {
     return hn::Neg(x);
-  else if constexpr (kOp == kAbs)
+  } else if constexpr (kOp == kAbs) {
     return hn::Abs(x);
-  else if constexpr (kOp == kFloor)
+  } else if constexpr (kOp == kFloor) {
     return hn::Floor(x);
-  else if constexpr (kOp == kCeil)
+  } else if constexpr (kOp == kCeil) {
     return hn::Ceil(x);
-  else if constexpr (kOp == kTrunc)
+  } else if constexpr (kOp == kTrunc) {
     return hn::Trunc(x);
-  else if constexpr (kOp == kRoundEven)
+  } else if constexpr (kOp == kRoundEven) {
     return hn::Round(x);
-  else if constexpr (kOp == kSqrt)
+  } else if constexpr (kOp == kSqrt) {
     return hn::Sqrt(x);
-  else if constexpr (kOp == kExp)
+  } else if constexpr (kOp == kExp) {
     return Exponential<T>::Exp(x);
-  else if constexpr (kOp == kExpm1)
+  } else if constexpr (kOp == kExpm1) {
     return Exponential<T>::Expm1(x);
-  else if constexpr (kOp == kTanh)
+  } else if constexpr (kOp == kTanh) {
     return Exponential<T>::Tanh(x);
-  else if constexpr (kOp == kSigmoid)
+  } else if constexpr (kOp == kSigmoid) {
     return Exponential<T>::Sigmoid(x);
-  else if constexpr (kOp == kErf && !kWide && HWY_NATIVE_FMA)
+  } else if constexpr (kOp == kErf && !kWide && HWY_NATIVE_FMA) {
     return ErrorFunction::Erf(x);
-  else if constexpr (kOp == kErfc && !kWide && HWY_NATIVE_FMA)
+  } else if constexpr (kOp == kErfc && !kWide && HWY_NATIVE_FMA) {
     return ErrorFunction::Erfc(x);
-  else if constexpr (kOp == kLog1p)
+  } else if constexpr (kOp == kLog1p) {
     return VectorLog1p(x);
-  else if constexpr (kOp == kSinh || kOp == kCosh)
+  } else if constexpr (kOp == kSinh || kOp == kCosh) {
     return SleefUpTo<kOp>(kWide ? 709 : 88, x);
-  else if constexpr (kOp == kAsinh || kOp == kAcosh)
+  } else if constexpr (kOp == kAsinh || kOp == kAcosh) {
     return SleefUpTo<kOp>(kWide ? 1e153 : 1e18, x);
-  else
+  } else {
     return Sleef<kOp>(x);
+  }
 }
 
 template <Primitive kOp, typename V>
@@ -89,26 +90,27 @@ HWY_INLINE auto VectorApply(V x, V y) {
   using enum Primitive;
   constexpr bool kFloat = std::floating_point<hn::TFromV<V>>;
   const V zero = hn::Zero(hn::DFromV<V>());
-  if constexpr (kOp == kSub)
+  if constexpr (kOp == kSub) {
     return hn::Sub(x, y);
-  else if constexpr (kOp == kDiv)
+  } else if constexpr (kOp == kDiv) {
     return hn::Div(x, y);
-  else if constexpr (kOp == kMulOrZero)
+  } else if constexpr (kOp == kMulOrZero) {
     return hn::IfThenZeroElse(hn::Or(hn::Eq(x, zero), hn::Eq(y, zero)), hn::Mul(x, y));
-  else if constexpr (kOp == kPow || kOp == kAtan2)
+  } else if constexpr (kOp == kPow || kOp == kAtan2) {
     return Sleef<kOp>(x, y);
-  else if constexpr (kOp == kLess)
+  } else if constexpr (kOp == kLess) {
     return hn::Lt(x, y);
-  else if constexpr (kOp == kLessEqual && kFloat)
+  } else if constexpr (kOp == kLessEqual && kFloat) {
     return hn::Le(x, y);
-  else if constexpr (kOp == kLessEqual)
+  } else if constexpr (kOp == kLessEqual) {
     return hn::Not(hn::Gt(x, y));
-  else if constexpr (kOp == kEqual)
+  } else if constexpr (kOp == kEqual) {
     return hn::Eq(x, y);
-  else if constexpr (kOp == kNotEqual)
+  } else if constexpr (kOp == kNotEqual) {
     return hn::Not(hn::Eq(x, y));  // Highway's Ne is false for NaN.
-  else
+  } else {
     return Combine<kOp>(x, y);
+  }
 }
 
 template <Primitive kOp, typename M, typename V>

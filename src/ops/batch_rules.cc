@@ -13,8 +13,9 @@ Value AsMapped(Value x, bool mapped, const Dim& size) {
 
 Values AllMapped(const Call& call, const Batch& batch) {
   Values all;
-  for (size_t i = 0; i < call.size(); ++i)
+  for (size_t i = 0; i < call.size(); ++i) {
     all.push_back(AsMapped(call[i], batch.mapped[i], batch.size));
+  }
   return all;
 }
 
@@ -62,8 +63,9 @@ Value BatchOverAxes(const Call& call, const Batch& /*batch*/) {
 Values BatchRows(const Call& call, const Batch& batch) {
   Values operands = AllMapped(call, batch);
   const Dim rows = operands[0].dim(1);
-  for (Value& x : operands)
+  for (Value& x : operands) {
     x = Reshape(x, Replaced(Replaced(x.shape(), 0, {}), 0, {batch.size * rows}));
+  }
   Values results = call.builder.Add(call.op, operands, call.attributes);
   for (Value& y : results) y = Reshape(y, Replaced(y.shape(), 0, {batch.size, rows}));
   return results;

@@ -36,8 +36,9 @@ Values ExpandCheckpoint(const Call& call) {
 // A choice by a comparison that never holds. The compiler keeps those, for the sake of NaN.
 Value ExpandAfter(const Call& call) {
   Value corner = call[1];
-  for (int64_t axis = 0; axis < corner.rank(); ++axis)
+  for (int64_t axis = 0; axis < corner.rank(); ++axis) {
     corner = Narrow(corner, axis, 0, MinDim(corner.dim(axis), 1));
+  }
   const Value element = Sum(corner);
   return Where(element < element, false, call[0]);
 }

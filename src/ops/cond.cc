@@ -6,8 +6,9 @@ namespace pullback {
 
 Values Cond(Operand predicate, const std::function<Values()>& if_true,
             const std::function<Values()>& if_false) {
-  if (predicate.is_literal())
+  if (predicate.is_literal()) {
     return internal::LiteralTensor(predicate).item() != 0 ? if_true() : if_false();
+  }
   internal::Builder* builder = predicate.value().builder();
   const internal::Body second =
       internal::AsCalledFromHere(builder, [&](const Values&) { return if_false(); });
@@ -81,9 +82,10 @@ Values BatchCond(const Call& call, const Batch& batch) {
                  [&](const Values& arguments) {
                    Values results = batch.replay(call.builder, single, arguments, batch.size);
                    for (size_t i = 0; i < must_be_mapped.size(); ++i) {
-                     if (must_be_mapped[i])
+                     if (must_be_mapped[i]) {
                        results[i] = AsMapped(results[i], IsMapped(TypeOf(results[i]), single, i),
                                              batch.size);
+                     }
                    }
                    return results;
                  })
@@ -91,8 +93,9 @@ Values BatchCond(const Call& call, const Batch& batch) {
   };
   const auto mapped_in = [&](const FunctionPtr& batched) {
     std::vector<bool> mapped;
-    for (const Type& type : ResultTypes(*batched))
+    for (const Type& type : ResultTypes(*batched)) {
       mapped.push_back(IsMapped(type, *call.attributes.Get<FunctionPtr>("then"), mapped.size()));
+    }
     return mapped;
   };
   const FunctionPtr second = branch("else", mapped_in(branch("then", {})));

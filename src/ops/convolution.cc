@@ -80,8 +80,9 @@ Value Depthwise(Value patches, Value weights, const Filter& f, const Shape& posi
   Value sum;
   for (int64_t tap = 0; tap < f.taps.size(); ++tap) {
     Value x = patches;
-    for (const int64_t index : IndexAt(tap, ToExtents(f.window)))
+    for (const int64_t index : IndexAt(tap, ToExtents(f.window))) {
       x = Select(x, 1 + f.spatial, index);
+    }
     x = Reshape(Broadcast(Unsqueeze(x, -1), Joined(positions, {f.groups, f.outputs})), lines);
     const Value along_the_line = Broadcast(Select(each_tap, 0, tap), {width, f.groups * f.outputs});
     sum = AddTerms(sum, x * Reshape(along_the_line, Joined(Shape(f.spatial, 1), {lines.back()})));
@@ -120,8 +121,9 @@ Value InputGradientAsConv(const Call& call, Value upstream) {
     const Dim before = slide.span() - 1 - slide.before;
     const Dim after = slide.span() - 1 - slide.after;
     if (slide.options.step != 1 || !before.is_known() || !after.is_known() ||
-        std::min(before.size(), after.size()) < 0)
+        std::min(before.size(), after.size()) < 0) {
       return {};
+    }
     options.padding.before.push_back(before.size());
     options.padding.after.push_back(after.size());
     options.dilation.push_back(slide.options.dilation);

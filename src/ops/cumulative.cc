@@ -40,8 +40,9 @@ struct Recurrences {
   void Run(int64_t first, int64_t count, auto spacing) const {
     constexpr int kTogether = 8;
     int64_t done = 0;
-    for (; done + kTogether <= count; done += kTogether)
+    for (; done + kTogether <= count; done += kTogether) {
       Advance<kTogether>(first + done * spacing, spacing);
+    }
     for (; done < count; ++done) Advance<1>(first + done * spacing, spacing);
   }
 
@@ -83,16 +84,18 @@ void RecurRows(std::span<const TensorView> operands, const MutableTensorView& re
       static_cast<const T*>(operands[0].data()), static_cast<const T*>(operands.back().data()),
       static_cast<T*>(result.data()), length, reverse ? -width : width};
   if (width == 1) return all.Run(start, rows, length);
-  for (int64_t row = 0; row < rows; ++row)
+  for (int64_t row = 0; row < rows; ++row) {
     all.Run(start + row * length * width, width, std::integral_constant<int64_t, 1>());
+  }
 }
 
 void RecurRowsKernel(const Attributes& attributes, std::span<const TensorView> operands,
                      std::span<const MutableTensorView> results) {
   VisitArithmetic(results[0].dtype(), [&]<typename T>() {
-    if constexpr (!std::same_as<T, bool>)
+    if constexpr (!std::same_as<T, bool>) {
       (operands.size() == 2 ? RecurRows<T, true> : RecurRows<T, false>)(operands, results[0],
                                                                         attributes.Bool("reverse"));
+    }
   });
 }
 

@@ -33,8 +33,9 @@ Values WithZeros(Values cotangents, std::span<const Value> like) {
 JvpRule ByTransposing(VjpRule vjp) {
   return [vjp = std::move(vjp)](const Call& call, const Values& tangents) {
     Values cotangents;
-    for (const Value result : call.results)
+    for (const Value result : call.results) {
       cotangents.push_back(IsFloat(result.dtype()) ? Copy(OrZeros({}, result)) : Value());
+    }
     std::vector<bool> wanted;
     for (const Value tangent : tangents) wanted.push_back(tangent.ok());
     return call.differentiator->pull_back(vjp(call, cotangents, wanted), cotangents, tangents);
@@ -99,9 +100,10 @@ Values BatchCustomGradient(const Call& call, const Batch& batch) {
     return Trace(call.builder, types,
                  [&](const Values& arguments) {
                    Values results = batch.replay(call.builder, single, arguments, batch.size);
-                   for (size_t i = 0; i < results.size(); ++i)
+                   for (size_t i = 0; i < results.size(); ++i) {
                      results[i] =
                          AsMapped(results[i], IsMapped(TypeOf(results[i]), single, i), batch.size);
+                   }
                    return results;
                  })
         .function;
@@ -117,8 +119,9 @@ Values AddCustomGradient(Builder& builder, const Values& inputs, const Body& for
                          const Body& backward) {
   const Closure first = Trace(builder, TypesOf(inputs), forward);
   std::vector<Type> types = TypesOf(inputs);
-  for (int twice = 0; twice < 2; ++twice)
+  for (int twice = 0; twice < 2; ++twice) {
     std::ranges::copy(ResultTypes(*first.function), std::back_inserter(types));
+  }
   const Closure second = Trace(builder, types, [&](const Values& all) {
     return CheckedGradients(backward(all), Part(all, 0, inputs.size()));
   });
@@ -143,11 +146,13 @@ OpDef Define(const CustomOp& op) {
           .infer =
               [types = op.types](const Call& call) {
                 std::vector<ArrayType> given;
-                for (const Value operand : call.operands)
+                for (const Value operand : call.operands) {
                   given.push_back({operand.dtype(), operand.shape()});
+                }
                 Types results;
-                for (const ArrayType& type : Unwrap(types(given)))
+                for (const ArrayType& type : Unwrap(types(given))) {
                   results.push_back({type.dtype, type.shape});
+                }
                 Require(!results.empty(), "an op needs at least one result");
                 return results;
               },

@@ -54,8 +54,9 @@ Labels ImplicitResult(const Labels& all, int64_t ellipsis_rank) {
 
 Value Arrange(const Term& term, const Labels& order) {
   Ints permutation;
-  for (const char label : order)
+  for (const char label : order) {
     permutation.push_back(static_cast<int64_t>(term.labels.find(label)));
+  }
   return Transpose(term.value, permutation);
 }
 

@@ -49,10 +49,11 @@ struct Factorizations {
       const Matrices computed = compute(attributes, given);
       for (size_t i = 0; i < results.size(); ++i) {
         RowMajor matrix = ItemLike(results[i]);
-        if (computed.empty())
+        if (computed.empty()) {
           matrix.fill(std::numeric_limits<double>::quiet_NaN());
-        else
+        } else {
           matrix = computed[i];
+        }
         FindConverter(kFloat64, dtype)(
             matrix.data(),
             static_cast<std::byte*>(results[i].data()) + item * matrix.size() * SizeOf(dtype),
@@ -80,8 +81,9 @@ struct Factorizations {
       return IsInvertibleTriangle(lu.matrixLU()) ? Matrices{lu.solve(given[1])} : Matrices();
     }
     const bool lower = triangle == "lower";
-    if (!IsInvertibleTriangle(LowerTriangle(lower ? given[0] : Matrix(given[0].transpose()))))
+    if (!IsInvertibleTriangle(LowerTriangle(lower ? given[0] : Matrix(given[0].transpose())))) {
       return {};
+    }
     if (lower) return {given[0].template triangularView<Eigen::Lower>().solve(given[1])};
     return {given[0].template triangularView<Eigen::Upper>().solve(given[1])};
   }
@@ -103,8 +105,9 @@ struct Factorizations {
     const Eigen::PartialPivLU<Matrix> lu(given[0]);
     Matrix factors = lu.matrixLU();
     const double largest = factors.cwiseAbs().maxCoeff();
-    for (double& pivot : factors.diagonal())
+    for (double& pivot : factors.diagonal()) {
       pivot = pivot != 0 ? pivot : 1e-30 * (largest > 0 ? largest : 1);
+    }
     Matrix inverse = lu.permutationP();
     factors.template triangularView<Eigen::UnitLower>().solveInPlace(inverse);
     factors.template triangularView<Eigen::Upper>().solveInPlace(inverse);
@@ -130,8 +133,9 @@ using Large = Factorizations<Eigen::Dynamic>;
 HostKernel BySize(decltype(&Small::Solve) small, decltype(&Large::Solve) large) {
   return [=](const Attributes& attributes, std::span<const TensorView> operands,
              std::span<const MutableTensorView> results) {
-    if (std::ranges::all_of(operands, FitsTheStack, &TensorView::shape))
+    if (std::ranges::all_of(operands, FitsTheStack, &TensorView::shape)) {
       return Small::ForEachItem(small, attributes, operands, results);
+    }
     Large::ForEachItem(large, attributes, operands, results);
   };
 }

@@ -168,8 +168,9 @@ OpDef OverBatch(std::string name, std::string summary, const char* primitive, si
             const Shape batch = SquareBatch(call);
             const Values all = Apply(primitive, 0, {Flattened(call[0], batch)});
             Values results;
-            for (const Value flat : std::span(all).subspan(first, count))
+            for (const Value flat : std::span(all).subspan(first, count)) {
               results.push_back(Restored(flat, batch));
+            }
             return results;
           }};
 }

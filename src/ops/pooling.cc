@@ -51,8 +51,9 @@ Value FirstMax(Value x, int64_t axis) {
     return Squeeze(GatherAlong(x, ArgMax(x, {{axis}, true}), axis), axis);
   }
   Value largest = Select(x, axis, 0);
-  for (int64_t i = 1; i < size.size(); ++i)
+  for (int64_t i = 1; i < size.size(); ++i) {
     largest = Apply("FirstMaximum", {largest, Select(x, axis, i)});
+  }
   return largest;
 }
 
@@ -74,8 +75,9 @@ Value ExpandAveragePool(const Call& call) {
   };
   Dim taps = 1;
   for (const Slide& slide : slides) taps = taps * slide.window;
-  if (call.attributes.Bool("count_padding"))
+  if (call.attributes.Bool("count_padding")) {
     return sums(x) / DimValue(call.builder, taps, x.dtype());
+  }
   return sums(x) /
          sums(Full(call.builder,
                    {x.dtype(), Replaced(Replaced(x.shape(), 0, {1}), x.rank() - 1, {1})}, 1));
@@ -98,8 +100,9 @@ OpDef Resize(std::string name, std::string summary, std::vector<AttributeSpec> a
             if (sizes.size() == 1) sizes = Shape(SpatialRank(x), sizes[0]);
             Require(std::ssize(sizes) == SpatialRank(x), "the sizes ", sizes,
                     " must be one for each spatial axis of ", x.shape());
-            for (int64_t axis = std::ssize(sizes); axis >= 1; --axis)
+            for (int64_t axis = std::ssize(sizes); axis >= 1; --axis) {
               x = resize_axis(call, x, axis, sizes[axis - 1]);
+            }
             return x;
           }};
 }

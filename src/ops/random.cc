@@ -66,8 +66,9 @@ OpDef Distribution(std::string name, std::string summary, int arity, Value (*exp
 }
 
 Type KeyType(const Call& call) {
-  for (const Value operand : call.operands)
+  for (const Value operand : call.operands) {
     Require(operand.dtype() == kInt64, "needs int64, not ", operand.dtype());
+  }
   return {kInt64, BroadcastOperandShapes(call)};
 }
 

@@ -18,8 +18,9 @@ Values ReplayWithKeys(Builder& builder, const Function& function, const Values& 
                       Value extra, KeyChange change) {
   return Replay(
       builder, function, arguments, [&](const Node& node, const Values& operands) -> Values {
-        if (!DrawsFrom(node, [](int64_t) { return true; }))
+        if (!DrawsFrom(node, [](int64_t) { return true; })) {
           return builder.Add(*node.op, operands, node.attributes);
+        }
         if (node.op->name == "StreamKey") {
           return {change(node.attributes.Int("stream"),
                          builder.Add(*node.op, {}, node.attributes)[0], extra)};

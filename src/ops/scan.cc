@@ -31,8 +31,9 @@ Types ScanTypes(const Call& call) {
   RequireTypes(call, {results.begin(), results.begin() + std::ssize(arguments)}, arguments,
                "the next carries");
   std::ranges::copy(arguments, results.begin());
-  for (Type& stacked : std::span(results).subspan(scan.carries))
+  for (Type& stacked : std::span(results).subspan(scan.carries)) {
     stacked.shape.insert(stacked.shape.begin(), scan.length);
+  }
   return {results.begin(), results.end()};
 }
 
@@ -93,8 +94,9 @@ Values StackedCarries(const Call& call, const ScanCall& scan) {
   Values stacked;
   for (int carry = 0; carry < std::ssize(scan.first_carries); ++carry) {
     const auto output = std::ranges::find(outputs, ValueId{carry});
-    if (output != outputs.end())
+    if (output != outputs.end()) {
       stacked.push_back(call.results[scan.carries + (output - outputs.begin())]);
+    }
   }
   if (stacked.size() == scan.carries) return stacked;
   const Values again =
@@ -125,8 +127,9 @@ Values ScanVjp(const Call& call, const Values& cotangents, const std::vector<boo
     rest = rest.subspan(scan.stepped);
     seeded_outputs.Into(seeds, rest);
     Values sources = body.sources;
-    for (size_t i = scan.carries; i < sources.size(); ++i)
+    for (size_t i = scan.carries; i < sources.size(); ++i) {
       sources[i] = wanted[i] ? sources[i] : Value();
+    }
     Values pulled = call.differentiator->pull_back(body.results, sources, seeds);
     for (size_t i = scan.stepped; i < pulled.size(); ++i) pulled[i] = AddTerms(sums[i], pulled[i]);
     return Joined(
@@ -141,8 +144,9 @@ Values ScanVjp(const Call& call, const Values& cotangents, const std::vector<boo
                                     seeded_outputs.From(cotangents)),
                              call.attributes.With("reverse", !scan.reverse), step);
   std::span<const Value> rest = all;
-  for (const Selection* selection : {&scan.float_carries, &wanted_captures, &wanted_rows})
+  for (const Selection* selection : {&scan.float_carries, &wanted_captures, &wanted_rows}) {
     selection->Into(operand_cotangents, rest);
+  }
   return operand_cotangents;
 }
 
@@ -155,16 +159,18 @@ Values BatchScan(const Call& call, const Batch& batch) {
   }
   const auto argument_types = [&] {
     std::vector<Type> types = TypesOf(operands);
-    for (size_t i = scan.carries; i < scan.carries + scan.sequences; ++i)
+    for (size_t i = scan.carries; i < scan.carries + scan.sequences; ++i) {
       types[i] = RowType(operands[i]);
+    }
     return types;
   };
   const FunctionPtr body = BatchLoopBody(call, batch, *scan.body,
                                          std::span(operands).first(scan.carries), argument_types);
   Values results = call.builder.Add(call.op, operands, call.attributes.With("body", body));
   for (size_t i = scan.carries; i < results.size(); ++i) {
-    if (IsMapped(body->TypeOf(body->results[i]), *scan.body, i))
+    if (IsMapped(body->TypeOf(body->results[i]), *scan.body, i)) {
       results[i] = MoveAxis(results[i], 1, 0);
+    }
   }
   return results;
 }

@@ -102,8 +102,9 @@ void RankRow(std::span<const T> row, bool descending, std::span<int64_t> ranked,
   }
   std::nth_element(keys, keys + ranked.size(), keys + row.size());
   std::sort(keys, keys + ranked.size());
-  for (int64_t& position : ranked)
+  for (int64_t& position : ranked) {
     position = static_cast<int64_t>(*keys++ << kPositionBits >> kPositionBits);
+  }
 }
 
 void RankRowsKernel(const Attributes& attributes, std::span<const TensorView> operands,

@@ -89,8 +89,9 @@ Value BatchReshape(const Call& call, const Batch& batch) {
 
 Value BatchTranspose(const Call& call, const Batch& batch) {
   Ints permutation = {0};
-  for (const int64_t axis : PermutationOf(call.attributes, ExampleTypes(call, batch)[0].shape))
+  for (const int64_t axis : PermutationOf(call.attributes, ExampleTypes(call, batch)[0].shape)) {
     permutation.push_back(axis + 1);
+  }
   return Transpose(call[0], permutation);
 }
 

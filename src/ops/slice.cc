@@ -112,8 +112,9 @@ Value ExpandNarrowGrad(const Call& call) {
   const Dim span = (p.count - 1) * std::abs(p.step) + 1;
   const Dim before = p.step < 0 ? p.start + 1 - span : p.start;
   if (p.step < 0) x = Reverse(x, axis);
-  if (std::abs(p.step) > 1)
+  if (std::abs(p.step) > 1) {
     x = OverlapAdd(Unsqueeze(x, axis + 1), axis, span, {.step = std::abs(p.step)});
+  }
   return Concat({zeros(before), x, zeros(length - span - before)}, axis);
 }
 

@@ -13,8 +13,9 @@ Attributes SlidingAttributes(const Ints& stride, const Padding& padding, const I
 }
 
 std::vector<AttributeSpec> SlidingSpecs(std::vector<AttributeSpec> own) {
-  for (const auto& [name, fallback] : SlidingAttributes({}, {}, {}))
+  for (const auto& [name, fallback] : SlidingAttributes({}, {}, {})) {
     own.emplace_back(name, fallback);
+  }
   return own;
 }
 
@@ -30,8 +31,9 @@ Ints PerAxis(const Call& call, const char* name, const Ints& fallback, int64_t l
   if (sizes.size() == 1) sizes = Ints(count, sizes[0]);
   Require(sizes.size() == count, name, " has ", sizes.size(), " entries, but ", call[0].shape(),
           " has ", count, " spatial axes");
-  for (const int64_t size : sizes)
+  for (const int64_t size : sizes) {
     Require(size >= least && size <= kMaxElements, name, " cannot be ", size);
+  }
   return sizes;
 }
 

@@ -21,8 +21,9 @@ Closures ShareCaptures(Builder& builder, const std::vector<Closure>& apart) {
   absl::flat_hash_map<ValueId, size_t> positions;
   for (const Closure& closure : apart) {
     for (const Value capture : closure.captures) {
-      if (positions.emplace(capture.id(), together.captures.size()).second)
+      if (positions.emplace(capture.id(), together.captures.size()).second) {
         together.captures.push_back(capture);
+      }
     }
   }
   for (const Closure& closure : apart) {
@@ -32,8 +33,9 @@ Closures ShareCaptures(Builder& builder, const std::vector<Closure>& apart) {
     std::ranges::copy(TypesOf(together.captures), std::back_inserter(types));
     const auto replay = [&](const Values& all) {
       Values own = Part(all, 0, own_count);
-      for (const Value capture : closure.captures)
+      for (const Value capture : closure.captures) {
         own.push_back(all[own_count + positions.at(capture.id())]);
+      }
       return Replay(builder, *closure.function, own);
     };
     together.functions.push_back(Trace(builder, types, replay).function);
@@ -108,8 +110,9 @@ FunctionPtr BatchLoopBody(const Call& call, const Batch& batch, const Function& 
     FunctionPtr batched =
         Trace(call.builder, argument_types(), [&](const Values& arguments) {
           Values next = batch.replay(call.builder, body, arguments, batch.size);
-          for (size_t i = 0; i < carries.size(); ++i)
+          for (size_t i = 0; i < carries.size(); ++i) {
             next[i] = AsMapped(next[i], next[i].rank() >= carries[i].rank(), batch.size);
+          }
           return next;
         }).function;
     bool settled = true;
@@ -134,8 +137,9 @@ void RequireTypes(const Call& call, const std::vector<Type>& actual,
 
 std::vector<Type> ArgumentTypes(const Function& function) {
   std::vector<Type> types;
-  for (const Node& argument : std::span(function.nodes).first(function.argument_count))
+  for (const Node& argument : std::span(function.nodes).first(function.argument_count)) {
     types.push_back(argument.types[0]);
+  }
   return types;
 }
 

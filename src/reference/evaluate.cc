@@ -19,8 +19,9 @@ Harm HarmIn(const Tensor& tensor) {
   Harm worst = Harm::kNone;
   for (const double element :
        IsFloat(tensor.dtype()) ? tensor.ToDoubles() : std::vector<double>()) {
-    if (!std::isfinite(element))
+    if (!std::isfinite(element)) {
       worst = std::max(worst, std::isnan(element) ? Harm::kNan : Harm::kInfinity);
+    }
   }
   return worst;
 }
@@ -35,8 +36,9 @@ Culprit Blame(const Node& node, const Tensor& result,
   for (Harm worst = Harm::kNone; const Evaluated* operand : operands) {
     const Harm brought = operand->culprit.node == nullptr ? Harm::kNone : HarmIn(operand->tensor);
     if (brought <= worst || brought > harm ||
-        (brought < harm && IsLeaf(operand->culprit.node->op->primitive)))
+        (brought < harm && IsLeaf(operand->culprit.node->op->primitive))) {
       continue;
+    }
     worst = brought;
     culprit = operand->culprit;
   }
@@ -50,13 +52,15 @@ Environment InIteration(const Environment& outer, int64_t position) {
 List EvaluateScan(const Node& node, List operands, const Environment& environment) {
   const ScanForm scan(node.attributes);
   List results;
-  for (const Type& type : node.types)
+  for (const Type& type : node.types) {
     results.push_back({Tensor(type.dtype, ToExtents(type.shape))});
+  }
   List arguments = operands;
   for (int64_t i = 0; i < scan.length.size(); ++i) {
     const int64_t position = scan.reverse ? scan.length.size() - 1 - i : i;
-    for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k)
+    for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
       arguments[k].tensor = Tensor(RowOf(operands[k].tensor, position));
+    }
     const List step =
         Evaluate(*scan.body,
                  {.key = scan.KeyAt(environment.key, position), .training = environment.training},
@@ -85,10 +89,12 @@ List EvaluateWhile(const Node& node, List arguments, const Environment& environm
 }
 
 List EvaluateControlFlow(const Node& node, List operands, const Environment& environment) {
-  if (node.op->primitive == Primitive::kScan)
+  if (node.op->primitive == Primitive::kScan) {
     return EvaluateScan(node, std::move(operands), environment);
-  if (node.op->primitive == Primitive::kWhile)
+  }
+  if (node.op->primitive == Primitive::kWhile) {
     return EvaluateWhile(node, std::move(operands), environment);
+  }
   const auto& branch =
       node.attributes.Get<FunctionPtr>(operands[0].tensor.item() != 0 ? "then" : "else");
   return Evaluate(*branch, environment, {operands.begin() + 1, operands.end()});

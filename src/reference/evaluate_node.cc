@@ -148,8 +148,9 @@ void EvaluateInto(const Node& node, Inputs operands, Tensor& result) {
     result = counted.Cast(result.dtype());
   } else if (primitive == kUniformDraws) {
     const int64_t each = result.size() / operands[0]->size();
-    for (int64_t i = 0; i < result.size(); ++i)
+    for (int64_t i = 0; i < result.size(); ++i) {
       result.values<float>()[i] = UniformDraw(operands[0]->values<int64_t>()[i / each], i % each);
+    }
   } else if (primitive == kConcat) {
     EvaluateConcat(node, operands, result);
   } else if (primitive == kOverlapAdd) {
@@ -170,8 +171,9 @@ void EvaluateInto(const Node& node, Inputs operands, Tensor& result) {
 std::vector<Tensor> EvaluateNode(const Node& node, Inputs operands) {
   std::vector<Tensor> results;
   for (const Type& type : node.types) results.emplace_back(type.dtype, ToExtents(type.shape));
-  if (std::ranges::all_of(results, [](const Tensor& result) { return result.size() == 0; }))
+  if (std::ranges::all_of(results, [](const Tensor& result) { return result.size() == 0; })) {
     return results;
+  }
   if (node.op->primitive == Primitive::kHostKernel) {
     std::vector<TensorView> views;
     for (const Tensor* operand : operands) views.emplace_back(*operand);

@@ -20,8 +20,9 @@ class CalloutRun {
     };
     absl::InlinedVector<TensorView, 16> operands;
     absl::InlinedVector<MutableTensorView, 8> results;
-    for (const Type& type : callout_.operands)
+    for (const Type& type : callout_.operands) {
       operands.push_back(view(type, Operand(operands.size())));
+    }
     for (const Type& type : callout_.results) results.push_back(view(type, Result(results.size())));
     callout_.op->kernel(callout_.attributes, operands, results);
   }
@@ -42,10 +43,12 @@ class CalloutRun {
     const size_t results = callout_.results.size();
     for (int64_t i = 0; i < length; ++i) {
       const int64_t position = scan.reverse ? length - 1 - i : i;
-      for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k)
+      for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
         body.SetInput(k, Operand(k) + position * callout_.bytes[results + k]);
-      for (size_t k = scan.carries; k < results; ++k)
+      }
+      for (size_t k = scan.carries; k < results; ++k) {
         body.SetOutput(k, Result(k) + position * callout_.bytes[k]);
+      }
       if (body.plan.draws) body.key = scan.KeyAt(tile_.workspace.key, position);
       RunIteration(body, i);
     }
@@ -62,8 +65,9 @@ class CalloutRun {
     condition.SetOutput(0, &proceed);
     for (int64_t i = 0;; ++i) {
       for (size_t k = 0; k < CarryCount(); ++k) condition.SetInput(k, Carry(k, i));
-      if (condition.plan.draws || body.plan.draws)
+      if (condition.plan.draws || body.plan.draws) {
         condition.key = body.key = IterationKey(tile_.workspace.key, i);
+      }
       Execute(condition);
       if (!proceed) return FinishCarries(i);
       loop.RequireWithinBound(i);
@@ -103,8 +107,9 @@ class CalloutRun {
   void FinishCarries(int64_t iterations) const {
     for (size_t k = 0; k < CarryCount(); ++k) {
       const int64_t bytes = callout_.bytes[k];
-      if (bytes > 0 && Carry(k, iterations) != Result(k))
+      if (bytes > 0 && Carry(k, iterations) != Result(k)) {
         std::memcpy(Result(k), Carry(k, iterations), bytes);
+      }
     }
   }
 

@@ -70,8 +70,9 @@ CompiledProgram::CompiledProgram(Source source, Signature signature, State state
   if (options.threads > 1) arena_.emplace(CountLanes(options.threads));
   {
     const std::shared_lock lock(state_.store().mutex);
-    for (const NamedType& tensor : signature_.state)
+    for (const NamedType& tensor : signature_.state) {
       state_data_.push_back(state_.store().At(tensor.name).data());
+    }
   }
   PlanAhead();
 }
@@ -127,13 +128,15 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
   const GivenInputs inputs = Match(feeds, outputs);
   PlanKey key = {static_cast<int64_t>(AnyOverlap(inputs, outputs))};
   for (const TensorView* input : inputs) {
-    if (input == nullptr)
+    if (input == nullptr) {
       key.push_back(kNotGiven);
-    else
+    } else {
       AppendLayout(key, input->dtype(), input->shape(), input->strides());
+    }
   }
-  for (const TensorView& output : outputs)
+  for (const TensorView& output : outputs) {
     AppendLayout(key, output.dtype(), output.shape(), output.strides());
+  }
 
   // The key holds all that planning checks, so a run that finds its plan has passed those checks.
   const PlanCache::Lease lease = plans_.Acquire(key, [&] { return PlanFor(inputs, outputs); });
@@ -161,10 +164,11 @@ void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const
   StateStore& store = state.store();
   std::unique_lock writing(store.mutex, std::defer_lock);
   std::shared_lock reading(store.mutex, std::defer_lock);
-  if (workspace.plan.writes_state)
+  if (workspace.plan.writes_state) {
     writing.lock();
-  else if (!state_data_.empty())
+  } else if (!state_data_.empty()) {
     reading.lock();
+  }
   SetState(workspace, store);
   ExecuteStep(workspace, store);
 }

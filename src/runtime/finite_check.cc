@@ -16,8 +16,9 @@ Function WithoutFiniteChecks(Function function) {
   for (ValueId& result : function.results) {
     const Node& node = function.nodes[result.node];
     if (node.op->primitive == Primitive::kCheck &&
-        node.attributes.Get<std::string>("message") == kNotFinite)
+        node.attributes.Get<std::string>("message") == kNotFinite) {
       result = node.operands[0];
+    }
   }
   RemoveDeadNodes(function);
   return function;
@@ -30,8 +31,9 @@ Function WithFiniteResults(const Function& function, const OpsPtr& ops) {
   Values results = Replay(builder, function, {});
   for (Value& result : results) {
     const Override origin(builder.context.origin, NodeOf(result).origin);
-    if (result.dtype() == kFloat32 || result.dtype() == kFloat64)
+    if (result.dtype() == kFloat32 || result.dtype() == kFloat64) {
       result = Check(result, IsFinite(result), kNotFinite);
+    }
   }
   return TakeFunction(builder, 0, results);
 }
@@ -42,11 +44,13 @@ void BlameNonFinite(Error& error, const Source& source, const Signature& signatu
   Environment environment = {.key = FoldKey(state.seed(), state.step()),
                              .training = source.training};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] != nullptr)
+    if (inputs[i] != nullptr) {
       environment.named.emplace(signature.inputs[i].name, Tensor(*inputs[i]));
+    }
   }
-  for (const NamedType& tensor : signature.state)
+  for (const NamedType& tensor : signature.state) {
     environment.named.emplace(tensor.name, Unwrap(state.Get(tensor.name)));
+  }
   const Function function =
       Expand(WithoutFiniteChecks(source.function), signature.Bind(inputs), source.ops);
   for (const Evaluated& result : Evaluate(function, environment)) {

@@ -35,12 +35,14 @@ RunProfile Profiler::Report() const {
     const Instruction& instruction = pass.instructions[i];
     double seconds = 0;
     for (const Log& log : logs_) {
-      if (const auto times = log.times.find(&pass); times != log.times.end())
+      if (const auto times = log.times.find(&pass); times != log.times.end()) {
         seconds += Seconds(times->second[i]);
+      }
     }
     if (&plan == &plan_) report.group_seconds[instruction.group] += seconds;
-    if (instruction.callout && !instruction.callout->subplans.empty())
+    if (instruction.callout && !instruction.callout->subplans.empty()) {
       return;  // Its parts are listed.
+    }
     report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds});
   });
   for (int thread = 0; const Log& log : logs_) {

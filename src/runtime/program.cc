@@ -121,8 +121,9 @@ absl::StatusOr<Program> CompileOutputs(const Graph& graph, const CompileOptions&
 
 std::vector<std::string> InstructionSets() {
   std::vector<std::string> names;
-  for (const internal::InstructionSet& set : internal::AvailableInstructionSets())
+  for (const internal::InstructionSet& set : internal::AvailableInstructionSets()) {
     names.push_back(set.name);
+  }
   return names;
 }
 

@@ -49,8 +49,9 @@ DimBindings Signature::Bind(const GivenInputs& given) const {
     RequireType(given[i]->dtype() == type.dtype && given[i]->shape().size() == type.shape.size(),
                 inputs[i], *given[i], {});
     for (size_t axis = 0; axis < type.shape.size(); ++axis) {
-      if (type.shape[axis].is_name())
+      if (type.shape[axis].is_name()) {
         bindings.emplace(type.shape[axis].ToString(), given[i]->shape()[axis]);
+      }
     }
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -99,8 +100,9 @@ Boundary Signature::BoundaryFor(const GivenInputs& given, const DimBindings& bin
 
 Signature SignatureOfInputs(const Graph& graph) {
   Signature signature;
-  for (const auto& [name, value] : graph.inputs())
+  for (const auto& [name, value] : graph.inputs()) {
     signature.inputs.push_back({name, TypeOf(value), false});
+  }
   return signature;
 }
 

@@ -15,8 +15,9 @@ bool RunNest(const Instruction& instruction, size_t depth, int64_t tile_iteratio
   const int64_t extent = instruction.split == -1 - loops_within ? tile_iterations : loop.extent;
   for (int64_t i = 0; i < extent; ++i) {
     if (!(loops_within == 0 ? instruction.kernel(call)
-                            : RunNest(instruction, depth + 1, tile_iterations, call)))
+                            : RunNest(instruction, depth + 1, tile_iterations, call))) {
       return false;
+    }
     call.accumulate |= loop.byte_strides[0] == 0;
     for (int array = 0; array < instruction.array_count; ++array) {
       call.data[array] = static_cast<std::byte*>(call.data[array]) + loop.byte_strides[array];

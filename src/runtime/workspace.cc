@@ -27,8 +27,9 @@ Workspace::Workspace(const Plan& plan, int lanes)
   Set(kArenaSlot, memory_.get());
   Set(kScratchSlot, memory_.get() + plan.arena_bytes);
   Set(kKeySlot, &key);
-  for (size_t slot = plan.first_constant_slot(); const TensorPtr& constant : plan.constants)
+  for (size_t slot = plan.first_constant_slot(); const TensorPtr& constant : plan.constants) {
     Set(slot++, constant->data());
+  }
   for (const Callout* callout : plan.control_flow) {
     Nested& inner = nested.emplace_back();
     for (const auto& subplan : callout->subplans) {

@@ -129,23 +129,27 @@ class Analysis {
 
   static std::vector<Knowledge> Folded(const Node& node, const Operands& operands) {
     std::vector<Knowledge> results(node.types.size());
-    if (node.op->primitive == Primitive::kConstant)
+    if (node.op->primitive == Primitive::kConstant) {
       results[0].constant = *node.attributes.Get<TensorPtr>("value");
-    if (node.op->primitive == Primitive::kDimValue)
+    }
+    if (node.op->primitive == Primitive::kDimValue) {
       results[0].constant =
           Tensor::Scalar(node.attributes.Get<Dim>("dim").size()).Cast(node.types[0].dtype);
+    }
     std::vector<const Tensor*> constants;
     for (const Knowledge* operand : operands) {
       if (operand->constant) constants.push_back(&*operand->constant);
     }
     if (IsLeaf(node.op->primitive) || IsControlFlow(node.op->primitive) ||
-        constants.size() < operands.size())
+        constants.size() < operands.size()) {
       return results;
+    }
     // A node that fails may lie in a branch that is never taken.
     absl::StatusOr<std::vector<Tensor>> values =
         CatchErrors([&] { return EvaluateNode(node, constants); });
-    for (size_t i = 0; values.ok() && i < results.size(); ++i)
+    for (size_t i = 0; values.ok() && i < results.size(); ++i) {
       results[i].constant = std::move((*values)[i]);
+    }
     return results;
   }
 
@@ -153,18 +157,21 @@ class Analysis {
                                  const Operands& operands) {
     const Primitive primitive = node.op->primitive;
     if (std::ranges::none_of(operands,
-                             [](const Knowledge* operand) { return operand->sets.has_value(); }))
+                             [](const Knowledge* operand) { return operand->sets.has_value(); })) {
       return Folded(node, operands);
+    }
     if (primitive == Primitive::kScan) return ThroughScan(node, operands);
     if (primitive == Primitive::kCond) return ThroughCond(node, operands);
     std::vector<Tensor> sets;
-    for (size_t i = 0; i < operands.size(); ++i)
+    for (size_t i = 0; i < operands.size(); ++i) {
       sets.push_back(SetsOf(*operands[i], function.TypeOf(node.operands[i])));
+    }
     std::vector<Knowledge> results(node.types.size());
     for (size_t i = 0; i < results.size(); ++i) {
       const Extents shape = ToExtents(node.types[i].shape);
-      if (IsFloat(node.types[i].dtype) && ElementCount(shape) > 0)
+      if (IsFloat(node.types[i].dtype) && ElementCount(shape) > 0) {
         results[i].sets = ResultSets(node, operands, sets, shape);
+      }
     }
     return results;
   }
@@ -180,8 +187,9 @@ class Analysis {
       return Moved(node, parts);
     }
     if (primitive == kBatchMatMul) return Product(operands, sets, shape);
-    if (primitive == kGatherRows || primitive == kScatterAddRows)
+    if (primitive == kGatherRows || primitive == kScatterAddRows) {
       return Indexed(node, sets[0], operands[1]->constant, shape);
+    }
     Terms terms(shape);
     if (IsReduction(primitive)) {
       terms.Add(sets[0],
@@ -239,8 +247,9 @@ class Analysis {
       for (int64_t k = 0; k < inner; ++k) {
         const std::array at = {place / columns * inner + k,
                                (place / columns / rows * inner + k) * columns + place % columns};
-        if (factors[at[1 - moving]] != 0)
+        if (factors[at[1 - moving]] != 0) {
           terms.of[place].push_back(sets[moving].values<SetId>()[at[moving]]);
+        }
       }
     }
     return Unite(std::move(terms));
@@ -266,8 +275,9 @@ class Analysis {
       return ones;
     };
     Terms terms(kept(shape.size()));
-    for (const Tensor& operand : sets)
+    for (const Tensor& operand : sets) {
       terms.Add(operand, Spread(Positions(kept(operand.rank())), operand.shape()));
+    }
     return Spread(Unite(std::move(terms)), shape);
   }
 
@@ -280,8 +290,9 @@ class Analysis {
     for (size_t i = 0; i < results.size(); ++i) {
       if (!branches[0][i].sets && !branches[1][i].sets) continue;
       Terms terms(ToExtents(node.types[i].shape));
-      for (const auto& branch : branches)
+      for (const auto& branch : branches) {
         terms.Add(SetsOf(branch[i], node.types[i]), Positions(terms.shape));
+      }
       results[i].sets = Unite(std::move(terms));
     }
     return results;
@@ -296,8 +307,9 @@ class Analysis {
       const int64_t position = scan.reverse ? scan.length.size() - 1 - i : i;
       for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
         if (operands[k]->sets) arguments[k].sets = Tensor(RowOf(*operands[k]->sets, position));
-        if (operands[k]->constant)
+        if (operands[k]->constant) {
           arguments[k].constant = Tensor(RowOf(*operands[k]->constant, position));
+        }
       }
       const std::vector<Knowledge> step = Propagate(*scan.body, arguments);
       std::copy_n(step.begin(), scan.carries, arguments.begin());

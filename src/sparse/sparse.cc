@@ -68,8 +68,9 @@ struct Colouring {
   // For each colour, an array like `like` with ones at its lines.
   Value Directions(Value like) const {
     Tensor ones(kBool, {count, std::ssize(colours)});
-    for (size_t line = 0; line < colours.size(); ++line)
+    for (size_t line = 0; line < colours.size(); ++line) {
       ones.values<bool>()[colours[line] * colours.size() + line] = true;
+    }
     return Reshape(like.builder()->AddConstant(ones.Cast(like.dtype())),
                    Joined({count}, like.shape()));
   }

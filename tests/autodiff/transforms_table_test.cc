@@ -59,9 +59,10 @@ struct Mapped {
 
   std::vector<Tensor> RunExample(int64_t example) const {
     std::vector<Feed> given;
-    for (size_t i = 0; i < data.size(); ++i)
+    for (size_t i = 0; i < data.size(); ++i) {
       given.emplace_back(single.inputs[i],
                          is_mapped[i] ? internal::RowOf(data[i], example) : TensorView(data[i]));
+    }
     return Compute(single.graph, single.WithDerivatives(), given, {.training = true});
   }
 
@@ -77,8 +78,9 @@ struct Mapped {
 void ExpectLikeALoop(const Mapped& model) {
   const std::vector<Tensor> actual =
       Compute(model.graph, model.outputs, model.feeds, {.training = true});
-  if (model.graph.state().step() > 0)
+  if (model.graph.state().step() > 0) {
     return;  // Examples draw apart, which a loop of runs cannot mimic.
+  }
   for (int64_t example = 0; example < kExamples; ++example) {
     for (size_t i = 0; const Tensor& expected : model.RunExample(example)) {
       const Tensor row(internal::RowOf(actual[i++], example));

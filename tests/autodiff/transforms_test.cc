@@ -150,9 +150,10 @@ TEST_F(Transform, CheckpointedRegionsKeepTheirMasksAndPlanLessMemory) {
     Value h = x;
     for (uint32_t block = 0; block < 8; ++block) {
       const auto region = [&](Values inner) {
-        for (uint32_t layer = 0; layer < 8; ++layer)
+        for (uint32_t layer = 0; layer < 8; ++layer) {
           inner[0] =
               Dropout(Tanh(inner[0] - Mean(inner[0])), {.rate = 0.01, .seed = 8 * block + layer});
+        }
         return inner;
       };
       h = (checkpointed ? Checkpoint({h}, region) : region({h}))[0];

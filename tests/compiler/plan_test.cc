@@ -107,8 +107,9 @@ TEST(FusedAndUnfused, TrainAlikeOnEveryInstructionSet) {
   const std::vector<Tensor> expected = Classifier().Train({.fuse = false});
   for (const std::string& set : InstructionSets()) {
     const std::vector<Tensor> actual = Classifier().Train({.instruction_set = set});
-    for (size_t i = 0; i < expected.size(); ++i)
+    for (size_t i = 0; i < expected.size(); ++i) {
       EXPECT_TRUE(Near(actual[i], expected[i].ToDoubles(), 2e-5)) << set << ", tensor " << i;
+    }
   }
 }
 

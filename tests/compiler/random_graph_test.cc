@@ -25,8 +25,9 @@ class RandomGraph {
     pool_ = {Fresh(shape)};
     for (int64_t count = 3 + Below(12); count > 0; --count) {
       const Value next = Grow(Below(3) == 0 ? Pick(pool_) : pool_.back());
-      if (ElementCount(next.shape()).size() <= most_elements_ && next.rank() <= 5)
+      if (ElementCount(next.shape()).size() <= most_elements_ && next.rank() <= 5) {
         pool_.push_back(next);
+      }
     }
     outputs = {pool_.back(), Pick(pool_), Pick(pool_)};
     Ok(graph.status());
@@ -138,8 +139,9 @@ class RandomGraph {
 
   Value Contract(Value x) {
     ReduceOptions over = {{AxisOf(x)}, Below(2) == 0};
-    if (const int64_t second = AxisOf(x); second != over.axes[0] && Below(2) == 0)
+    if (const int64_t second = AxisOf(x); second != over.axes[0] && Below(2) == 0) {
       over.axes.push_back(second);
+    }
     const bool empty = ElementCount(x.shape()) == 0;
     switch (Below(8)) {
       case 0: return Tanh(Sum(x, over) * 0.1);
@@ -164,8 +166,9 @@ class RandomGraph {
 
   Value Transformed(Value x) {
     const int64_t kind = Below(3);
-    if (kind == 0 && x.rank() > 0)
+    if (kind == 0 && x.rank() > 0) {
       return Vmap(x, [&](Value example) { return GrowTwice(example); });
+    }
     if (kind == 1 && ElementCount(x.shape()).size() <= 20) {
       return Jacobian(Sin(Sum(x)) * GrowTwice(x), x,
                       Pick<JacobianMode>({JacobianMode::kForward, JacobianMode::kReverse}));
@@ -210,13 +213,15 @@ void ExpectPlansMatchThePlainEvaluator(uint64_t seed, const std::vector<int64_t>
 }
 
 TEST(RandomGraphs, SmallAndEmptyShapesMatchThePlainEvaluator) {
-  for (uint64_t seed = 0; seed < 1000; ++seed)
+  for (uint64_t seed = 0; seed < 1000; ++seed) {
     ExpectPlansMatchThePlainEvaluator(seed, {0, 1, 1, 2, 2, 3, 3, 5, 7, 17}, 3000);
+  }
 }
 
 TEST(RandomGraphs, ShapesOfManyTilesMatchThePlainEvaluator) {
-  for (uint64_t seed = 0; seed < 300; ++seed)
+  for (uint64_t seed = 0; seed < 300; ++seed) {
     ExpectPlansMatchThePlainEvaluator(seed, {1, 3, 8, 16, 24, 33, 64, 130, 257, 1000}, 70'000);
+  }
 }
 
 TEST(RandomGraphs, TransformsMatchThePlainEvaluatorAndFiniteDifferences) {

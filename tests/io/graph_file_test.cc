@@ -83,8 +83,9 @@ TEST_F(GraphFile, AnErrorNamesTheFileTheNodeAndTheCause) {
       {"output { name: 'y' }", ": Output \"y\": nothing is named \"y\""},
       {"node { name: 'a' opp: 'Neg' }", ": line 3, column"},
   };
-  for (const auto& [entries, message] : cases)
+  for (const auto& [entries, message] : cases) {
     EXPECT_THAT(LoadEntries(entries), FailsWith("g.pbtxt" + message));
+  }
 }
 
 TEST_F(GraphFile, ANewerVersionIsRefusedAsSuchEvenWithUnknownFields) {
@@ -107,8 +108,9 @@ TEST_F(GraphFile, EveryTruncationIsRefused) {
   for (const std::string name : {"cut.pb", "cut.pbtxt"}) {
     Ok(Save(graph, folder / name));
     const std::string whole = ReadWholeFile(folder / name);
-    for (size_t size = 0; size + 1 < whole.size(); ++size)
+    for (size_t size = 0; size + 1 < whole.size(); ++size) {
       ASSERT_THAT(Load(folder.Write(name, whole.substr(0, size))), FailsWith(name)) << size;
+    }
   }
 }
 
@@ -136,8 +138,9 @@ TEST_F(GraphFile, EveryDTypeAndOddNamesSurvive) {
     }
     const std::vector<std::string> names = {"1",    "a:1",        "a", "größe", "say \"no\"",
                                             "true", "two\nlines", "}", "#",     "constant_1"};
-    for (size_t i = 0; i < stored.size(); ++i)
+    for (size_t i = 0; i < stored.size(); ++i) {
       graph.Output(names[i], graph.Variable(names[i], stored[i]));
+    }
     graph.Constant(stored[0]);
     Ok(Save(graph, folder / file));
     EXPECT_TRUE(SameBits(Ok(Ok(CompileOutputs(Ok(Load(folder / file)))).Run()), stored)) << file;

@@ -52,8 +52,9 @@ TEST_F(NumpyFiles, AnArchiveKeepsEveryArrayAndNoticesDamage) {
   Ok(SaveNpz(arrays, folder / "a.npz"));
   const NamedTensors loaded = Ok(LoadNpz(folder / "a.npz"));
   ASSERT_EQ(loaded.size(), arrays.size());
-  for (const auto& [name, tensor] : arrays)
+  for (const auto& [name, tensor] : arrays) {
     EXPECT_TRUE(SameBits({loaded.at(name)}, {tensor})) << name;
+  }
 
   std::string bytes = ReadWholeFile(folder / "a.npz");
   EXPECT_THAT(LoadNpz(folder.Write("cut.npz", bytes.substr(0, bytes.size() / 2))),

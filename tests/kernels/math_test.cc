@@ -37,8 +37,9 @@ Tensor Arguments() {
     values.push_back(
         std::ldexp(unit(random),
                    static_cast<int>(random() % (2 * Limits::max_exponent)) - Limits::max_exponent));
-    for (const T scale : {T{1}, T{4}, T{30}, T{1.2} * std::log(Limits::max())})
+    for (const T scale : {T{1}, T{4}, T{30}, T{1.2} * std::log(Limits::max())}) {
       values.push_back(scale * unit(random));
+    }
     values.push_back(std::log(Limits::max()) + 2 * unit(random) - 1);
     values.push_back(
         1 + std::ldexp(unit(random) - T{0.5}, -static_cast<int>(random() % Limits::digits)));
@@ -50,10 +51,12 @@ Tensor Arguments() {
 template <typename T>
 double UlpsApart(T actual, long double exact) {
   const T rounded = static_cast<T>(exact);
-  if (std::isnan(rounded) || std::isnan(actual))
+  if (std::isnan(rounded) || std::isnan(actual)) {
     return std::isnan(rounded) == std::isnan(actual) ? 0 : kInf;
-  if (std::isinf(rounded) || exact == 0)
+  }
+  if (std::isinf(rounded) || exact == 0) {
     return actual == rounded && std::signbit(actual) == std::signbit(rounded) ? 0 : kInf;
+  }
   const T magnitude = std::abs(rounded);
   const T ulp =
       std::max(magnitude - std::nextafter(magnitude, T{0}), std::numeric_limits<T>::denorm_min());

@@ -14,8 +14,9 @@ CustomOp Cube() {
   return {
       .name = "Cube",
       .types = [](const std::vector<ArrayType>& inputs) -> absl::StatusOr<std::vector<ArrayType>> {
-        if (inputs.size() != 1 || inputs[0].dtype != kFloat64)
+        if (inputs.size() != 1 || inputs[0].dtype != kFloat64) {
           return absl::InvalidArgumentError("takes one float64 array");
+        }
         return inputs;
       },
       .kernel =

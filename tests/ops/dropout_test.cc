@@ -78,8 +78,9 @@ TEST_F(Dropping, RateZeroIsTheIdentityAndRateOneGivesZeros) {
                              Dropout, GaussianDropout}) {
     EXPECT_TRUE(Near(Train({variant(finite, {.rate = 0})})[0], {1, -2, 3}, 0));
     const Value none = variant(x, {.rate = 1});
-    for (const Tensor& zeros : Train({none, Grad(Sum(none), x)}))
+    for (const Tensor& zeros : Train({none, Grad(Sum(none), x)})) {
       EXPECT_TRUE(Near(zeros, {0, 0, 0}, 0));
+    }
   }
 }
 

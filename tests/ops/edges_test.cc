@@ -211,10 +211,12 @@ TEST_F(Edges, LongSumsKeepTheirAccuracyAlongAnyAxis) {
 
 TEST_F(Edges, TiesShareTheGradient) {
   const Value x = Vector({1, 1, 1, 1});
-  for (const Value y : {Max(x), Min(x), NormMax(x)})
+  for (const Value y : {Max(x), Min(x), NormMax(x)}) {
     EXPECT_TRUE(Gives(Grad(y, x), Numbers(4, 0.25)));
-  for (const Value y : {Maximum(x, 1), Minimum(1, x)})
+  }
+  for (const Value y : {Maximum(x, 1), Minimum(1, x)}) {
     EXPECT_TRUE(Gives(Slope(y, x), Numbers(4, 0.5)));
+  }
 }
 
 TEST_F(Edges, IndexOpsAndMaxPoolingTakeTheFirstOfEquals) {
@@ -224,8 +226,9 @@ TEST_F(Edges, IndexOpsAndMaxPoolingTakeTheFirstOfEquals) {
   EXPECT_TRUE(Gives(ArgSort(x, {.descending = true}), {1, 2, 3, 0}));
   const Value image = Reshape(x, {1, 2, 2, 1});
   for (const Value y :
-       {MaxPool(image), GlobalMaxPool(image), GlobalMaxPool(Tile(image, {1, 3, 3, 1}))})
+       {MaxPool(image), GlobalMaxPool(image), GlobalMaxPool(Tile(image, {1, 3, 3, 1}))}) {
     EXPECT_TRUE(Gives(Slope(y, x), {0, 1, 0, 0}));
+  }
 }
 
 TEST_F(Edges, NanPropagates) {
@@ -305,13 +308,15 @@ TEST_F(Edges, IntegerArithmeticNeverTraps) {
     EXPECT_TRUE(AllAre(x / 3, -2));
     EXPECT_TRUE(AllAre(Rem(x, 3), -1));
     EXPECT_TRUE(AllAre(Pow(x, -1), 0));
-    for (const Value y : {x / 0, x / ZerosLike(x), FloorDiv(x, 0), Mod(x, 0), Rem(x, 0)})
+    for (const Value y : {x / 0, x / ZerosLike(x), FloorDiv(x, 0), Mod(x, 0), Rem(x, 0)}) {
       EXPECT_THAT(RunStatus(y), FailsWith("integer division by 0"));
+    }
     const double lowest = dtype == kInt32 ? -0x1p31 : -0x1p63;
     const Value edge = Many(lowest, dtype);
     for (const Value y :
-         {edge / Many(-1, dtype), FloorDiv(edge, -1), -edge, Abs(edge), edge - 1 + 1, edge * 3})
+         {edge / Many(-1, dtype), FloorDiv(edge, -1), -edge, Abs(edge), edge - 1 + 1, edge * 3}) {
       EXPECT_TRUE(AllAre(y, lowest, 0));
+    }
     EXPECT_TRUE(AllAre(Mod(edge, -1), 0));
   }
 }
@@ -364,8 +369,9 @@ TEST_F(Edges, EmptyShapesGiveTheDefinitionsValue) {
   EXPECT_TRUE(Gives(Mean(empty, rows), {kNan, kNan}));
   EXPECT_TRUE(Gives(FirstIndex(empty > 0, rows), {-1, -1}));
   EXPECT_TRUE(Gives(Determinant(Data({0, 0}, {})), {1}));
-  for (const Value y : {Softmax(empty), CumSum(empty), Sort(empty), LayerNorm(empty, 1, 0)})
+  for (const Value y : {Softmax(empty), CumSum(empty), Sort(empty), LayerNorm(empty, 1, 0)}) {
     EXPECT_TRUE(Gives(Slope(y, empty), {}));
+  }
   const Value weights = Data({2, 1, 1}, {1, 2});
   EXPECT_TRUE(Gives(Slope(MaxPool(Conv(Data({0, 5, 1}, {}), weights)), weights), {0, 0}));
 }

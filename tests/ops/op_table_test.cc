@@ -53,8 +53,9 @@ TEST_P(OpTable, SurvivesBothFileFormsWithItsDerivatives) {
   const Instance fixed(GetParam(), kFloat32);
   const std::vector<Tensor> expected = fixed.Run(fixed.graph, fixed.WithDerivatives());
   Instance instance(GetParam(), kFloat32, GetParam().named_dims);
-  for (int i = 0; const Value value : instance.WithDerivatives())
+  for (int i = 0; const Value value : instance.WithDerivatives()) {
     instance.graph.Output("y" + std::to_string(i++), value);
+  }
   const TempFolder folder;
   for (const char* name : {"graph.pb", "graph.pbtxt"}) {
     Ok(Save(instance.graph, folder / name));
@@ -76,8 +77,9 @@ INSTANTIATE_TEST_SUITE_P(Ops, OpTable, testing::ValuesIn(AllRows()),
 TEST(OpTableGradcheck, EveryRegisteredOpHasARow) {
   std::set<std::string> covered = {"Argument"};  // It exists only inside a subgraph.
   for (const Row& row : AllRows()) covered.insert(OpOf(row));
-  for (const internal::OpDef* op : StandardOps()->All())
+  for (const internal::OpDef* op : StandardOps()->All()) {
     EXPECT_TRUE(covered.contains(op->name)) << op->name;
+  }
 }
 
 }  // namespace

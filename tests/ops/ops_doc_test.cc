@@ -68,8 +68,9 @@ std::string Page() {
 
 TEST(Docs, TheListOfOpsIsCurrent) {
   const char* path = PULLBACK_SOURCE_DIR "/docs/ops.md";
-  if (std::getenv("PULLBACK_REWRITE_DOCS") != nullptr)
+  if (std::getenv("PULLBACK_REWRITE_DOCS") != nullptr) {
     std::ofstream(path) << Page();  // NOLINT(*-mt-unsafe)
+  }
   EXPECT_TRUE(ReadWholeFile(path) == Page()) << "run `make docs`";
 }
 

@@ -16,8 +16,9 @@ class Threads : public testing::Test {
 
 TEST_F(Threads, OneTwoAndEightGiveTheSameBits) {
   const std::vector<Tensor> expected = Classifier().Train({.threads = 1});
-  for (const int threads : {2, 8})
+  for (const int threads : {2, 8}) {
     EXPECT_TRUE(SameBits(Classifier().Train({.threads = threads}), expected)) << threads;
+  }
 }
 
 TEST_F(Threads, ManyCanShareAProgramAndItsPlanCache) {
@@ -30,8 +31,9 @@ TEST_F(Threads, ManyCanShareAProgramAndItsPlanCache) {
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < 8; ++thread) {
     threads.emplace_back([&, thread] {
-      for (int run = thread; run < thread + 6; ++run)
+      for (int run = thread; run < thread + 6; ++run) {
         EXPECT_EQ(loss_of(int64_t{300} * (1 + run % 3)), expected[run % 3]);
+      }
     });
   }
 }

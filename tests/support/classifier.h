@@ -16,8 +16,9 @@ struct Classifier {
     const Program program = Ok(Compile(graph, {step}, options));
     std::vector<Tensor> results;
     for (int i = 0; i < steps; ++i) results.push_back(Ok(program.Run(feeds()))[0]);
-    for (const std::string& name : graph.state().Names())
+    for (const std::string& name : graph.state().Names()) {
       results.push_back(Ok(graph.state().Get(name)));
+    }
     return results;
   }
 

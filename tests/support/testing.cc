@@ -20,8 +20,9 @@ using testing::AssertionResult;
 using testing::AssertionSuccess;
 
 AssertionResult Near(const Numbers& actual, const Numbers& expected, double tolerance) {
-  if (actual.size() != expected.size())
+  if (actual.size() != expected.size()) {
     return AssertionFailure() << actual.size() << " elements, not " << expected.size();
+  }
   for (size_t i = 0; i < actual.size(); ++i) {
     const double a = actual[i];
     const double e = expected[i];
@@ -54,8 +55,9 @@ Tensor RandomTensor(const Extents& shape, uint64_t seed, DType dtype, double low
   std::mt19937_64 random(seed);
   std::uniform_real_distribution<double> uniform(low, high);
   Numbers values(ElementCount(shape));
-  for (double& value : values)
+  for (double& value : values) {
     value = IsFloat(dtype) ? uniform(random) : std::floor(uniform(random));
+  }
   return MakeTensor(shape, values, dtype);
 }
 
@@ -63,8 +65,9 @@ Numbers Densified(const SparsityPattern& pattern, const Tensor& values) {
   Numbers dense(static_cast<size_t>(pattern.rows) * pattern.columns);
   const Numbers nonzeros = values.ToDoubles();
   for (int column = 0; column < pattern.columns; ++column) {
-    for (int k = pattern.column_starts[column]; k < pattern.column_starts[column + 1]; ++k)
+    for (int k = pattern.column_starts[column]; k < pattern.column_starts[column + 1]; ++k) {
       dense[pattern.row_indices[k] * pattern.columns + column] = nonzeros[k];
+    }
   }
   return dense;
 }
@@ -81,8 +84,9 @@ std::vector<Tensor> ComputePlainly(const Graph& graph, const Values& outputs, Fe
   internal::Environment environment = {.key = internal::FoldKey(state.seed(), state.step()),
                                        .training = training};
   for (const Feed& feed : inputs) environment.named.emplace(feed.name, Tensor(feed.data));
-  for (const std::string& name : state.Names())
+  for (const std::string& name : state.Names()) {
     environment.named.emplace(name, Ok(state.Get(name)));
+  }
   const internal::Signature signature = internal::SignatureOfInputs(graph);
   return Ok(internal::CatchErrors([&] {
     const internal::Function stored = ExtractFunction(graph.builder(), outputs);

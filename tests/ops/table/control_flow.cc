@@ -41,8 +41,9 @@ Value Nested(X x) {
 double NestedValue(A a, I /*i*/) {
   double value = a[0]();
   for (int64_t row = 0; row < 6; ++row) {
-    for (int64_t k = 0; k < 2; ++k)
+    for (int64_t k = 0; k < 2; ++k) {
       value = a[1](row, 0) < 0 ? value + a[1](row, k) : value * a[1](row, k);
+    }
   }
   return value;
 }
@@ -92,8 +93,9 @@ double CtcByEnumeration(A a, I i) {
     Numbers read;
     double chance = 1;
     for (int64_t t = 0; t < std::ssize(path); ++t) {
-      if (path[t] != 0 && (t == 0 || path[t] != path[t - 1]))
+      if (path[t] != 0 && (t == 0 || path[t] != path[t - 1])) {
         read.push_back(static_cast<double>(path[t]));
+      }
       chance *= std::exp(a[0](t, example, path[t])) /
                 Total(3, [&](int64_t k) { return std::exp(a[0](t, example, k)); });
     }

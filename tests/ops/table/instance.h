@@ -32,8 +32,9 @@ struct Instance {
       const Tensor& tensor =
           data.emplace_back(RandomTensor(draw.shape, 1 + data.size(), dtype, draw.low, draw.high));
       Shape shape;
-      for (const int64_t size : draw.shape)
+      for (const int64_t size : draw.shape) {
         shape.push_back(named_dims && size > 1 ? Dim("n" + std::to_string(size)) : Dim(size));
+      }
       inputs.push_back(graph.Input("x" + std::to_string(inputs.size()), dtype, shape));
       feeds.emplace_back(inputs.back(), tensor);
       arrays.push_back({draw.shape, tensor.ToDoubles()});

@@ -62,8 +62,9 @@ Formula Stamping(const Geometry& g, const Extents& shape) {
       if (in.back() / (a[0].shape.back() / g.groups) != out.back() / outputs) continue;
       ForEachTap(WindowOf(a[1]), shape, in, g, [&](const Extents& tap, Extents reached) {
         reached.back() = out.back();
-        if (reached == out)
+        if (reached == out) {
           sum += a[0].At(in) * WeightAt(a[1], tap, in.back(), out.back() % outputs);
+        }
       });
     } while (internal::NextIndex(in, a[0].shape));
     return sum;
