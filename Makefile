@@ -1,5 +1,5 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo bench lint format linters docs clean
+.PHONY: build setup test demo bench interop lint format linters docs clean
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
 
@@ -24,6 +24,11 @@ demo: setup
 bench: setup
 	$(MAKE) build
 	python3 -B bench/compare.py $(PARTS)
+
+interop: setup
+	$(MAKE) build
+	bench/peers/run onnx ../interop/formats.py
+	bench/peers/run onnx ../interop/models.py
 
 lint: setup linters
 	$(MAKE) build

@@ -4,6 +4,7 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED)
 find_package(TBB REQUIRED)
 
 find_package(PkgConfig REQUIRED)

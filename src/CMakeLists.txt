@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS
-  autodiff/*.cc check/*.cc compiler/*.cc graph/*.cc io/*.cc kernels/*.cc ops/*.cc reference/*.cc
+  autodiff/*.cc check/*.cc compiler/*.cc graph/*.cc io/*.cc io/onnx/*.cc kernels/*.cc ops/*.cc reference/*.cc
   runtime/*.cc sparse/*.cc train/*.cc)
 
 add_library(pullback SHARED ${sources})
@@ -12,7 +12,7 @@ target_link_libraries(pullback
   PUBLIC absl::inlined_vector absl::status absl::statusor
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::node_hash_map absl::str_format
           absl::strings Eigen3::Eigen
-          hwy::hwy nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb)
+          hwy::hwy nlohmann_json::nlohmann_json onnx_proto PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb)
 target_link_options(pullback PRIVATE LINKER:-Bsymbolic-functions)
 
 set(schema ${PROJECT_SOURCE_DIR}/proto/pullback/graph.proto)

@@ -13,7 +13,7 @@ target_compile_definitions(pullback_tests PRIVATE
   PULLBACK_COMMAND="$<TARGET_FILE:pullback_command>" PULLBACK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(pullback_tests PRIVATE
   pullback::pullback absl::flat_hash_map absl::node_hash_map absl::strings Eigen3::Eigen
-  GTest::gmock_main nlohmann_json::nlohmann_json TBB::tbb)
+  GTest::gmock_main nlohmann_json::nlohmann_json onnx_proto TBB::tbb)
 add_dependencies(pullback_tests pullback_command)
 
 gtest_discover_tests(pullback_tests TEST_FILTER "*Gradcheck*" NO_PRETTY_VALUES PROPERTIES LABELS gradcheck)

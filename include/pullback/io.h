@@ -14,21 +14,54 @@
 
 namespace pullback {
 
+using NamedTensors = std::map<std::string, Tensor>;
+
 // Saves the graph with the present values of its parameters and variables, and its random state.
-// The path ends in .pb for the binary form or .pbtxt for text.
+// The path ends in .pb for the binary form or .pbtxt for text. With .onnx it exports what the
+// graph's outputs compute in inference.
 absl::Status Save(const Graph& graph, const std::filesystem::path& path);
 
-// The graph has a new state of its own. An error names the file, the node and the cause.
-absl::StatusOr<Graph> Load(const std::filesystem::path& path,
-                           std::shared_ptr<const OpRegistry> ops = StandardOps());
+struct LoadOptions {
+  std::shared_ptr<const OpRegistry> ops = StandardOps();
+  // For an ONNX model in which the value of an input decides a shape. Such an input becomes a
+  // constant of the graph. The others are passed over.
+  NamedTensors inputs = {};
+};
 
-using NamedTensors = std::map<std::string, Tensor>;
+// Reads .pb, .pbtxt or .onnx. The graph has a new state of its own. An error names the file, the
+// node and the cause.
+absl::StatusOr<Graph> Load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+struct WeightsOptions {
+  bool allow_missing = false;  // What the file lacks keeps its value.
+  bool allow_extra = false;
+};
+
+// The graph's parameters and variables by their names, without an optimizer's own. The path ends in
+// .safetensors or .npz. Loading also takes NAME.npy, for one of them, and converts between float
+// dtypes. A mismatch lists every missing, extra and misshapen name, and changes nothing.
+absl::Status SaveWeights(const Graph& graph, const std::filesystem::path& path);
+absl::Status LoadWeights(Graph& graph, const std::filesystem::path& path,
+                         const WeightsOptions& options = {});
+
+absl::StatusOr<NamedTensors> LoadSafetensors(const std::filesystem::path& path);
+absl::Status SaveSafetensors(const NamedTensors& tensors, const std::filesystem::path& path);
 
 // NumPy's formats, in C or Fortran order and either byte order, compressed or not.
 absl::StatusOr<Tensor> LoadNpy(const std::filesystem::path& path);
 absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path);
 absl::Status SaveNpy(const TensorView& tensor, const std::filesystem::path& path);
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path);
+
+struct DrawOptions {
+  // Scopes at this depth become one box for their forward nodes and one for their derivatives. By
+  // default it is the deepest at which the picture stays readable.
+  std::optional<int> depth = {};
+};
+
+// In Graphviz's language. Constants and arithmetic on shapes are left out.
+std::string ToDot(const Graph& graph, const DrawOptions& options = {});
+std::string ToDot(const PlanSummary& plan);
 
 // A timeline of the run's tasks on their threads, for ui.perfetto.dev or chrome://tracing.
 absl::Status SaveChromeTrace(const RunProfile& profile, const std::filesystem::path& path);

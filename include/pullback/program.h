@@ -54,6 +54,7 @@ struct GroupSummary {
   int64_t tile_rows = 0;
   int64_t tasks = 0;
   std::vector<std::string> ops;
+  std::vector<int> reads;            // The earlier groups whose results it needs.
   std::vector<std::string> sources;  // The first few of the user's nodes that it works on.
 };
 

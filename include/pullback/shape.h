@@ -41,6 +41,12 @@ class Dim {
   Dim Bind(const DimBindings& bindings) const;
   Dim Substitute(const std::map<std::string, Dim, std::less<>>& replacements) const;
   std::string ToString() const;
+  // Writes the expression in another notation. `leaf` gets its integers and names, and `combine`
+  // one of "+", "*", "/", "min" and "max" with what became of the two operands.
+  using Combine =
+      std::function<std::string(std::string_view, const std::string&, const std::string&)>;
+  std::string Translate(const std::function<std::string(const Dim&)>& leaf,
+                        const Combine& combine) const;
 
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b);

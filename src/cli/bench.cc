@@ -82,8 +82,9 @@ void PrintProfile(const RunProfile& profile) {
 }  // namespace
 
 void Bench(const BenchArguments& arguments) {
-  const Graph graph = OrFail(Load(arguments.graph));
-  NamedTensors inputs = ReadInputs(graph, arguments.inputs);
+  Loaded loaded = LoadGraph(arguments);
+  const Graph& graph = loaded.graph;
+  NamedTensors& inputs = loaded.inputs;
   MakeUpMissingInputs(graph, ReadDims(graph, arguments.dims), kUsualDimSize, inputs);
   const std::vector<Feed> feeds = ToFeeds(inputs);
 

@@ -11,8 +11,9 @@ constexpr int64_t kSizeOfUnboundDims = 3;
 }  // namespace
 
 void CheckGraph(const CheckArguments& arguments) {
-  const Graph graph = OrFail(Load(arguments.graph));
-  NamedTensors inputs = ReadInputs(graph, arguments.inputs);
+  Loaded loaded = LoadGraph(arguments);
+  const Graph& graph = loaded.graph;
+  NamedTensors& inputs = loaded.inputs;
   MakeUpMissingInputs(graph, {}, kSizeOfUnboundDims, inputs);
   Values outputs;
   for (const NamedValue& output : graph.outputs()) {

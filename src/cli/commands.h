@@ -26,14 +26,15 @@ T OrFail(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-struct InputFiles {
-  std::string archive;              // A .npz file, or empty.
+// What every subcommand reads.
+struct GraphArguments {
+  std::string graph;
+  std::string weights;              // A file, or empty.
+  std::string archive;              // Inputs by name, or empty.
   std::vector<std::string> arrays;  // Each is NAME=FILE.npy.
 };
 
-struct RunArguments {
-  std::string graph;
-  InputFiles inputs;
+struct RunArguments : GraphArguments {
   std::string out;
   int threads = 0;
   bool training = false;
@@ -42,31 +43,37 @@ struct RunArguments {
 };
 void Run(const RunArguments& arguments);
 
-struct GradArguments {
-  std::string graph;
+struct GradArguments : GraphArguments {
   std::string of;
+  std::string upstream;
   std::vector<std::string> wrt;
   std::string out;
 };
 void AddGradients(const GradArguments& arguments);
 
-struct CheckArguments {
-  std::string graph;
-  InputFiles inputs;
+struct CheckArguments : GraphArguments {
   int order = 2;
 };
 void CheckGraph(const CheckArguments& arguments);
 
-struct InspectArguments {
-  std::string graph;
+struct InspectArguments : GraphArguments {
   bool plan = false;
   std::vector<std::string> dims;  // Each is NAME=SIZE.
 };
 void Inspect(const InspectArguments& arguments);
 
-struct BenchArguments {
-  std::string graph;
-  InputFiles inputs;
+struct DrawArguments : InspectArguments {
+  std::optional<int> depth;
+  std::string out;
+};
+void Draw(const DrawArguments& arguments);
+
+struct ConvertArguments : GraphArguments {
+  std::string out;
+};
+void Convert(const ConvertArguments& arguments);
+
+struct BenchArguments : GraphArguments {
   std::vector<std::string> dims;
   int threads = 0;
   bool training = false;

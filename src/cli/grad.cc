@@ -1,13 +1,13 @@
 #include <iostream>
 
-#include "cli/commands.h"
+#include "cli/inputs.h"
 #include "pullback/autodiff.h"
 #include "pullback/io.h"
 
 namespace pullback::cli {
 
 void AddGradients(const GradArguments& arguments) {
-  Graph graph = OrFail(Load(arguments.graph));
+  Graph graph = LoadGraph(arguments).graph;
   const Value result = OrFail(graph.Find(arguments.of));
   std::vector<NamedValue> wrt =
       arguments.wrt.empty() ? graph.parameters() : std::vector<NamedValue>();
@@ -19,7 +19,11 @@ void AddGradients(const GradArguments& arguments) {
   Values values;
   for (const NamedValue& named : wrt) values.push_back(named.value);
   // A parameter that was not asked for by name may well belong to another output.
-  const Values gradients = Grad(result, values, {.zeros_if_unused = arguments.wrt.empty()});
+  GradOptions options = {.zeros_if_unused = arguments.wrt.empty()};
+  if (!arguments.upstream.empty()) {
+    options.upstream = graph.Input(arguments.upstream, result.dtype(), result.shape());
+  }
+  const Values gradients = Grad(result, values, options);
   for (size_t i = 0; i < wrt.size(); ++i) graph.Output("grad_" + wrt[i].name, gradients[i]);
   if (!graph.status().ok()) {
     // The message begins with a line of this file, which means nothing to the user.

@@ -24,7 +24,8 @@ DimBindings BindGiven(const Graph& graph, const NamedTensors& inputs) {
   return bindings;
 }
 
-// NumPy saves float64 and int64 unless told otherwise. Other mismatches are left to be refused.
+}  // namespace
+
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) {
   const bool floats = IsFloat(given.dtype()) && IsFloat(declared);
   if (given.dtype() == declared || !(floats || (IsInteger(given.dtype()) && IsInteger(declared)))) {
@@ -42,25 +43,38 @@ Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) 
   return converted;
 }
 
-}  // namespace
+NamedTensors LoadArchive(const std::filesystem::path& path) {
+  return OrFail(path.extension() == ".safetensors" ? LoadSafetensors(path) : LoadNpz(path));
+}
 
-NamedTensors ReadInputs(const Graph& graph, const InputFiles& files) {
-  NamedTensors inputs;
-  for (const std::string& assignment : files.arrays) {
+Loaded LoadGraph(const GraphArguments& arguments) {
+  LoadOptions options;
+  std::vector<std::string> named;
+  for (const std::string& assignment : arguments.arrays) {
     const auto [name, path] = SplitAssignment(assignment);
-    if (!inputs.emplace(name, OrFail(LoadNpy(path))).second) {
+    if (!options.inputs.emplace(name, OrFail(LoadNpy(path))).second) {
       throw Failure("input \"" + name + "\" is given twice");
     }
+    named.push_back(name);
   }
-  // An archive often holds more than the graph takes, such as labels.
-  NamedTensors archive = files.archive.empty() ? NamedTensors() : OrFail(LoadNpz(files.archive));
-  for (const auto& [name, value] : graph.inputs()) {
-    inputs.insert(archive.extract(name));
-    if (const auto given = inputs.find(name); given != inputs.end()) {
-      given->second = ConvertWithinKind(name, std::move(given->second), value.dtype());
+  if (!arguments.archive.empty()) options.inputs.merge(LoadArchive(arguments.archive));
+  Loaded loaded = {OrFail(Load(arguments.graph, options))};
+  if (!arguments.weights.empty()) OrFail(LoadWeights(loaded.graph, arguments.weights));
+
+  // An archive often holds more than the graph takes, such as labels. An input that decided a shape
+  // in an ONNX model has become a constant.
+  for (const auto& [name, value] : loaded.graph.inputs()) {
+    if (auto given = options.inputs.extract(name)) {
+      loaded.inputs.emplace(name,
+                            ConvertWithinKind(name, std::move(given.mapped()), value.dtype()));
     }
   }
-  return inputs;
+  for (const std::string& name : named) {
+    const bool absorbed = loaded.graph.Find(name).ok() && arguments.graph.ends_with(".onnx") &&
+                          !loaded.graph.state().Get(name).ok();
+    if (!absorbed) loaded.inputs.insert(options.inputs.extract(name));
+  }
+  return loaded;
 }
 
 std::vector<Feed> ToFeeds(const NamedTensors& inputs) {

@@ -8,8 +8,17 @@
 
 namespace pullback::cli {
 
-// The arrays that the files hold for the graph's inputs, in their declared dtypes.
-NamedTensors ReadInputs(const Graph& graph, const InputFiles& files);
+struct Loaded {
+  Graph graph;
+  NamedTensors inputs;  // What the files hold for the graph's inputs, in their declared dtypes.
+};
+Loaded LoadGraph(const GraphArguments& arguments);
+
+// A .npz or .safetensors file.
+NamedTensors LoadArchive(const std::filesystem::path& path);
+
+// NumPy saves float64 and int64 unless told otherwise. Other mismatches are left to be refused.
+Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared);
 
 std::vector<Feed> ToFeeds(const NamedTensors& inputs);
 

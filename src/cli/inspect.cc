@@ -43,7 +43,7 @@ void PrintPlan(const Graph& graph, const std::vector<std::string>& dims) {
 }  // namespace
 
 void Inspect(const InspectArguments& arguments) {
-  const Graph graph = OrFail(Load(arguments.graph));
+  const Graph graph = LoadGraph(arguments).graph;
   PrintSummary(graph);
   if (arguments.plan) PrintPlan(graph, arguments.dims);
 }

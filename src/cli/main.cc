@@ -16,26 +16,29 @@ std::string RequireAssignment(const std::string& text) {
   return text.find('=') == std::string::npos ? "\"" + text + "\" needs the form NAME=VALUE" : "";
 }
 
+void AddGraphOptions(CLI::App& command, GraphArguments& arguments) {
+  command.add_option("graph", arguments.graph, "A .pb, .pbtxt or .onnx file")
+      ->required()
+      ->type_name("FILE");
+  command.add_option("--weights", arguments.weights, "Replace its weights, by name")
+      ->type_name("FILE.safetensors");
+  command.add_option("--inputs", arguments.archive, "Inputs, by name")->type_name("FILE.npz");
+  command.add_option("--input", arguments.arrays, "One input; may be repeated")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false)
+      ->check(RequireAssignment);
+}
+
 // A subcommand that takes a graph, and the arguments that it is called with.
 template <typename Arguments>
 std::pair<CLI::App&, Arguments&> AddCommand(CLI::App& app, const char* name, const char* summary,
                                             const char* example, void (*action)(const Arguments&)) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand(name, summary);
-  command.add_option("graph", arguments->graph, "A .pb or .pbtxt file")
-      ->required()
-      ->type_name("FILE");
+  AddGraphOptions(command, *arguments);
   command.footer(std::string("Example:\n  pullback ") + name + " " + example);
   command.callback([arguments, action] { action(*arguments); });
   return {command, *arguments};
-}
-
-void AddInputOptions(CLI::App& command, InputFiles& files) {
-  command.add_option("--inputs", files.archive, "Inputs, by name")->type_name("FILE.npz");
-  command.add_option("--input", files.arrays, "One input; may be repeated")
-      ->type_name("NAME=FILE.npy")
-      ->allow_extra_args(false)
-      ->check(RequireAssignment);
 }
 
 void AddExecutionOptions(CLI::App& command, int& threads, bool& training) {
@@ -54,7 +57,6 @@ CLI::Option* AddDimOption(CLI::App& command, std::vector<std::string>& dims) {
 void AddRun(CLI::App& app) {
   auto [command, arguments] = AddCommand(app, "run", "Run a graph, and print or save its outputs",
                                          "model.pb --input x=batch.npy --out results.npz", Run);
-  AddInputOptions(command, arguments.inputs);
   command.add_option("--out", arguments.out, "Save the outputs under their names")
       ->type_name("FILE.npz");
   AddExecutionOptions(command, arguments.threads, arguments.training);
@@ -67,14 +69,18 @@ void AddGrad(CLI::App& app) {
   auto [command, arguments] =
       AddCommand(app, "grad", "Save a graph with gradients as added outputs grad_NAME",
                  "model.pb --of loss --wrt w,b -o gradients.pb", AddGradients);
-  command.add_option("--of", arguments.of, "The scalar to differentiate")
+  command.add_option("--of", arguments.of, "The value to differentiate")
       ->required()
+      ->type_name("NAME");
+  command
+      .add_option("--upstream", arguments.upstream,
+                  "Unless that is a scalar: the name of a new input for its gradient")
       ->type_name("NAME");
   command.add_option("--wrt", arguments.wrt, "Default: every parameter")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A,B");
-  command.add_option("-o,--out", arguments.out, "A .pb or .pbtxt file")
+  command.add_option("-o,--out", arguments.out, "A .pb, .pbtxt or .onnx file")
       ->required()
       ->type_name("FILE");
 }
@@ -83,7 +89,6 @@ void AddCheck(CLI::App& app) {
   auto [command, arguments] = AddCommand(
       app, "check", "Validate a graph and check its gradients; inputs not given are made up",
       "model.pbtxt --inputs batch.npz", CheckGraph);
-  AddInputOptions(command, arguments.inputs);
   command.add_option("--order", arguments.order, "Default: 2, which checks second derivatives too")
       ->check(CLI::Range(1, 2));
 }
@@ -95,11 +100,34 @@ void AddInspect(CLI::App& app) {
   AddDimOption(command, arguments.dims)->needs(plan);
 }
 
+void AddDraw(CLI::App& app) {
+  auto [command, arguments] =
+      AddCommand(app, "draw", "Draw a graph with Graphviz: forward nodes blue, gradients orange",
+                 "model.onnx -o model.svg --depth 3", Draw);
+  command.add_option("-o,--out", arguments.out, "A .svg, .png, .pdf or .dot file")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("--depth", arguments.depth,
+                  "Draw each scope of this depth as one box; default: what fits")
+      ->check(CLI::PositiveNumber.description(""));
+  CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Draw the fused plan instead");
+  AddDimOption(command, arguments.dims)->needs(plan);
+}
+
+void AddConvert(CLI::App& app) {
+  auto [command, arguments] =
+      AddCommand(app, "convert", "Save a graph in another form, or its weights alone",
+                 "model.onnx model.pb", Convert);
+  command.add_option("out", arguments.out, "A .pb, .pbtxt, .onnx, .safetensors or .npz file")
+      ->required()
+      ->type_name("FILE");
+}
+
 void AddBench(CLI::App& app) {
   auto [command, arguments] = AddCommand(
       app, "bench", "Time a graph and show its costliest parts; inputs not given are made up",
       "model.pb --dim batch=128 --trace trace.json", Bench);
-  AddInputOptions(command, arguments.inputs);
   AddDimOption(command, arguments.dims);
   AddExecutionOptions(command, arguments.threads, arguments.training);
   command.add_option("--seconds", arguments.seconds, "How long to run it; default: 1")
@@ -112,7 +140,9 @@ int Main(int argc, char** argv) {
   CLI::App app("Pullback: run, differentiate and check computation graphs", "pullback");
   app.set_version_flag("--version", "pullback " PULLBACK_VERSION);
   app.require_subcommand(1);
-  for (const auto add : {AddRun, AddGrad, AddCheck, AddInspect, AddBench}) add(app);
+  for (const auto add : {AddRun, AddGrad, AddCheck, AddInspect, AddDraw, AddConvert, AddBench}) {
+    add(app);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -5,9 +5,9 @@
 namespace pullback::cli {
 
 void Run(const RunArguments& arguments) {
-  const Graph graph = OrFail(Load(arguments.graph));
+  const auto [graph, inputs] = LoadGraph(arguments);
   if (arguments.seed) graph.state().set_seed(*arguments.seed);
-  const NamedTensors inputs = ReadInputs(graph, arguments.inputs);
+
   const Program program = OrFail(CompileOutputs(graph, {.training = arguments.training,
                                                         .threads = arguments.threads,
                                                         .check_finite = arguments.check_finite}));

@@ -1,6 +1,7 @@
 #include "compiler/assemble.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/choose_tiles.h"
 #include "graph/control_flow.h"
@@ -44,6 +45,7 @@ class Assembler {
       const auto last = std::find_if(first, groups.end(),
                                      [&](const Group& g) { return g.stage != first->stage; });
       AddStage({first, last});
+      if (first->stage < loops_.packing_stages) plan_.packing_stages = plan_.stages.size();
       first = last;
     }
     for (const Buffer& buffer : loops_.buffers) {
@@ -70,7 +72,7 @@ class Assembler {
     if (groups.empty()) return;
     const bool shared = tasks > 1 && nanoseconds >= kNanosecondsWorthSharing;
     plan_.uses_threads |= shared;
-    if (shared || plan_.stages.empty() || plan_.stages.back().shared) {
+    if (shared || plan_.stages.size() == plan_.packing_stages || plan_.stages.back().shared) {
       plan_.stages.push_back({.shared = shared});
     }
     last_pass_nanoseconds_ = 0;
@@ -103,6 +105,22 @@ class Assembler {
       summary.ops.emplace_back(loops_.operations[index].name);
     }
     summary.sources = SourcesOf(group);
+    summary.reads = ReadsOf(group);
+    summary_index_[loops_.operations[group.operations[0]].group] =
+        static_cast<int>(plan_.summary.groups.size()) - 1;
+  }
+
+  std::vector<int> ReadsOf(const Group& group) const {
+    std::set<int> reads;
+    for (const int index : group.operations) {
+      for (const Access& operand : loops_.operations[index].operands()) {
+        for (const int writer : loops_.buffers[operand.buffer].writers) {
+          reads.insert(summary_index_[loops_.operations[writer].group]);
+        }
+      }
+    }
+    reads.erase(-1);
+    return {reads.begin(), reads.end()};
   }
 
   std::vector<std::string> SourcesOf(const Group& group) const {
@@ -204,6 +222,7 @@ class Assembler {
   const Loops& loops_;
   SubgraphPlanner plan_subgraph_;
   Plan plan_;
+  std::vector<int> summary_index_ = std::vector<int>(loops_.groups.size(), -1);  // By group.
   int stage_number_ = 0;
   double last_pass_nanoseconds_ = 0;
 };

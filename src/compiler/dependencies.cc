@@ -39,7 +39,7 @@ Dependencies FindDependencies(const Loops& loops, bool fuse) {
     const Operation& reader = loops.operations[i];
     for (const Access& operand : reader.operands()) {
       const Buffer& buffer = loops.buffers[operand.buffer];
-      if (buffer.writers.empty() || buffer.home == Home::kState) continue;
+      if (buffer.writers.empty() || buffer.home == Home::kState || buffer.packed) continue;
       const int64_t rows = written_rows[operand.buffer];
       const bool local = fuse && rows != 0 && reader.kind != Operation::Kind::kCommit &&
                          IsRowwise(loops, reader, operand) &&

@@ -21,6 +21,7 @@ struct Buffer {
   Home home = Home::kArena;
   int index = 0;         // Among the inputs, outputs, state tensors or constants.
   bool partial = false;  // Holds one result for each chunk of its writer's group.
+  bool packed = false;   // A copy of state, which lasts from run to run.
   int64_t chunks = 1;
   int64_t address = 0;  // In the arena or the scratch.
   absl::InlinedVector<int, 1> writers;
@@ -83,6 +84,7 @@ struct Loops {
   std::vector<Operation> operations;  // In topological order.
   std::vector<TensorPtr> constants;
   std::vector<Group> groups;  // By stage.
+  int packing_stages = 0;
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;
 };

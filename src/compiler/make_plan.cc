@@ -6,6 +6,7 @@
 #include "compiler/fuse.h"
 #include "compiler/hoist_from_scans.h"
 #include "compiler/lower.h"
+#include "compiler/pack_state.h"
 #include "compiler/plan_memory.h"
 #include "compiler/share_scan_values.h"
 #include "compiler/simplify.h"
@@ -33,8 +34,10 @@ Function OptimizeScans(Function function, const OpsPtr& ops) {
 
 Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Target& target) {
   Loops loops = Lower(function, boundary, target);
+  MarkPacking(loops);
   const Dependencies dependencies = FindDependencies(loops, target.fuse);
   AssignStages(loops, dependencies);
+  PackFirst(loops);
   Fuse(loops, dependencies);
   UpdateInPlace(loops);
   ChooseTiles(loops);

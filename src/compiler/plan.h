@@ -85,6 +85,8 @@ struct Plan {
   int first_constant_slot() const { return first_state_slot() + state_count; }
 
   std::vector<Stage> stages;
+  size_t packing_stages =
+      0;  // The first ones only lay out state, and need not run while it is unchanged.
   std::vector<const Callout*> control_flow;
   std::vector<TensorPtr> constants;
   int input_count = 0;

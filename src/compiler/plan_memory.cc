@@ -79,7 +79,7 @@ int64_t PlanArena(Loops& loops) {
       }
     }
     events[2 * first].push_back(&buffer);
-    events[2 * last + 1].push_back(&buffer);
+    if (!buffer.packed || last < loops.packing_stages) events[2 * last + 1].push_back(&buffer);
   }
   AddressSpace space;
   for (const auto& [time, buffers] : events) {

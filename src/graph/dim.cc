@@ -122,6 +122,24 @@ std::string Dim::ToString() const {
   return text;
 }
 
+std::string Dim::Translate(const std::function<std::string(const Dim&)>& leaf,
+                           const Combine& combine) const {
+  if (is_known() || is_name()) return leaf(*this);
+  std::string sum = leaf(constant_);
+  for (const auto& [monomial, coefficient] : terms_->terms) {
+    std::string product = leaf(coefficient);
+    for (const Factor& f : monomial) {
+      const std::string op = f.text.starts_with('(') ? "/" : f.text.substr(0, 3);
+      product = combine("*", product,
+                        f.function == nullptr ? leaf(f.text)
+                                              : combine(op, f.a.Translate(leaf, combine),
+                                                        f.b.Translate(leaf, combine)));
+    }
+    sum = combine("+", sum, product);
+  }
+  return sum;
+}
+
 Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_known() || b.is_known()) {
     Dim sum = a.is_known() ? b : a;

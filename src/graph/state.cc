@@ -76,6 +76,7 @@ absl::StatusOr<Tensor> State::Get(std::string_view name) const {
 
 absl::Status State::Set(std::string_view name, const TensorView& value) {
   const std::unique_lock lock(store_->mutex);
+  ++store_->version;
   return CatchErrors([&] {
     internal::RequireOk(value.Validate());
     internal::CopyElements(value, store_->At(name, TypeOf(value)));
@@ -85,6 +86,7 @@ absl::Status State::Set(std::string_view name, const TensorView& value) {
 absl::Status State::BlendFrom(const State& source, double weight) {
   if (store_ == source.store_) return absl::OkStatus();
   const std::scoped_lock lock(store_->mutex, source.store_->mutex);
+  ++store_->version;
   return CatchErrors([&] {
     internal::Require(weight >= 0 && weight <= 1, "the weight ", weight, " is outside [0, 1]");
     for (const auto& [name, tensor] : store_->tensors) source.store_->At(name, TypeOf(tensor));

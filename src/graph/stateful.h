@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "graph/builder.h"
+#include "graph/error.h"
 #include "pullback/initializers.h"
 
 namespace pullback::internal {
@@ -15,6 +16,12 @@ Value AddStateful(Builder& builder, std::string_view op, const std::string& name
                   absl::FunctionRef<Tensor()> make);
 Value AddStateful(Builder& builder, std::string_view op, const std::string& name, const Type& type,
                   const Initializer& initializer);
+
+// Optimizers keep their variables in a scope of this name.
+inline constexpr std::string_view kOptimizerScope = "optimizer";
+inline bool IsOptimizerState(const std::string& name) {
+  return Text("/", name).find(Text("/", kOptimizerScope, "/")) != std::string::npos;
+}
 
 // The full name of an Input, Parameter or Variable node.
 inline const std::string& LeafName(const Node& node) {

@@ -1,28 +1,19 @@
 #include "io/file.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <random>
-#include <system_error>
 
-#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "graph/builder.h"
 
 namespace pullback::internal {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct Close {
-  void operator()(FILE* file) const { static_cast<void>(std::fclose(file)); }
-};
-using File = std::unique_ptr<FILE, Close>;
+using File = std::unique_ptr<FILE, CloseFile>;
 
 void RequireDone(bool done, const char* action) {
   if (done) return;
@@ -31,7 +22,98 @@ void RequireDone(bool done, const char* action) {
               absl::ErrnoToStatusCode(cause));
 }
 
+int64_t BytesFor(DType dtype, const Extents& shape) {
+  RequireValidShape(ToShape(shape));
+  return ElementCount(shape) * SizeOf(dtype);
+}
+
+// A bool that is neither 0 nor 1 would be undefined behaviour.
+Tensor WithValidBools(Tensor tensor) {
+  for (uint8_t& byte :
+       std::span(static_cast<uint8_t*>(tensor.data()), tensor.values<bool>().size())) {
+    byte = std::min<uint8_t>(byte, 1);
+  }
+  return tensor;
+}
+
 }  // namespace
+
+TensorPointers PointersTo(const std::map<std::string, Tensor>& tensors) {
+  TensorPointers pointers;
+  for (const auto& [name, tensor] : tensors) pointers[name] = &tensor;
+  return pointers;
+}
+
+void CloseFile::operator()(FILE* file) const { static_cast<void>(std::fclose(file)); }
+
+InputFile::InputFile(const fs::path& path) {
+  struct stat status = {};
+  RequireDone(stat(path.c_str(), &status) == 0, "read");
+  Require(S_ISREG(status.st_mode), "cannot read: it is not a regular file");
+  file_.reset(std::fopen(path.c_str(), "rbe"));
+  RequireDone(file_ != nullptr && fstat(descriptor(), &status) == 0, "read");
+  size_ = status.st_size;
+}
+
+void InputFile::RequireHolds(uint64_t offset, uint64_t count) const {
+  Require(offset <= size_ && count <= size_ - offset, "it is cut short: it does not hold ", count,
+          " bytes at offset ", offset);
+}
+
+void InputFile::ReadInto(void* to, uint64_t offset, uint64_t count) const {
+  for (uint64_t done = 0; done < count;) {
+    const ssize_t got = pread(descriptor(), static_cast<char*>(to) + done, count - done,
+                              static_cast<off_t>(offset + done));
+    RequireDone(got >= 0, "read");
+    Require(got > 0, "it shrank while it was read");
+    done += got;
+  }
+}
+
+std::string InputFile::Read(uint64_t offset, uint64_t count) const {
+  RequireHolds(offset, count);
+  std::string bytes(count, '\0');
+  ReadInto(bytes.data(), offset, count);
+  return bytes;
+}
+
+Tensor InputFile::ReadTensor(uint64_t offset, DType dtype, const Extents& shape) const {
+  RequireHolds(offset, BytesFor(dtype, shape));
+  Tensor tensor(dtype, shape);
+  ReadInto(tensor.data(), offset, tensor.byte_size());
+  return WithValidBools(std::move(tensor));
+}
+
+AtomicFile::AtomicFile(const fs::path& path) {
+  std::error_code ignored;
+  const fs::file_status old = fs::status(path, ignored);
+  Require(!fs::exists(old) || fs::is_regular_file(old), "cannot write: it is not a regular file");
+  target_ = fs::exists(old) ? fs::canonical(path, ignored) : fs::absolute(path, ignored);
+  draft_ = target_.parent_path() / Text(".pullback-", std::random_device()(), ".tmp");
+  file_.reset(std::fopen(draft_.c_str(), "wbxe"));
+  RequireDone(file_ != nullptr, "write");
+  if (fs::exists(old)) fs::permissions(draft_, old.permissions(), ignored);
+}
+
+AtomicFile::~AtomicFile() {
+  std::error_code gone_once_committed;
+  fs::remove(draft_, gone_once_committed);
+}
+
+void AtomicFile::Write(std::string_view bytes) {
+  RequireDone(
+      bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size(),
+      "write");
+}
+
+void AtomicFile::Commit() {
+  RequireDone(std::fflush(file_.get()) == 0 && fsync(fileno(file_.get())) == 0 &&
+                  std::rename(draft_.c_str(), target_.c_str()) == 0,
+              "write");
+  if (const File folder(std::fopen(target_.parent_path().c_str(), "re")); folder) {
+    fsync(fileno(folder.get()));
+  }
+}
 
 std::string ReadFile(const fs::path& path) {
   const File file(std::fopen(path.c_str(), "rbe"));
@@ -51,42 +133,40 @@ std::string ReadFile(const fs::path& path) {
 }
 
 void WriteFileAtomically(const fs::path& path, std::string_view contents) {
-  // A link is written through, and the file keeps its permissions.
-  std::error_code ignored;
-  const fs::file_status old = fs::status(path, ignored);
-  Require(!fs::exists(old) || fs::is_regular_file(old), "cannot write: it is not a regular file");
-  const fs::path target =
-      fs::exists(old) ? fs::canonical(path, ignored) : fs::absolute(path, ignored);
-  const fs::path draft = target.parent_path() / Text(".pullback-", std::random_device()(), ".tmp");
+  AtomicFile file(path);
+  file.Write(contents);
+  file.Commit();
+}
 
-  const File file(std::fopen(draft.c_str(), "wbxe"));
-  RequireDone(file != nullptr, "write");
-  absl::Cleanup discard = [&] { fs::remove(draft, ignored); };
-  if (fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
-  RequireDone(std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
-                  std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
-                  std::rename(draft.c_str(), target.c_str()) == 0,
-              "write");
-  std::move(discard).Cancel();
-  if (const File folder(std::fopen(target.parent_path().c_str(), "re")); folder) {
-    fsync(fileno(folder.get()));
-  }
+std::string ExtensionOf(const fs::path& path) {
+  return absl::AsciiStrToLower(path.extension().string());
+}
+
+fs::path FolderOf(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+Tensor ReadExternalTensor(const fs::path& folder, const std::string& relative, uint64_t offset,
+                          DType dtype, const Extents& shape) {
+  return Within([&] { return Text("the external data \"", relative, "\""); },
+                [&] {
+                  std::error_code error;
+                  const fs::path root = fs::canonical(folder, error);
+                  const fs::path path = fs::canonical(root / relative, error);
+                  Require(!error, "cannot read: ", error.message());
+                  Require(std::ranges::mismatch(root, path).in1 == root.end(),
+                          "it lies outside the graph's folder");
+                  return InputFile(path).ReadTensor(offset, dtype, shape);
+                });
 }
 
 Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes) {
-  RequireValidShape(ToShape(shape));
-  const int64_t needed = ElementCount(shape) * SizeOf(dtype);
+  const int64_t needed = BytesFor(dtype, shape);
   Require(std::ssize(bytes) == needed, dtype, shape, " takes ", needed, " bytes, but the data has ",
           bytes.size());
   Tensor tensor(dtype, shape);
-  // A bool that is neither 0 nor 1 would be undefined behaviour.
-  if (dtype == kBool) {
-    std::ranges::transform(bytes, tensor.values<bool>().begin(),
-                           [](char byte) { return byte != 0; });
-  } else {
-    std::ranges::copy(bytes, static_cast<char*>(tensor.data()));
-  }
-  return tensor;
+  std::ranges::copy(bytes, static_cast<char*>(tensor.data()));
+  return WithValidBools(std::move(tensor));
 }
 
 std::string_view BytesOf(const Tensor& tensor) {

@@ -1,20 +1,65 @@
-// Whole files. These throw Error, whose message leaves the path to the caller.
+// Reading and writing files. These throw Error, whose message leaves the path to the caller.
 #pragma once
 
 #include <bit>
+#include <cstdio>
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <string>
-#include <string_view>
 
 #include "graph/error.h"
+#include "pullback/tensor.h"
 
 namespace pullback::internal {
 
 static_assert(std::endian::native == std::endian::little, "raw tensor data is copied as it is");
 
-std::string ReadFile(const std::filesystem::path& path);
+using TensorPointers = std::map<std::string, const Tensor*>;
+TensorPointers PointersTo(const std::map<std::string, Tensor>& tensors);
 
-// Writes beside the file and then renames, so that a reader or a crash sees the old or the new.
+struct CloseFile {
+  void operator()(FILE* file) const;
+};
+
+// A file that is read in parts, so that a large one is never in memory twice.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  int descriptor() const { return fileno(file_.get()); }
+  uint64_t size() const { return size_; }
+
+  std::string Read(uint64_t offset, uint64_t count) const;
+  Tensor ReadTensor(uint64_t offset, DType dtype, const Extents& shape) const;
+
+ private:
+  void RequireHolds(uint64_t offset, uint64_t count) const;
+  void ReadInto(void* to, uint64_t offset, uint64_t count) const;
+
+  std::unique_ptr<FILE, CloseFile> file_;
+  uint64_t size_;
+};
+
+// It is written beside its path and then renamed, so that a reader or a crash sees the old file or
+// the new one. A link is written through, and the file keeps its permissions.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  ~AtomicFile();
+
+  void Write(std::string_view bytes);
+  // Without this, nothing changes.
+  void Commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path draft_;
+  std::unique_ptr<FILE, CloseFile> file_;
+};
+
+// It may be a pipe.
+std::string ReadFile(const std::filesystem::path& path);
 void WriteFileAtomically(const std::filesystem::path& path, std::string_view contents);
 
 // Runs `body`, and returns its result or its error with the path in front.
@@ -22,6 +67,14 @@ template <typename Body>
 auto AboutFile(const std::filesystem::path& path, const Body& body) {
   return CatchErrors([&] { return Within([&] { return path.string(); }, body); });
 }
+
+// In lower case, with its dot.
+std::string ExtensionOf(const std::filesystem::path& path);
+std::filesystem::path FolderOf(const std::filesystem::path& path);
+
+// `relative` cannot lead out of `folder`, by links or otherwise.
+Tensor ReadExternalTensor(const std::filesystem::path& folder, const std::string& relative,
+                          uint64_t offset, DType dtype, const Extents& shape);
 
 // A tensor from dense little-endian elements, which must be exactly enough.
 Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes);

@@ -4,8 +4,11 @@
 
 #include <limits>
 
-#include "absl/strings/ascii.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "graph/builder.h"
+#include "graph/state_store.h"
 #include "io/file.h"
+#include "io/onnx/onnx.h"
 #include "io/read_graph.h"
 #include "io/write_graph.h"
 #include "pullback/io.h"
@@ -20,11 +23,15 @@ constexpr uint32_t kFormatVersion = 1;
 constexpr size_t kLargestMessage = std::numeric_limits<int>::max();
 constexpr int kDeepestNesting = 100;  // What protobuf allows a binary message.
 
-bool IsText(const std::filesystem::path& path) {
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
-  Require(extension == ".pb" || extension == ".pbtxt",
-          "a graph file's name must end in .pb or .pbtxt");
-  return extension == ".pbtxt";
+constexpr const char* kDamaged = "it is cut short, damaged or not a binary Pullback graph";
+constexpr int kDataTag =
+    proto::GraphFile::kDataFieldNumber << 3 | 2;  // 2 is the wire type of bytes.
+
+std::string GraphExtensionOf(const std::filesystem::path& path) {
+  std::string extension = ExtensionOf(path);
+  Require(extension == ".pb" || extension == ".pbtxt" || extension == ".onnx",
+          "a graph file's name must end in .pb, .pbtxt or .onnx");
+  return extension;
 }
 
 void RequireKnownVersion(const proto::GraphFile& file) {
@@ -42,6 +49,8 @@ struct FirstError : google::protobuf::io::ErrorCollector {
 
 // Returns the line of each node.
 std::vector<int> ParseText(std::string text, proto::GraphFile& file) {
+  Require(!text.empty(), "the file is empty");
+  Require(text.size() <= kLargestMessage, "the file is over 2 GB, which a text graph cannot be");
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   Require(text.find('\0') == std::string::npos, "it is not UTF-8 text; save it as UTF-8");
@@ -68,10 +77,37 @@ std::vector<int> ParseText(std::string text, proto::GraphFile& file) {
   return lines;
 }
 
-void ParseBinary(const std::string& bytes, proto::GraphFile& file) {
-  const bool parsed = file.ParseFromString(bytes);
-  Require(parsed && file.has_format_version(),
-          "it is cut short, damaged or not a binary Pullback graph");
+// Notes where the entries of `data` lie, and returns the other fields.
+std::string ReadAllButData(TensorSource& source) {
+  constexpr uint64_t kLongestHead = 15;  // A tag and one number.
+  const InputFile& file = source.file.emplace(source.path);
+  Require(file.size() > 0, "the file is empty");
+  std::string fields;
+  for (uint64_t offset = 0; offset < file.size();) {
+    const std::string head = file.Read(offset, std::min(kLongestHead, file.size() - offset));
+    google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(head.data()),
+                                                  static_cast<int>(head.size()));
+    const uint32_t tag = stream.ReadTag();
+    uint64_t number = 0;
+    const bool whole = tag != 0 && stream.ReadVarint64(&number);
+    const uint64_t start = offset + stream.CurrentPosition();
+    const uint64_t size = (tag & 7) == 2 ? number : 0;
+    Require(whole && size <= file.size() - start &&
+                (tag == kDataTag || fields.size() + size <= kLargestMessage),
+            kDamaged);
+    if (tag == kDataTag) {
+      source.data.push_back({start, size});
+    } else {
+      fields += file.Read(offset, start + size - offset);
+    }
+    offset = start + size;
+  }
+  return fields;
+}
+
+void ParseBinary(TensorSource& source, proto::GraphFile& file) {
+  const bool parsed = file.ParseFromString(ReadAllButData(source));
+  Require(parsed && file.has_format_version(), kDamaged);
   RequireKnownVersion(file);
   const size_t size = file.ByteSizeLong();
   file.DiscardUnknownFields();
@@ -79,16 +115,12 @@ void ParseBinary(const std::string& bytes, proto::GraphFile& file) {
           file.format_version(), " lacks");
 }
 
-std::vector<int> Parse(const std::filesystem::path& path, proto::GraphFile& file) {
-  std::string contents = ReadFile(path);
-  Require(!contents.empty(), "the file is empty");
-  Require(contents.size() <= kLargestMessage,
-          "the file is over 2 GB, which a protobuf message cannot be");
+std::vector<int> Parse(TensorSource& source, proto::GraphFile& file) {
   std::vector<int> node_lines;
-  if (IsText(path)) {
-    node_lines = ParseText(std::move(contents), file);
+  if (GraphExtensionOf(source.path) == ".pbtxt") {
+    node_lines = ParseText(ReadFile(source.path), file);
   } else {
-    ParseBinary(contents, file);
+    ParseBinary(source, file);
   }
   RequireKnownVersion(file);
   Require(file.format_version() > 0, "it must begin with \"format_version: ", kFormatVersion, "\"");
@@ -96,20 +128,50 @@ std::vector<int> Parse(const std::filesystem::path& path, proto::GraphFile& file
   return node_lines;
 }
 
-std::string Encode(const Graph& graph, bool as_text) {
+void WriteText(const proto::GraphFile& file, AtomicFile& out) {
+  TextFormat::Printer printer;
+  printer.SetUseShortRepeatedPrimitives(true);
+  printer.SetUseUtf8StringEscaping(true);
+  std::string text;
+  Require(file.ByteSizeLong() <= kLargestMessage && printer.PrintToString(file, &text) &&
+              text.size() <= kLargestMessage,
+          "a text graph cannot be over 2 GB; save it as .pb");
+  out.Write(text);
+}
+
+void WriteBinary(const proto::GraphFile& file, const TensorSink& sink, AtomicFile& out) {
+  Require(file.ByteSizeLong() <= kLargestMessage,
+          "the nodes and small tensors alone are over 2 GB");
+  out.Write(file.SerializeAsString());
+  for (const std::string_view elements : sink.data) {
+    std::array<uint8_t, 11> head = {kDataTag};
+    const uint8_t* end =
+        google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(elements.size(), &head[1]);
+    out.Write({reinterpret_cast<const char*>(head.data()), reinterpret_cast<const char*>(end)});
+    out.Write(elements);
+  }
+}
+
+void SaveGraph(const Graph& graph, const std::filesystem::path& path) {
+  const std::string extension = GraphExtensionOf(path);
+  if (extension == ".onnx") return ExportOnnx(graph, path);
+  const std::shared_lock lock(graph.builder().state().store().mutex);
+  TensorSink sink = {.readable = extension == ".pbtxt"};
   proto::GraphFile file;
   file.set_format_version(kFormatVersion);
-  WriteGraph(graph, as_text, *file.mutable_graph());
-  std::string contents;
-  if (as_text) {
-    TextFormat::Printer printer;
-    printer.SetUseShortRepeatedPrimitives(true);
-    printer.SetUseUtf8StringEscaping(true);
-    printer.PrintToString(file, &contents);
-  }
-  Require((as_text ? contents.size() : file.ByteSizeLong()) <= kLargestMessage,
-          "the graph is over 2 GB, which a protobuf message cannot be");
-  return as_text ? contents : file.SerializeAsString();
+  WriteGraph(graph, sink, *file.mutable_graph());
+  AtomicFile out(path);
+  sink.readable ? WriteText(file, out) : WriteBinary(file, sink, out);
+  out.Commit();
+}
+
+Graph LoadGraph(const std::filesystem::path& path, const LoadOptions& options) {
+  if (ExtensionOf(path) == ".onnx") return ImportOnnx(path, options);
+  TensorSource source = {path};
+  proto::GraphFile file;
+  const std::vector<int> node_lines =
+      Within([&] { return path.string(); }, [&] { return Parse(source, file); });
+  return ReadGraph(file.graph(), source, node_lines, options.ops);
 }
 
 }  // namespace
@@ -117,19 +179,11 @@ std::string Encode(const Graph& graph, bool as_text) {
 
 absl::Status Save(const Graph& graph, const std::filesystem::path& path) {
   if (!graph.status().ok()) return graph.status();
-  return internal::AboutFile(path, [&] {
-    internal::WriteFileAtomically(path, internal::Encode(graph, internal::IsText(path)));
-  });
+  return internal::AboutFile(path, [&] { internal::SaveGraph(graph, path); });
 }
 
-absl::StatusOr<Graph> Load(const std::filesystem::path& path,
-                           std::shared_ptr<const OpRegistry> ops) {
-  proto::GraphFile file;
-  const absl::StatusOr<std::vector<int>> node_lines =
-      internal::AboutFile(path, [&] { return internal::Parse(path, file); });
-  if (!node_lines.ok()) return node_lines.status();
-  return internal::CatchErrors(
-      [&] { return internal::ReadGraph(file.graph(), path, *node_lines, std::move(ops)); });
+absl::StatusOr<Graph> Load(const std::filesystem::path& path, const LoadOptions& options) {
+  return internal::CatchErrors([&] { return internal::LoadGraph(path, options); });
 }
 
 }  // namespace pullback

@@ -81,14 +81,14 @@ void AddMember(zip_t* archive, const std::string& name, std::string_view bytes) 
   zip_file_set_dostime(archive, index, 0, kFirstOfJanuary1980, 0);
 }
 
-std::string EncodeNpz(const NamedTensors& tensors) {
+std::string EncodeNpz(const TensorPointers& tensors) {
   Require(!tensors.empty(), "there are no arrays to save");
   const Source memory = InMemory({});
   Archive archive = Open(memory, ZIP_TRUNCATE);
   std::deque<std::string> members;  // libzip reads them when the archive is closed.
   for (const auto& [name, tensor] : tensors) {
     Within([&] { return Text("array \"", name, "\""); },
-           [&] { AddMember(archive.get(), name, members.emplace_back(EncodeNpy(tensor))); });
+           [&] { AddMember(archive.get(), name, members.emplace_back(EncodeNpy(*tensor))); });
   }
   if (zip_close(archive.get()) != 0) Fail(zip_strerror(archive.get()));
   std::ignore = archive.release();
@@ -102,6 +102,11 @@ std::string EncodeNpz(const NamedTensors& tensors) {
 }
 
 }  // namespace
+
+void WriteNpz(const TensorPointers& tensors, const std::filesystem::path& path) {
+  WriteFileAtomically(path, EncodeNpz(tensors));
+}
+
 }  // namespace internal
 
 absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path) {
@@ -109,8 +114,8 @@ absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path) {
 }
 
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path) {
-  return internal::AboutFile(
-      path, [&] { internal::WriteFileAtomically(path, internal::EncodeNpz(tensors)); });
+  return internal::AboutFile(path,
+                             [&] { internal::WriteNpz(internal::PointersTo(tensors), path); });
 }
 
 }  // namespace pullback

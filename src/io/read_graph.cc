@@ -20,9 +20,7 @@ namespace {
 using NodeMessages = google::protobuf::RepeatedPtrField<proto::Node>;
 
 struct FileContext {
-  std::filesystem::path folder() const { return path.has_parent_path() ? path.parent_path() : "."; }
-
-  std::filesystem::path path;
+  const TensorSource& source;
   std::shared_ptr<const OpRegistry> ops;
   OpLookup lookup;
 };
@@ -50,7 +48,7 @@ class Reader {
   // Runs `add` with errors and new nodes attributed to this entry of the file.
   template <typename Body>
   void Entry(Origin origin, const Body& add) {
-    origin.source = file_.path.string() + origin.source;
+    origin.source = file_.source.path.string() + origin.source;
     const Override current(builder_.context.origin,
                            std::make_shared<const Origin>(std::move(origin)));
     Within([&] { return builder_.context.origin->ToString(); }, add);
@@ -164,7 +162,7 @@ class Reader {
     if (message.has_loss_reduce()) return static_cast<LossReduce>(message.loss_reduce());
     if (message.has_tensor()) {
       return std::make_shared<const Tensor>(
-          ReadTensor(message.tensor(), file_.folder(), builder_.state().seed()));
+          ReadTensor(message.tensor(), file_.source, builder_.state().seed()));
     }
     if (message.has_graph()) return ReadSubgraph(message.graph());
     return Ints(message.ints().begin(), message.ints().end());
@@ -196,9 +194,9 @@ class Reader {
 
 }  // namespace
 
-Graph ReadGraph(const proto::Graph& message, const std::filesystem::path& path,
+Graph ReadGraph(const proto::Graph& message, const TensorSource& source,
                 const std::vector<int>& node_lines, std::shared_ptr<const OpRegistry> ops) {
-  const FileContext file = {path, ops, OpLookup(*ops)};
+  const FileContext file = {source, ops, OpLookup(*ops)};
   Graph graph(State(message.seed()), std::move(ops));
   graph.state().set_step(message.step());
   Builder& builder = graph.builder();
@@ -216,7 +214,7 @@ Graph ReadGraph(const proto::Graph& message, const std::filesystem::path& path,
        {std::pair("Parameter", &message.parameter()), std::pair("Variable", &message.variable())}) {
     for (const proto::Tensor& stored : *tensors) {
       reader.Entry({"", op, stored.name()}, [&] {
-        Tensor tensor = ReadTensor(stored, file.folder(), message.seed());
+        Tensor tensor = ReadTensor(stored, source, message.seed());
         reader.Define(stored.name(), {AddStateful(builder, op, stored.name(), TypeOf(tensor),
                                                   [&] { return std::move(tensor); })});
       });

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "io/tensor_proto.h"
 #include "pullback/graph.h"
 #include "pullback/graph.pb.h"
 
@@ -11,7 +12,7 @@ namespace pullback::internal {
 
 // `node_lines` has the line of each top-level node of a text file, and is otherwise empty. Throws
 // Error, with the path in its place.
-Graph ReadGraph(const proto::Graph& message, const std::filesystem::path& path,
+Graph ReadGraph(const proto::Graph& message, const TensorSource& source,
                 const std::vector<int>& node_lines, std::shared_ptr<const OpRegistry> ops);
 
 }  // namespace pullback::internal

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <charconv>
-#include <fstream>
 
 #include "graph/builder.h"
 #include "graph/dim_parser.h"
@@ -12,7 +11,7 @@
 namespace pullback::internal {
 namespace {
 
-namespace fs = std::filesystem;
+constexpr int64_t kMostBytesInTheMessage = 4096;
 
 static_assert(static_cast<int>(kUint8) == proto::UINT8 && static_cast<int>(kBool) == proto::BOOL);
 
@@ -40,23 +39,12 @@ Tensor FromNumbers(const google::protobuf::RepeatedField<T>& numbers, DType dtyp
   return tensor;
 }
 
-std::string ReadExternal(const proto::ExternalData& data, int64_t bytes, const fs::path& folder) {
-  std::error_code error;
-  const fs::path root = fs::canonical(folder, error);
-  const fs::path path = fs::canonical(root / data.path(), error);
-  Require(!error, "cannot read the external data \"", data.path(), "\": ", error.message());
-  Require(std::ranges::mismatch(root, path).in1 == root.end(), "the external data \"", data.path(),
-          "\" lies outside the graph's folder");
-  const uintmax_t size = fs::file_size(path, error);
-  Require(!error && data.offset() <= size && std::cmp_less_equal(bytes, size - data.offset()),
-          "the external data \"", data.path(), "\" does not hold ", bytes, " bytes at offset ",
-          data.offset());
-  std::string contents(bytes, '\0');
-  std::ifstream file(path, std::ios::binary);
-  Require(
-      file.seekg(static_cast<std::streamoff>(data.offset())).read(contents.data(), bytes).good(),
-      "cannot read the external data \"", data.path(), "\"");
-  return contents;
+Tensor FromData(const TensorSource& source, uint32_t index, DType dtype, const Extents& shape) {
+  Require(index < source.data.size(), "the file is cut short: its data is missing");
+  const auto [offset, size] = source.data[index];
+  Require(std::cmp_equal(size, ElementCount(shape) * SizeOf(dtype)), dtype, shape,
+          " does not take the ", size, " bytes of its data");
+  return source.file->ReadTensor(offset, dtype, shape);
 }
 
 }  // namespace
@@ -66,10 +54,13 @@ std::string ShapeText(const Shape& shape) {
   return bracketed.substr(1, bracketed.size() - 2);
 }
 
-void WriteTensor(const Tensor& tensor, bool readable, proto::Tensor& message) {
+void WriteTensor(const Tensor& tensor, TensorSink& sink, proto::Tensor& message) {
   message.set_dtype(ToProto(tensor.dtype()));
   if (tensor.rank() > 0) message.set_shape(ShapeText(ToShape(tensor.shape())));
-  if (!readable) {
+  if (!sink.readable && tensor.byte_size() > kMostBytesInTheMessage) {
+    message.set_data(sink.data.size());
+    sink.data.push_back(BytesOf(tensor));
+  } else if (!sink.readable) {
     message.mutable_raw()->assign(BytesOf(tensor));
   } else if (IsFloat(tensor.dtype())) {
     for (const double value : tensor.ToDoubles()) {
@@ -81,21 +72,22 @@ void WriteTensor(const Tensor& tensor, bool readable, proto::Tensor& message) {
   }
 }
 
-Tensor ReadTensor(const proto::Tensor& message, const fs::path& folder, uint64_t seed) {
+Tensor ReadTensor(const proto::Tensor& message, const TensorSource& source, uint64_t seed) {
   const DType dtype = FromProto(message.dtype());
   const Shape dims = ParseShape(message.shape());
   Require(IsKnown(dims), "the shape ", dims, " of stored data cannot have named dimensions");
   RequireValidShape(dims);
   const Extents shape = ToExtents(dims);
-  const std::array given = {!message.values().empty(), !message.ints().empty(), message.has_raw(),
-                            message.has_external(), message.has_initializer()};
+  const std::array given = {!message.values().empty(), !message.ints().empty(),
+                            message.has_raw(),         message.has_external(),
+                            message.has_initializer(), message.has_data()};
   Require(std::ranges::count(given, true) == 1 || ElementCount(shape) == 0,
           "give exactly one of values, ints, raw, external and initializer");
   if (message.has_raw()) return TensorFromBytes(dtype, shape, message.raw());
+  if (message.has_data()) return FromData(source, message.data(), dtype, shape);
   if (message.has_external()) {
-    return TensorFromBytes(
-        dtype, shape,
-        ReadExternal(message.external(), ElementCount(shape) * SizeOf(dtype), folder));
+    return ReadExternalTensor(FolderOf(source.path), message.external().path(),
+                              message.external().offset(), dtype, shape);
   }
   if (message.has_initializer()) {
     static constexpr std::array kInitializers = {Zeros(), Ones(), GlorotUniform(), HeNormal(),

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "graph/type.h"
+#include "io/file.h"
 #include "pullback/graph.pb.h"
 
 namespace pullback::internal {
@@ -15,10 +17,24 @@ inline proto::DType ToProto(DType dtype) { return static_cast<proto::DType>(dtyp
 // Without the brackets.
 std::string ShapeText(const Shape& shape);
 
-// Numbers that people can read, or else raw bytes.
-void WriteTensor(const Tensor& tensor, bool readable, proto::Tensor& message);
+// How the tensors of a file are written.
+struct TensorSink {
+  bool readable = false;                    // As numbers, and not as raw bytes.
+  std::vector<std::string_view> data = {};  // The elements of the large ones, for GraphFile.data.
+};
+void WriteTensor(const Tensor& tensor, TensorSink& sink, proto::Tensor& message);
 
-// `folder` holds external data, and `seed` keys an initializer.
-Tensor ReadTensor(const proto::Tensor& message, const std::filesystem::path& folder, uint64_t seed);
+// Where the tensors of a file come from.
+struct TensorSource {
+  struct Span {
+    uint64_t offset;
+    uint64_t size;
+  };
+  std::filesystem::path path;
+  std::optional<InputFile> file = {};  // Of the binary form.
+  std::vector<Span> data = {};         // Where each entry of GraphFile.data lies in it.
+};
+// `seed` keys an initializer.
+Tensor ReadTensor(const proto::Tensor& message, const TensorSource& source, uint64_t seed);
 
 }  // namespace pullback::internal

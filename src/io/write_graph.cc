@@ -49,7 +49,7 @@ void WriteInput(const std::string& name, const Type& type, proto::Input& message
   if (!type.shape.empty()) message.set_shape(ShapeText(type.shape));
 }
 
-void WriteSubgraph(const Function& function, bool readable, proto::Subgraph& message);
+void WriteSubgraph(const Function& function, TensorSink& sink, proto::Subgraph& message);
 
 struct AttributeWriter {
   void operator()(int64_t value) const { message.set_int_(value); }
@@ -66,18 +66,18 @@ struct AttributeWriter {
     message.set_loss_reduce(static_cast<proto::LossReduce>(value));
   }
   void operator()(const TensorPtr& value) const {
-    WriteTensor(*value, readable, *message.mutable_tensor());
+    WriteTensor(*value, sink, *message.mutable_tensor());
   }
   void operator()(const FunctionPtr& value) const {
-    WriteSubgraph(*value, readable, *message.mutable_graph());
+    WriteSubgraph(*value, sink, *message.mutable_graph());
   }
 
   proto::Attribute& message;
-  bool readable;
+  TensorSink& sink;
 };
 
 // Attributes at their defaults are written too, so that a file keeps its meaning if one changes.
-void WriteNode(int index, const Node& node, Names& names, bool readable, proto::Node& message) {
+void WriteNode(int index, const Node& node, Names& names, TensorSink& sink, proto::Node& message) {
   message.set_name(names.Of(index, node));
   message.set_op(node.op->name);
   for (const ValueId operand : node.operands) message.add_input(names.Reference(operand));
@@ -86,12 +86,12 @@ void WriteNode(int index, const Node& node, Names& names, bool readable, proto::
     if (value == nullptr) continue;
     proto::Attribute& attribute = *message.add_attr();
     attribute.set_name(spec.name);
-    std::visit(AttributeWriter{attribute, readable}, *value);
+    std::visit(AttributeWriter{attribute, sink}, *value);
   }
   if (node.origin->derivative) message.set_derivative(true);
 }
 
-void WriteSubgraph(const Function& function, bool readable, proto::Subgraph& message) {
+void WriteSubgraph(const Function& function, TensorSink& sink, proto::Subgraph& message) {
   Names names(function.nodes.size());
   for (int index = 0; const Node& node : function.nodes) {
     // Names inside a subgraph are not kept when it is loaded, so they do not go by scope.
@@ -99,7 +99,7 @@ void WriteSubgraph(const Function& function, bool readable, proto::Subgraph& mes
     if (index < function.argument_count) {
       WriteInput(names.Of(index, node), node.types[0], *message.add_argument());
     } else {
-      WriteNode(index, node, names, readable, *message.add_node());
+      WriteNode(index, node, names, sink, *message.add_node());
     }
     ++index;
   }
@@ -108,12 +108,11 @@ void WriteSubgraph(const Function& function, bool readable, proto::Subgraph& mes
 
 }  // namespace
 
-void WriteGraph(const Graph& graph, bool readable, proto::Graph& message) {
+void WriteGraph(const Graph& graph, TensorSink& sink, proto::Graph& message) {
   const Builder& builder = graph.builder();
   Names names(builder.nodes().size());
   for (const auto& [name, id] : builder.names()) names.Give(id.node, name);
   StateStore& store = builder.state().store();
-  const std::shared_lock lock(store.mutex);
   for (int index = 0; index < builder.node_count(); ++index) {
     const Node& node = builder.nodes()[index];
     const Primitive primitive = node.op->primitive;
@@ -123,9 +122,9 @@ void WriteGraph(const Graph& graph, bool readable, proto::Graph& message) {
       proto::Tensor& tensor =
           primitive == Primitive::kParameter ? *message.add_parameter() : *message.add_variable();
       tensor.set_name(LeafName(node));
-      WriteTensor(store.At(LeafName(node)), readable, tensor);
+      WriteTensor(store.At(LeafName(node)), sink, tensor);
     } else if (!node.retired) {
-      WriteNode(index, node, names, readable, *message.add_node());
+      WriteNode(index, node, names, sink, *message.add_node());
     }
   }
   for (const auto& [name, value] : builder.outputs()) {

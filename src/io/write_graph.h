@@ -1,11 +1,12 @@
 #pragma once
 
+#include "io/tensor_proto.h"
 #include "pullback/graph.h"
 #include "pullback/graph.pb.h"
 
 namespace pullback::internal {
 
-// `readable` writes tensors as numbers and not as raw bytes.
-void WriteGraph(const Graph& graph, bool readable, proto::Graph& message);
+// The caller holds the state's lock for as long as it uses the sink.
+void WriteGraph(const Graph& graph, TensorSink& sink, proto::Graph& message);
 
 }  // namespace pullback::internal

@@ -79,7 +79,7 @@ Values AddScanInRuns(Builder& builder, const Values& carries, const Values& sequ
   };
   const size_t count = carries.size();
   const size_t outputs = step.function->results.size() - count;
-  const Dim length = attributes.Get<Dim>("length");
+  const Dim& length = attributes.Get<Dim>("length");
   const Dim runs = length / run;
   const Dim in_runs = runs * run;
 

@@ -72,10 +72,8 @@ void RunShared(const Stage& stage, Workspace& workspace, int lanes) {
   });
 }
 
-}  // namespace
-
-void Execute(Workspace& workspace) {
-  for (const Stage& stage : workspace.plan.stages) {
+void RunStages(std::span<const Stage> stages, Workspace& workspace) {
+  for (const Stage& stage : stages) {
     const int64_t lanes = stage.shared ? std::min(stage.tasks, std::ssize(workspace.cursors)) : 1;
     if (lanes == 1) {
       RunAlone(stage, workspace);
@@ -85,12 +83,28 @@ void Execute(Workspace& workspace) {
   }
 }
 
+void RunOnState(Workspace& workspace, StateStore& store) {
+  const Plan& plan = workspace.plan;
+  if (plan.packing_stages > 0 && (workspace.packed_store.lock().get() != &store ||
+                                  workspace.packed_version != store.version)) {
+    RunStages(std::span(plan.stages).first(plan.packing_stages), workspace);
+    workspace.packed_store = store.weak_from_this();
+  }
+  // What the plan itself writes is not packed.
+  workspace.packed_version = plan.writes_state ? ++store.version : store.version.load();
+  RunStages(std::span(plan.stages).subspan(plan.packing_stages), workspace);
+}
+
+}  // namespace
+
+void Execute(Workspace& workspace) { RunStages(workspace.plan.stages, workspace); }
+
 void ExecuteStep(Workspace& workspace, StateStore& store) {
-  if (!workspace.plan.draws) return Execute(workspace);
+  if (!workspace.plan.draws) return RunOnState(workspace, store);
   const int64_t step = store.step++;
   workspace.key = FoldKey(store.seed, step);
   try {
-    Execute(workspace);
+    RunOnState(workspace, store);
   } catch (...) {
     int64_t unless_another_run_drew = step + 1;
     store.step.compare_exchange_strong(unless_another_run_drew, step);

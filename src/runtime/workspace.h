@@ -10,6 +10,7 @@
 namespace pullback::internal {
 
 class Profiler;
+class StateStore;
 
 // All the memory that one run of a plan needs. A lane is what one thread works in.
 class Workspace {
@@ -43,6 +44,9 @@ class Workspace {
 
   const Plan& plan;
   uint64_t key = 0;
+  // The state that the packing stages last ran on.
+  std::weak_ptr<StateStore> packed_store;
+  uint64_t packed_version = 0;
   Profiler* profiler = nullptr;
   std::vector<Cursor> cursors;  // One for each lane.
   std::vector<Nested> nested;

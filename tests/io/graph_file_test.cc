@@ -100,7 +100,7 @@ TEST_F(GraphFile, AMissingEmptyOrMisnamedFileIsRefused) {
   EXPECT_THAT(Load(folder / "absent.pb"), FailsWith("absent.pb: cannot read: No such file"));
   EXPECT_THAT(Load(folder.Write("empty.pb", "")), FailsWith("empty.pb: the file is empty"));
   EXPECT_THAT(Load(folder.Write("g.txt", "format_version: 1")),
-              FailsWith("must end in .pb or .pbtxt"));
+              FailsWith("must end in .pb, .pbtxt or .onnx"));
 }
 
 TEST_F(GraphFile, EveryTruncationIsRefused) {

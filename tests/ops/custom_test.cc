@@ -86,7 +86,7 @@ TEST_F(CustomTransform, LoadingNamesAnOpThatIsNotRegistered) {
   const TempFolder folder;
   Ok(Save(graph, folder / "g.pb"));
   EXPECT_THAT(Load(folder / "g.pb"), FailsWith("unknown op \"Cube\""));
-  EXPECT_EQ(Ok(Ok(CompileOutputs(Ok(Load(folder / "g.pb", ops)))).Run())[0].item(), 8);
+  EXPECT_EQ(Ok(Ok(CompileOutputs(Ok(Load(folder / "g.pb", {.ops = ops})))).Run())[0].item(), 8);
 }
 
 TEST_F(CustomTransform, AnOpsRefusalsReachTheCaller) {

@@ -68,9 +68,8 @@ std::string Page() {
 
 TEST(Docs, TheListOfOpsIsCurrent) {
   const char* path = PULLBACK_SOURCE_DIR "/docs/ops.md";
-  if (std::getenv("PULLBACK_REWRITE_DOCS") != nullptr) {
-    std::ofstream(path) << Page();  // NOLINT(*-mt-unsafe)
-  }
+  // NOLINTNEXTLINE(*-mt-unsafe)
+  if (std::getenv("PULLBACK_REWRITE_DOCS") != nullptr) std::ofstream(path) << Page();
   EXPECT_TRUE(ReadWholeFile(path) == Page()) << "run `make docs`";
 }
 

@@ -1,0 +1,332 @@
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "graph/dim_parser.h"
+#include "graph/state_store.h"
+#include "graph/stateful.h"
+#include "io/file.h"
+#include "io/onnx/model.h"
+#include "io/onnx/onnx.h"
+
+namespace pullback::internal {
+namespace {
+
+constexpr int kDeepestNesting = 64;        // Of subgraphs and function calls.
+constexpr int64_t kMostNodes = 2'000'000;  // Once the functions are inlined.
+
+// These change neither the shapes nor, beyond rounding and the choice of random draws, the values.
+constexpr std::array<std::string_view, 10> kIgnoredAttributes = {
+    "consumed_inputs", "hidden_size", "kernel_shape",      "output_sequence", "round_mode",
+    "saturate",        "seed",        "softmax_precision", "sorted",          "stash_type"};
+
+// What an input or initializer is, where that only shows once its uses have been seen.
+enum class Role : uint8_t { kConstant, kStatistic };
+using Roles = std::map<std::string, Role>;
+
+Dim DimNamed(std::string name) {
+  for (char& letter : name) letter = absl::ascii_isalnum(letter) ? letter : '_';
+  return IsDimName(name) ? name : "_" + name;
+}
+
+class Importer : public OnnxContext {
+ public:
+  Importer(OnnxModel& model, const LoadOptions& options, Builder& builder, Roles& roles)
+      : model_(model),
+        options_(options),
+        builder_(builder),
+        roles_(roles),
+        statics_(builder.ops()) {}
+
+  void Run() {
+    onnx::GraphProto& graph = model_.graph();
+    Scope top = {
+        .opset = Within([&] { return model_.path().string(); }, [&] { return model_.Opset(); })};
+    const Override current(scope_, &top);
+    for (onnx::TensorProto& stored : *graph.mutable_initializer()) {
+      Entry("initializer", stored.name(), [&] { Define(stored.name(), AddInitializer(stored)); });
+    }
+    for (const onnx::ValueInfoProto& input : graph.input()) {
+      if (!top.values.contains(input.name())) {
+        Entry("Input", input.name(), [&] { Define(input.name(), AddInput(input)); });
+      }
+    }
+    AddNodes(graph.node());
+    for (const onnx::ValueInfoProto& output : graph.output()) {
+      Entry("Output", output.name(), [&] {
+        const Item item = Lookup(output.name());
+        const int stated = output.type().tensor_type().elem_type();
+        const DType dtype = stated == 0 || Computed(FromOnnx(stated)) != item.value.dtype()
+                                ? item.declared
+                                : FromOnnx(stated);
+        builder_.DeclareOutput(output.name(), CastIfNeeded(item.value, dtype));
+      });
+    }
+  }
+
+  const StaticValue& Known(Value value) override {
+    std::string missing;
+    const StaticValue* known = statics_.Of(value, [&](const Node& leaf) -> std::optional<Tensor> {
+      const std::string& name = LeafName(leaf);
+      const bool is_input = leaf.op->primitive == Primitive::kInput;
+      if (is_input && !options_.inputs.contains(name)) return missing = name, std::nullopt;
+      roles_[name] = Role::kConstant;
+      return is_input ? Given(name, leaf.types[0]) : Unwrap(builder_.state().Get(name));
+    });
+    Require(known != nullptr || missing.empty(), "a shape depends on the value of the input \"",
+            missing, "\"; give that input when the model is loaded");
+    Require(known != nullptr, "a shape depends on the data, which is not supported");
+    return *known;
+  }
+
+  const StaticValue* IfKnown(Value value) override {
+    return statics_.Of(value, [](const Node&) { return std::optional<Tensor>(); });
+  }
+
+  void MarkAsStatistic(Value value) override {
+    const Node* node = &NodeOf(value);
+    while (node->op->name == "Copy" || node->op->name == "Cast") {
+      node = &builder_.nodes()[node->operands[0].node];
+    }
+    if (node->op->primitive == Primitive::kParameter) {
+      roles_.emplace(LeafName(*node), Role::kStatistic);
+    }
+  }
+
+  Values ImportSubgraph(const onnx::GraphProto& graph, const Values& arguments) override {
+    Require(graph.input_size() == std::ssize(arguments), "a subgraph must have ", arguments.size(),
+            " inputs, not ", graph.input_size());
+    Scope inner = {.opset = scope_->opset,
+                   .depth = scope_->depth + 1,
+                   .outer = scope_,
+                   .attributes = scope_->attributes};
+    const Override current(scope_, &inner);
+    for (const onnx::TensorProto& stored : graph.initializer()) {
+      Define(stored.name(), Widened(builder_.AddConstant(Read(stored))));
+    }
+    for (int i = 0; i < graph.input_size(); ++i) {
+      Define(graph.input(i).name(), Widened(arguments[i]));
+    }
+    AddNodes(graph.node());
+    Values results;
+    for (const onnx::ValueInfoProto& output : graph.output()) {
+      results.push_back(Lookup(output.name()).value);
+    }
+    return results;
+  }
+
+  Tensor Read(const onnx::TensorProto& message) const override {
+    return ReadOnnxTensor(message, FolderOf(model_.path()));
+  }
+
+ private:
+  struct Item {
+    Value value;  // In the dtype that it is computed in.
+    DType declared = kFloat32;
+  };
+  using Items = std::vector<Item>;
+  using NamedAttributes = decltype(OnnxNode::attributes);
+
+  // The names of a graph or of one call of a function.
+  struct Scope {
+    int64_t opset = 0;
+    int depth = 0;
+    const Scope* outer = nullptr;
+    NamedAttributes attributes = {};  // Of the function that is being inlined.
+    absl::flat_hash_map<std::string, Item> values = {};
+  };
+
+  void Entry(const std::string& kind, const std::string& name, absl::FunctionRef<void()> add) {
+    const Override current(builder_.context.origin, std::make_shared<const Origin>(Origin{
+                                                        model_.path().string(), kind, name}));
+    Within([&] { return builder_.context.origin->ToString(); }, add);
+  }
+
+  static Item Widened(Value value) {
+    Require(value.ok(), "an input is missing");
+    return {CastIfNeeded(value, Computed(value.dtype())), value.dtype()};
+  }
+
+  // The main graph's values keep their names, for Find and CallGraph.
+  void Define(const std::string& name, Item item) {
+    if (name.empty()) return;
+    if (scope_->depth == 0 && !builder_.names().contains(name)) {
+      if (item.value.id().result != 0 || item.value.id().node <= last_named_) {
+        item.value = Copy(item.value);
+      }
+      builder_.Name(name, item.value);
+    }
+    if (scope_->depth == 0) last_named_ = std::max(last_named_, item.value.id().node);
+    Require(scope_->values.emplace(name, item).second, "the name \"", name, "\" is already taken");
+  }
+
+  Item Lookup(const std::string& name) const {
+    for (const Scope* scope = scope_; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->values.find(name); found != scope->values.end()) {
+        return found->second;
+      }
+    }
+    Fail("nothing before it is named \"", name, "\"");
+  }
+
+  Item AddInitializer(onnx::TensorProto& stored) {
+    const DType dtype = FromOnnx(stored.data_type());
+    const Type type = {Computed(dtype), Shape(stored.dims().begin(), stored.dims().end())};
+    const auto role = roles_.find(stored.name());
+    if (!IsFloat(dtype) || type.shape.empty()) return Widened(builder_.AddConstant(Read(stored)));
+    if (role != roles_.end() && role->second == Role::kConstant) {
+      return {builder_.AddConstant(Unwrap(builder_.state().Get(stored.name()))), dtype};
+    }
+    // The state outlasts a pass, so the message need not hold the weights a second time.
+    const auto take = [&] {
+      Tensor tensor = Read(stored);
+      std::string().swap(*stored.mutable_raw_data());
+      return dtype == type.dtype ? std::move(tensor) : tensor.Cast(type.dtype);
+    };
+    return {AddStateful(builder_, role == roles_.end() ? "Parameter" : "Variable", stored.name(),
+                        type, take),
+            dtype};
+  }
+
+  Tensor Given(const std::string& name, const Type& type) const {
+    const Tensor& given = options_.inputs.at(name);
+    Require(IsFloat(given.dtype()) == IsFloat(type.dtype) &&
+                MayBeEqual(type.shape, ToShape(given.shape())),
+            "input \"", name, "\" must be ", type, ", not ", TypeOf(given));
+    return given.Cast(type.dtype);
+  }
+
+  Item AddInput(const onnx::ValueInfoProto& input) {
+    Require(input.type().has_tensor_type(),
+            "sequences, maps and optional values are not supported");
+    const auto& stated = input.type().tensor_type();
+    Type type = {FromOnnx(stated.elem_type())};
+    const auto given = options_.inputs.find(input.name());
+    Require(stated.has_shape() || given != options_.inputs.end(),
+            "its rank is unknown; give this input when the model is loaded");
+    if (!stated.has_shape()) type.shape = ToShape(given->second.shape());
+    for (const auto& dim : stated.shape().dim()) {
+      const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+      const bool named = std::ranges::any_of(dim.dim_param(), absl::ascii_isalnum);
+      type.shape.push_back(
+          fixed ? Dim(dim.dim_value())
+                : DimNamed(named ? dim.dim_param() : Text(input.name(), "_", type.shape.size())));
+    }
+    if (roles_.contains(input.name())) {
+      return Widened(builder_.AddConstant(Given(input.name(), type)));
+    }
+    return Widened(builder_.AddNamedLeaf("Input", input.name(), type));
+  }
+
+  void AddNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
+    for (const onnx::NodeProto& node : nodes) {
+      Entry(node.op_type(), node.name(), [&] {
+        Require(scope_->depth <= kDeepestNesting, "functions and subgraphs nest deeper than ",
+                kDeepestNesting);
+        Require(++node_count_ <= kMostNodes, "the model has more than ", kMostNodes, " nodes");
+        Items inputs;
+        for (const std::string& name : node.input()) {
+          inputs.push_back(name.empty() ? Item() : Lookup(name));
+        }
+        const OnnxOperator* op = model_.OperatorOf(node);
+        const Items results = op != nullptr ? ApplyOperator(*op, node, inputs)
+                                            : Inline(*model_.FunctionOf(node), node, inputs);
+        Require(node.output_size() <= std::ssize(results), "it has only ", results.size(),
+                " outputs");
+        for (int i = 0; i < node.output_size(); ++i) Define(node.output(i), results[i]);
+      });
+    }
+  }
+
+  NamedAttributes AttributesOf(const onnx::NodeProto& node) const {
+    NamedAttributes attributes;
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attribute.ref_attr_name().empty()) {
+        attributes[attribute.name()] = &attribute;
+      } else if (scope_->attributes.contains(attribute.ref_attr_name())) {
+        attributes[attribute.name()] = scope_->attributes.at(attribute.ref_attr_name());
+      }
+    }
+    return attributes;
+  }
+
+  Items ApplyOperator(const OnnxOperator& op, const onnx::NodeProto& message, const Items& inputs) {
+    OnnxNode node = {*this,
+                     builder_,
+                     scope_->opset,
+                     {},
+                     {},
+                     static_cast<size_t>(message.output_size()),
+                     AttributesOf(message)};
+    for (const auto& [value, declared] : inputs) {
+      node.inputs.push_back(value);
+      node.declared.push_back(declared);
+    }
+    const Values computed = op.import(node);
+    for (const auto& [name, attribute] : node.attributes) {
+      Require(node.asked.contains(name) || std::ranges::count(kIgnoredAttributes, name) > 0,
+              "attribute \"", name, "\" is not supported");
+    }
+    Items results;
+    for (const Value result : computed) {
+      Item& item = results.emplace_back(Widened(result));
+      if (op.typed_input == OnnxOperator::kOwnDType || !node.Has(op.typed_input) ||
+          result.dtype() != node[op.typed_input].dtype()) {
+        continue;
+      }
+      item.declared = node.declared[op.typed_input];
+      if (item.declared == kInt8 || item.declared == kUint8) {
+        item.value = Wrapped(result, item.declared);
+      }
+    }
+    return results;
+  }
+
+  Items Inline(const OnnxModel::LocalFunction& function, const onnx::NodeProto& call,
+               Items inputs) {
+    Scope inner = {.opset = model_.Opset(function.body),
+                   .depth = scope_->depth + 1,
+                   .attributes = AttributesOf(call)};
+    for (const onnx::AttributeProto& fallback : function.defaults) {
+      inner.attributes.emplace(fallback.name(), &fallback);
+    }
+    const Override current(scope_, &inner);
+    inputs.resize(function.body->input_size());
+    for (int i = 0; i < function.body->input_size(); ++i) {
+      Define(function.body->input(i), inputs[i]);
+    }
+    AddNodes(function.body->node());
+    Items results;
+    for (const std::string& name : function.body->output()) results.push_back(Lookup(name));
+    for (const Item& result : results) builder_.RequireOwn(result.value);
+    return results;
+  }
+
+  OnnxModel& model_;
+  const LoadOptions& options_;
+  Builder& builder_;
+  Roles& roles_;
+  StaticValues statics_;
+  Scope* scope_ = nullptr;
+  int64_t node_count_ = 0;
+  int last_named_ = -1;
+};
+
+}  // namespace
+
+// A pass that learns the role of an input or initializer is made again with that knowledge.
+Graph ImportOnnx(const std::filesystem::path& path, const LoadOptions& options) {
+  const auto model =
+      Within([&] { return path.string(); }, [&] { return std::make_unique<OnnxModel>(path); });
+  const State state;
+  for (Roles roles;;) {
+    const Roles before = roles;
+    Graph graph(state, options.ops);
+    Importer(*model, options, graph.builder(), roles).Run();
+    if (roles != before) continue;
+    std::erase_if(state.store().tensors, [&](const auto& entry) {
+      return roles.contains(entry.first) && roles[entry.first] == Role::kConstant;
+    });
+    return graph;
+  }
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "io/onnx/operator.h"
+
+namespace pullback::internal {
+
+// A model file, with its operators and local functions looked up. Its methods throw Error.
+class OnnxModel {
+ public:
+  struct LocalFunction {
+    const onnx::FunctionProto* body;
+    std::vector<onnx::AttributeProto> defaults;
+  };
+
+  // It refuses a model with unsupported operators, and lists them all.
+  explicit OnnxModel(const std::filesystem::path& path);
+
+  onnx::GraphProto& graph() { return *message_.mutable_graph(); }
+  const std::filesystem::path& path() const { return path_; }
+  // Of the standard operators, in the main graph or else in a function.
+  int64_t Opset(const onnx::FunctionProto* function = nullptr) const;
+
+  // Null if the node is of the other kind.
+  const OnnxOperator* OperatorOf(const onnx::NodeProto& node) const;
+  const LocalFunction* FunctionOf(const onnx::NodeProto& node) const;
+
+ private:
+  void FindUnsupported(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
+                       std::set<std::string>& names) const;
+
+  std::filesystem::path path_;
+  onnx::ModelProto message_;
+  OnnxOperators operators_;
+  std::map<std::array<std::string, 3>, LocalFunction> functions_;  // By domain, name and overload.
+};
+
+}  // namespace pullback::internal

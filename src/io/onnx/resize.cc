@@ -1,0 +1,175 @@
+// Resize, one axis at a time. Places and weights are nodes of the graph, so sizes may be named.
+#include <cmath>
+
+#include "io/onnx/operator.h"
+
+namespace pullback::internal {
+namespace {
+
+struct AxisChange {
+  int64_t axis;
+  Dim size;
+  std::optional<double> scale;  // If it is given, and not just the ratio of the sizes.
+  double crop_start = 0;
+  double crop_end = 1;
+};
+
+Dim ScaledSize(const Dim& size, double scale) {
+  Require(scale > 0 && scale < 1e9, "a scale cannot be ", scale);
+  if (size.is_known()) {
+    return static_cast<int64_t>(
+        std::min(static_cast<float>(size.size()) * static_cast<float>(scale), 1e18F));
+  }
+  constexpr int64_t kDenominator = 1 << 10;
+  Require(scale * kDenominator == std::floor(scale * kDenominator), "the scale ", scale,
+          " needs a fixed size, not ", size);
+  return size * static_cast<int64_t>(scale * kDenominator) / kDenominator;
+}
+
+void KeepAspectRatio(Value x, bool not_larger, std::vector<AxisChange>& changes) {
+  std::vector<double> ratios;
+  for (const AxisChange& change : changes) {
+    Require(IsKnown({change.size, x.dim(change.axis)}),
+            "keeping the aspect ratio needs fixed sizes");
+    ratios.push_back(static_cast<double>(change.size.size()) /
+                     static_cast<double>(std::max<int64_t>(x.dim(change.axis).size(), 1)));
+  }
+  for (AxisChange& change : changes) {
+    change.scale = not_larger ? std::ranges::min(ratios) : std::ranges::max(ratios);
+    change.size = std::llround(*change.scale * static_cast<double>(x.dim(change.axis).size()));
+  }
+}
+
+std::vector<AxisChange> ChangesOf(OnnxCall n, bool crops) {
+  const Ints axes = n.List("axes", AxesFrom(0, n[0].rank()));
+  const size_t scales_input = n.opset >= 11 ? 2 : 1;
+  std::vector<double> scales =
+      n.Has(scales_input) ? n.Numbers(scales_input) : std::vector<double>();
+  if (const auto* listed = n.Find("scales")) {
+    scales.assign(listed->floats().begin(), listed->floats().end());
+  }
+  const Shape sizes = n.Has(3) ? n.Dims(3) : Shape();
+  const std::vector<double> crop = crops ? n.Numbers(1) : std::vector<double>();
+  Require(scales.size() + sizes.size() == axes.size() && (scales.empty() || sizes.empty()) &&
+              (!crops || crop.size() == 2 * axes.size()),
+          "needs a scale or a size for each axis");
+  std::vector<AxisChange> changes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    AxisChange& change = changes.emplace_back(AxisChange{NormalizeAxis(axes[i], n[0].shape())});
+    if (crops) {
+      std::tie(change.crop_start, change.crop_end) = std::pair(crop[i], crop[axes.size() + i]);
+    }
+    if (sizes.empty()) change.scale = scales[i];
+    change.size = sizes.empty() ? ScaledSize(n[0].dim(axes[i]), scales[i]) : sizes[i];
+  }
+  const std::string policy = n.String("keep_aspect_ratio_policy", "stretch");
+  if (policy != "stretch" && !sizes.empty()) KeepAspectRatio(n[0], policy == "not_larger", changes);
+  return changes;
+}
+
+class Resizer {
+ public:
+  explicit Resizer(OnnxCall n)
+      : n_(n),
+        mode_(n.String("mode", "nearest")),
+        coordinates_(n.String("coordinate_transformation_mode",
+                              n.opset >= 11 ? "half_pixel" : "asymmetric")),
+        rounding_(n.String("nearest_mode", n.opset >= 11 ? "round_prefer_floor" : "floor")),
+        cubic_(n.Float("cubic_coeff_a", -0.75)),
+        outside_(n.Float("extrapolation_value", 0)),
+        exclude_outside_(n.Flag("exclude_outside")),
+        antialias_(n.Flag("antialias")) {}
+
+  Value Run() const {
+    const bool crops = coordinates_ == "tf_crop_and_resize";
+    Value x = n_[0];
+    for (const AxisChange& change : ChangesOf(n_, crops)) {
+      if (!crops && change.size == x.dim(change.axis) && change.scale.value_or(1) == 1) continue;
+      const Value last = Size(x.dim(change.axis) - 1);
+      const Value places = Places(change, last + 1);
+      x = mode_ == "nearest" ? Gather(x, Index(Rounded(places), last), change.axis)
+                             : Interpolated(x, change, places, last);
+      if (crops) {
+        x = Where(AlongAxis((places < 0) | (places > last), change.axis, x.rank()), outside_, x);
+      }
+    }
+    return x;
+  }
+
+ private:
+  Value Size(const Dim& dim) const { return DimValue(n_.builder, dim, kFloat64); }
+  static Value Index(Value whole, Value last) { return Cast(Clip(whole, 0, last), kInt64); }
+
+  // Where each new element lies among the old ones.
+  Value Places(const AxisChange& change, Value from) const {
+    const Value i = Iota(n_.builder, change.size, kFloat64);
+    const Value to = change.scale ? from * *change.scale : Size(change.size);
+    const Value centred = (i + 0.5) * from / to - 0.5;
+    const Value fraction = Where(to > 1, i / (to - 1), coordinates_ == "align_corners" ? 0 : 0.5);
+    if (coordinates_ == "half_pixel") return centred;
+    if (coordinates_ == "half_pixel_symmetric") {
+      return centred + from / 2 * (1 - Size(change.size) / to);
+    }
+    if (coordinates_ == "pytorch_half_pixel") return Where(Size(change.size) > 1, centred, 0);
+    if (coordinates_ == "tf_half_pixel_for_nn") return centred + 0.5;
+    if (coordinates_ == "asymmetric") return i * from / to;
+    if (coordinates_ == "align_corners") return Where(to > 1, i * (from - 1) / (to - 1), 0);
+    Require(coordinates_ == "tf_crop_and_resize", "the coordinate transformation \"", coordinates_,
+            "\" is unknown");
+    return (change.crop_start + fraction * (change.crop_end - change.crop_start)) * (from - 1);
+  }
+
+  Value Rounded(Value places) const {
+    if (rounding_ == "floor") return Floor(places);
+    if (rounding_ == "ceil") return Ceil(places);
+    return rounding_ == "round_prefer_ceil" ? Floor(places + 0.5) : Ceil(places - 0.5);
+  }
+
+  Value Kernel(Value d) const {
+    if (mode_ == "linear") return Relu(1 - d);
+    return Where(d <= 1, ((cubic_ + 2) * d - (cubic_ + 3)) * d * d + 1,
+                 Where(d < 2, cubic_ * (((d - 5) * d + 8) * d - 4), 0));
+  }
+
+  Value Interpolated(Value x, const AxisChange& change, Value places, Value last) const {
+    Require(mode_ == "linear" || mode_ == "cubic", "the mode \"", mode_, "\" is unknown");
+    double narrowing = 1;
+    if (antialias_) {
+      Require(IsKnown({change.size, x.dim(change.axis)}), "antialiasing needs fixed sizes");
+      narrowing = std::clamp(change.scale.value_or(static_cast<double>(change.size.size()) /
+                                                   static_cast<double>(std::max<int64_t>(
+                                                       x.dim(change.axis).size(), 1))),
+                             1e-9, 1.0);
+    }
+    const auto reach = static_cast<int64_t>(std::ceil((mode_ == "cubic" ? 2 : 1) / narrowing));
+    const Value taps = Unsqueeze(Iota(n_.builder, 2 * reach, kFloat64) + (1 - reach), 1) +
+                       Unsqueeze(Floor(places), 0);
+    Value weights = Kernel(Abs(taps - Unsqueeze(places, 0)) * narrowing);
+    if (exclude_outside_) weights = Where((taps < 0) | (taps > last), 0, weights);
+    weights = Cast(weights / Sum(weights, {{0}, true}), x.dtype());
+    const Value spread =
+        Reshape(weights, Replaced(Shape(x.rank(), 1), change.axis, weights.shape()));
+    return Sum(MulOrZero(Gather(x, Index(taps, last), change.axis), spread), {{change.axis}});
+  }
+
+  OnnxCall n_;
+  std::string mode_;
+  std::string coordinates_;
+  std::string rounding_;
+  double cubic_;
+  double outside_;
+  bool exclude_outside_;
+  bool antialias_;
+};
+
+Value ImportResize(OnnxCall n) {
+  Require(IsFloat(n[0].dtype()) || n.String("mode", "nearest") == "nearest",
+          "only floats can be interpolated");
+  return Resizer(n).Run();
+}
+
+}  // namespace
+
+OnnxOperators ResizeOperators() { return {{"Resize", ImportResize}, {"Upsample", ImportResize}}; }
+
+}  // namespace pullback::internal

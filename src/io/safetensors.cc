@@ -1,0 +1,112 @@
+#include "io/safetensors.h"
+
+#include <algorithm>
+
+#include "graph/builder.h"
+#include "nlohmann/json.hpp"
+#include "pullback/io.h"
+
+namespace pullback {
+namespace internal {
+namespace {
+
+using Json = nlohmann::json;
+
+// In the order of DType.
+constexpr std::array<std::string_view, 9> kTypeNames = {"F32", "F64",  "I32", "I64", "BOOL",
+                                                        "F16", "BF16", "I8",  "U8"};
+constexpr const char* kMetadata = "__metadata__";
+constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
+
+// The library reports bad JSON, a missing key or a wrong type by its own exceptions.
+template <typename Body>
+auto OnJson(const Body& body) {
+  try {
+    return body();
+  } catch (const Json::exception& error) {
+    Fail("the header is not valid: ", error.what());
+  }
+}
+
+SafetensorsFile::Entry ReadEntry(const Json& json, uint64_t data_start, uint64_t data_size) {
+  const auto type_name = json.at("dtype").get<std::string>();
+  const auto* type = std::ranges::find(kTypeNames, type_name);
+  Require(type != kTypeNames.end(), "the dtype ", type_name, " is not supported");
+  const auto dtype = static_cast<DType>(type - kTypeNames.begin());
+  const auto sizes = json.at("shape").get<std::vector<int64_t>>();
+  const Extents shape(sizes.begin(), sizes.end());
+  RequireValidShape(ToShape(shape));
+  const auto [begin, end] = json.at("data_offsets").get<std::array<uint64_t, 2>>();
+  Require(begin <= end && end <= data_size, "the file is cut short");
+  Require(std::cmp_equal(end - begin, ElementCount(shape) * SizeOf(dtype)), dtype, shape,
+          " does not take the ", end - begin, " bytes of its data");
+  return {dtype, shape, data_start + begin};
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path) {
+  const auto length = static_cast<uint64_t>(file_.ReadTensor(0, kInt64, {}).values<int64_t>()[0]);
+  Require(length <= kLongestHeader, "it is not a safetensors file");
+  const uint64_t data_start = sizeof(length) + length;
+  const Json header = OnJson([&] { return Json::parse(file_.Read(sizeof(length), length)); });
+  Require(header.is_object(), "the header is not a JSON object");
+  uint64_t claimed = data_start;
+  for (const auto& item : header.items()) {
+    Within([&] { return Text("tensor \"", item.key(), "\""); },
+           [&] {
+             if (item.key() == kMetadata) {
+               metadata = OnJson([&] {
+                 return item.value().is_null() ? Metadata() : item.value().get<Metadata>();
+               });
+               return;
+             }
+             const Entry& entry = entries[item.key()] = OnJson(
+                 [&] { return ReadEntry(item.value(), data_start, file_.size() - data_start); });
+             Require((claimed += ElementCount(entry.shape) * SizeOf(entry.dtype)) <= file_.size(),
+                     "it shares its data with another");
+           });
+  }
+}
+
+void WriteSafetensors(const TensorPointers& tensors, const Metadata& metadata,
+                      const std::filesystem::path& path) {
+  // The widest elements go first, which keeps every tensor aligned.
+  std::vector<std::pair<std::string, const Tensor*>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto& entry) { return SizeOf(entry.second->dtype()); });
+  Require(!tensors.contains(kMetadata), "a tensor cannot be named ", kMetadata);
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadata] = metadata;
+  for (int64_t offset = 0; const auto& [name, tensor] : ordered) {
+    header[name] = {{"dtype", kTypeNames[static_cast<size_t>(tensor->dtype())]},
+                    {"shape", std::vector(tensor->shape().begin(), tensor->shape().end())},
+                    {"data_offsets", {offset, offset + tensor->byte_size()}}};
+    offset += tensor->byte_size();
+  }
+  std::string text = OnJson([&] { return header.dump(); });
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  AtomicFile file(path);
+  file.Write(BytesOf(Tensor::Scalar<int64_t>(std::ssize(text))));
+  file.Write(text);
+  for (const auto& [name, tensor] : ordered) file.Write(BytesOf(*tensor));
+  file.Commit();
+}
+
+}  // namespace internal
+
+absl::StatusOr<NamedTensors> LoadSafetensors(const std::filesystem::path& path) {
+  return internal::AboutFile(path, [&] {
+    const internal::SafetensorsFile file(path);
+    NamedTensors tensors;
+    for (const auto& [name, entry] : file.entries) tensors.emplace(name, file.Read(entry));
+    return tensors;
+  });
+}
+
+absl::Status SaveSafetensors(const NamedTensors& tensors, const std::filesystem::path& path) {
+  return internal::AboutFile(
+      path, [&] { internal::WriteSafetensors(internal::PointersTo(tensors), {}, path); });
+}
+
+}  // namespace pullback

@@ -1,0 +1,154 @@
+// ONNX's own operator tests. They are read from Debian's libonnx-testdata, or from the folder that
+// PULLBACK_ONNX_SUITE names.
+#include <cstdlib>
+#include <iostream>
+
+#include "graph/error.h"
+#include "io/onnx/tensors.h"
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path Suite() {
+  const char* chosen = std::getenv("PULLBACK_ONNX_SUITE");  // NOLINT(*-mt-unsafe)
+  return chosen != nullptr ? chosen : "/usr/share/libonnx-testdata/data";
+}
+
+// These expect NumPy's own random draws, or a cast to bfloat16 that truncates.
+bool IsExempt(const std::string& name) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+  const bool draws = has("bernoulli") || (has("training_dropout") && !has("zero_ratio"));
+  return draws || (has("FLOAT_to_BFLOAT16") &&
+                   std::getenv("PULLBACK_ONNX_SUITE") == nullptr);  // NOLINT(*-mt-unsafe)
+}
+
+template <typename Message>
+Message Parsed(const fs::path& path) {
+  Message message;
+  message.ParseFromString(ReadWholeFile(path));
+  return message;
+}
+
+// NumPy has no bfloat16, so old tests store its bits as uint16.
+std::vector<Tensor> ReadTensors(const fs::path& folder, const std::string& kind) {
+  std::vector<Tensor> tensors;
+  for (fs::path path; fs::exists(path = folder / "test_data_set_0" /
+                                        (kind + "_" + std::to_string(tensors.size()) + ".pb"));) {
+    auto message = Parsed<onnx::TensorProto>(path);
+    if (message.data_type() == onnx::TensorProto::UINT16) {
+      message.set_data_type(onnx::TensorProto::BFLOAT16);
+    }
+    tensors.push_back(internal::CatchErrors([&] {
+                        return internal::ReadOnnxTensor(message, folder);
+                      }).value_or(Tensor()));
+  }
+  return tensors;
+}
+
+NamedTensors InputsOf(const fs::path& folder) {
+  const auto model = Parsed<onnx::ModelProto>(folder / "model.onnx");
+  std::vector<Tensor> given = ReadTensors(folder, "input");
+  NamedTensors inputs;
+  for (const onnx::ValueInfoProto& input : model.graph().input()) {
+    const bool stored =
+        std::ranges::count(model.graph().initializer(), input.name(), &onnx::TensorProto::name) > 0;
+    if (!stored && inputs.size() < given.size()) {
+      inputs.emplace(input.name(), std::move(given[inputs.size()]));
+    }
+  }
+  return inputs;
+}
+
+std::vector<Feed> FeedsFor(const Graph& graph, const NamedTensors& inputs) {
+  std::vector<Feed> feeds;
+  for (const NamedValue& input : graph.inputs()) {
+    // CastLike needs only its dtype, and two cases give it in the wrong shape.
+    if (input.name != "like") feeds.emplace_back(input.value, inputs.at(input.name));
+  }
+  return feeds;
+}
+
+void ExpectOutputs(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    ASSERT_EQ(actual[i].dtype(), expected[i].dtype());
+    ASSERT_EQ(actual[i].shape(), expected[i].shape());
+    EXPECT_TRUE(
+        Near(actual[i], expected[i].ToDoubles(), actual[i].dtype() == kFloat16 ? 2e-3 : 1e-4))
+        << "output " << i;
+  }
+}
+
+// The suite's inputs are often whole numbers, which lie on ties and kinks, so they are moved a
+// little.
+void ExpectRightGradients(const Graph& graph, NamedTensors inputs, bool above_one = false) {
+  for (uint64_t seed = 0; auto& [name, tensor] : inputs) {
+    if (!IsFloat(tensor.dtype())) continue;
+    const Numbers nudges = RandomTensor(tensor.shape(), ++seed, kFloat64, 0.001, 0.03).ToDoubles();
+    Numbers moved = tensor.ToDoubles();
+    for (size_t i = 0; i < moved.size(); ++i) {
+      moved[i] = std::isfinite(moved[i]) ? moved[i] * (1 - nudges[i]) + nudges[i] / 4 : 0.5;
+      if (above_one) moved[i] = 1.1 + std::abs(moved[i]);
+    }
+    tensor = MakeTensor(tensor.shape(), moved, tensor.dtype());
+  }
+  // An output that is infinite wherever it is taken, such as masked scores, has no slope to check.
+  const std::vector<Tensor> results = Ok(Ok(CompileOutputs(graph)).Run(FeedsFor(graph, inputs)));
+  Values outputs;
+  for (size_t i = 0; const NamedValue& output : graph.outputs()) {
+    const bool infinite =
+        std::ranges::any_of(results[i++].ToDoubles(), [](double y) { return std::isinf(y); });
+    if (IsFloat(output.value.dtype()) && !infinite) outputs.push_back(output.value);
+  }
+  if (outputs.empty()) return;
+  const auto report = CheckGradients(graph, outputs, FeedsFor(graph, inputs),
+                                     {.order = 1, .most_elements = 8, .directions = 2});
+  const bool outside_the_domain = testing::Value(report, FailsWith("finite"));
+  if (outside_the_domain && !above_one) return ExpectRightGradients(graph, inputs, true);
+  if (!report.ok()) {
+    EXPECT_THAT(report, FailsWith("no float output depends"));
+    return;
+  }
+  EXPECT_TRUE(report->passed) << report->ToString();
+}
+
+// A case either passes or is refused when it is loaded.
+int CountPassing(const std::string& group) {
+  int passing = 0;
+  for (const fs::directory_entry& folder : fs::directory_iterator(Suite() / group)) {
+    const std::string name = folder.path().filename();
+    if (IsExempt(name)) continue;
+    SCOPED_TRACE(name);
+    const NamedTensors inputs = InputsOf(folder);
+    const absl::StatusOr<Graph> graph = Load(folder.path() / "model.onnx", {.inputs = inputs});
+    if (!graph.ok()) {
+      EXPECT_THAT(graph,
+                  testing::AnyOf(FailsWith("not supported"), FailsWith("depend on the data")));
+      continue;
+    }
+    const absl::StatusOr<Program> program = CompileOutputs(*graph);
+    const auto results = program.ok() ? program->Run(FeedsFor(*graph, inputs)) : program.status();
+    EXPECT_TRUE(results.ok()) << results.status();
+    if (!results.ok()) continue;
+    ExpectOutputs(*results, ReadTensors(folder, "output"));
+    ExpectRightGradients(*graph, inputs);
+    ++passing;
+  }
+  std::cout << group << ": " << passing << " cases pass\n";
+  return passing;
+}
+
+TEST(OnnxSuite, OperatorCasesPassOrAreRefusedByName) {
+  const auto cases = std::distance(fs::directory_iterator(Suite() / "node"), {});
+  EXPECT_GE(CountPassing("node"), cases > 1000 ? 1150 : 770);
+}
+
+TEST(OnnxSuite, EveryPyTorchCasePasses) {
+  EXPECT_EQ(CountPassing("pytorch-converted") + CountPassing("pytorch-operator"), 117);
+}
+
+}  // namespace
+}  // namespace pullback
