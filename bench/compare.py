@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|overheads]...    default: all
+usage: compare.py [steps|variants|ops|transforms|epochs|overheads]...    default: all
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
 """
@@ -184,6 +184,32 @@ def compare_transforms(_: str) -> None:
         print_row(f"`{case}`", ours["step_us"], ours["planned_bytes"] / 1e3, *beside)
 
 
+def epoch_milliseconds(name: str, ranks: int = 0) -> float:
+    """One epoch. With ranks, each is a process of one thread."""
+    launcher = ("mpirun", "--allow-run-as-root", "-n", str(ranks)) if ranks else ()
+    flags = (
+        f"--benchmark_filter=^epoch/{name}/",
+        "--benchmark_min_time=0",
+        "--benchmark_format=csv",
+    )
+    report = output_of(*launcher, BENCH, *flags, *(["--threads=1"] if ranks else []))
+    return (
+        max(float(line.split(",")[2]) for line in report.splitlines() if line.startswith('"')) / 1e3
+    )
+
+
+def compare_epochs(_: str) -> None:
+    print_header("Epoch", "First, ms", "Second, ms", "Ratio")
+    pairs = {
+        "`mlp` through the trainer, and as bare steps": (("mlp", 0), ("mlp_bare", 0)),
+        "`cnn` on one rank, and on two": (("cnn", 1), ("cnn", 2)),
+    }
+    for title, pair in pairs.items():
+        rounds = [[epoch_milliseconds(*side) for side in pair] for _ in range(9)]
+        first, second = map(statistics.median, zip(*rounds, strict=True))
+        print_row(title, first, second, first / second)
+
+
 def peak_megabytes(name: str) -> float:
     process = subprocess.Popen(
         [BENCH, f"--benchmark_filter=^{name}/"],
@@ -213,6 +239,7 @@ def main(parts: Sequence[str]) -> None:
         "variants": compare_variants,
         "ops": compare_ops,
         "transforms": compare_transforms,
+        "epochs": compare_epochs,
         "overheads": measure_overheads,
     }
     if not set(parts) <= set(known):

@@ -83,6 +83,7 @@ int main(int argc, char** argv) {
   bench::RegisterSteps(settings);
   bench::RegisterOverheads(settings);
   bench::RegisterTransforms(settings);
+  bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();
 }

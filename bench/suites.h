@@ -25,6 +25,8 @@ absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const P
 void RegisterSteps(const Settings& settings);
 // op/NAME/SIZE/LAYOUT/PASS.
 void RegisterOpSweep(const Settings& settings);
+// epoch/NAME. Under mpirun the ranks train together.
+void RegisterEpochs(const Settings& settings);
 // transform/NAME.
 void RegisterTransforms(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.

@@ -1,5 +1,3 @@
-find_package(ZLIB REQUIRED)
-
 function(add_example name)
   add_executable(${name} ${name}.cc)
   target_link_libraries(${name} PRIVATE pullback::pullback ${ARGN})
@@ -17,3 +15,5 @@ add_example(fit_ode)
 add_example(newton Eigen3::Eigen)
 add_example(pinn)
 add_example(option_greeks)
+add_example(char_transformer)
+add_example(fine_tune)

@@ -12,7 +12,9 @@ target_link_libraries(pullback
   PUBLIC absl::inlined_vector absl::status absl::statusor
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::node_hash_map absl::str_format
           absl::strings Eigen3::Eigen
-          hwy::hwy nlohmann_json::nlohmann_json onnx_proto PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb)
+          hwy::hwy nlohmann_json::nlohmann_json onnx_proto PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb ZLIB::ZLIB ${CMAKE_DL_LIBS})
+# It finds its optional components beside itself.
+set_target_properties(pullback PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
 target_link_options(pullback PRIVATE LINKER:-Bsymbolic-functions)
 
 set(schema ${PROJECT_SOURCE_DIR}/proto/pullback/graph.proto)
@@ -33,3 +35,9 @@ set_target_properties(pullback_command PROPERTIES OUTPUT_NAME pullback)
 target_compile_definitions(pullback_command PRIVATE PULLBACK_VERSION="${PROJECT_VERSION}")
 target_include_directories(pullback_command PRIVATE .)
 target_link_libraries(pullback_command PRIVATE pullback absl::str_format absl::strings CLI11::CLI11)
+
+if(MPI_FOUND)
+  add_library(pullback_mpi MODULE train/mpi/communicator.cc)
+  target_link_libraries(pullback_mpi PRIVATE pullback MPI::MPI_CXX)
+  add_dependencies(pullback_command pullback_mpi)
+endif()

@@ -1,6 +1,7 @@
 """Checks Pullback against the reference implementations of the formats that it reads and writes."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import onnx
 import safetensors.numpy
 from command import FOLDER, ROOT, pullback, require_close, run, run_in_onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 
 def run_tests(pattern: str, **variables: str | Path) -> None:
@@ -51,8 +53,38 @@ def check_weights() -> None:
     print("weights: NumPy and safetensors agree")
 
 
+def check_event_files() -> None:
+    """A run that is resumed gives one unbroken curve."""
+    np.savez(FOLDER / "data.npz", x=np.eye(3), y=np.ones(3))
+    for stale in ("events", "run"):
+        shutil.rmtree(FOLDER / stale, ignore_errors=True)
+    flags = (
+        "--data",
+        FOLDER / "data.npz",
+        "--loss",
+        "loss",
+        "--batch",
+        "1",
+        "-o",
+        FOLDER / "trained.pb",
+    )
+    folders = ("--tensorboard", FOLDER / "events", "--checkpoints", FOLDER / "run")
+    for epochs in ("2", "4"):
+        pullback("train", ROOT / "examples/regression.pbtxt", *flags, *folders, "--epochs", epochs)
+    events = EventAccumulator(str(FOLDER / "events")).Reload()
+    steps = events.Scalars("step/loss")
+    np.testing.assert_equal([event.step for event in steps], range(1, 13))
+    np.testing.assert_allclose(
+        events.Scalars("epoch/loss")[0].value,
+        np.mean([event.value for event in steps[:3]]),
+        rtol=1e-6,
+    )
+    print("event files: TensorBoard reads them")
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     run_tests("OnnxSuite.*", PULLBACK_ONNX_SUITE=Path(onnx.__file__).parent / "backend/test/data")
     check_exports()
     check_weights()
+    check_event_files()

@@ -3,26 +3,31 @@
 import functools
 import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import resnet
 import torch
 import transformers
 from command import (
     FOLDER,
+    ROOT,
     Arrays,
     milliseconds,
     pullback,
     require_close,
     run,
     run_in_onnxruntime,
+    saved,
     session,
 )
 from huggingface_hub import hf_hub_download
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 random = np.random.default_rng(0)
 
 
@@ -122,9 +127,7 @@ def compare_encoder() -> None:
             hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), FOLDER / "minilm.onnx"
         )
     )
-    module = transformers.AutoModel.from_pretrained(
-        "sentence-transformers/all-MiniLM-L6-v2", add_pooling_layer=False
-    )
+    module = transformers.AutoModel.from_pretrained(ENCODER, add_pooling_layer=False)
 
     def encode(inputs: Arrays) -> torch.Tensor:
         return module(
@@ -146,6 +149,37 @@ def compare_encoder() -> None:
         )
 
 
+def fine_tune_encoder() -> None:
+    """Teaches it to tell sentences of the GPL from those of ONNX's operator documentation."""
+    texts = (
+        Path("/usr/share/common-licenses/GPL-3").read_text(),
+        " ".join(schema.doc or "" for schema in onnx.defs.get_all_schemas()),
+    )
+    by_source = [
+        sorted({s for s in " ".join(text.split()).split(". ") if 30 < len(s) < 300})
+        for text in texts
+    ]
+    labelled = [
+        (s, label)
+        for label, sentences in enumerate(by_source)
+        for s in random.permutation(sentences)[:150]
+    ]
+    tokenize = transformers.AutoTokenizer.from_pretrained(ENCODER)
+    examples = [
+        (tokenize(str(labelled[i][0])).input_ids, labelled[i][1])
+        for i in random.permutation(len(labelled))
+    ]
+    ids, labels = zip(*examples, strict=True)
+    arrays = {
+        "ids": np.concatenate(ids),
+        "lengths": np.array([len(row) for row in ids]),
+        "labels": np.array(labels),
+    }
+    subprocess.run(
+        (ROOT / "build/bin/fine_tune", FOLDER / "minilm.onnx", saved(arrays)), check=True
+    )
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     print(
@@ -153,3 +187,4 @@ if __name__ == "__main__":
     )
     compare_resnet()
     compare_encoder()
+    fine_tune_encoder()

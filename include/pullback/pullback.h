@@ -34,4 +34,5 @@
 #include "pullback/optimizers.h"
 #include "pullback/program.h"
 #include "pullback/sparse.h"
+#include "pullback/train.h"
 // IWYU pragma: end_exports

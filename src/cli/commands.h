@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "pullback/pullback.h"
 
 namespace pullback::cli {
 
@@ -81,6 +82,28 @@ struct BenchArguments : GraphArguments {
   std::string trace;
 };
 void Bench(const BenchArguments& arguments);
+
+struct TrainArguments : GraphArguments {
+  std::string data;
+  std::string validation;
+  std::string loss;
+  std::string out;
+  // For a loss that is attached.
+  std::string predictions;
+  std::string labels = "labels";
+  std::string loss_weights;
+  LossReduce reduce = LossReduce::kMeanByNonzeroWeightCount;
+
+  std::string optimizer = "adam";
+  std::optional<double> learning_rate;
+  std::string schedule = "constant";
+  std::vector<std::string> frozen;
+  std::optional<uint64_t> seed;
+  MinimizeOptions minimize;
+  TrainOptions options;
+};
+void TrainGraph(const TrainArguments& arguments);
+std::vector<std::string> OptimizerNames();
 
 // For a named dimension that neither --dim nor an input gives.
 inline constexpr int64_t kUsualDimSize = 32;

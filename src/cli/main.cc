@@ -12,6 +12,8 @@ namespace {
 constexpr int kBadInput = 1;
 constexpr int kWrongUsage = 2;
 
+CLI::Validator Positive() { return CLI::PositiveNumber.description(""); }
+
 std::string RequireAssignment(const std::string& text) {
   return text.find('=') == std::string::npos ? "\"" + text + "\" needs the form NAME=VALUE" : "";
 }
@@ -42,8 +44,7 @@ std::pair<CLI::App&, Arguments&> AddCommand(CLI::App& app, const char* name, con
 }
 
 void AddExecutionOptions(CLI::App& command, int& threads, bool& training) {
-  command.add_option("--threads", threads, "Default: every core")
-      ->check(CLI::PositiveNumber.description(""));
+  command.add_option("--threads", threads, "Default: every core")->check(Positive());
   command.add_flag("--training", training, "Let dropout and its kin act");
 }
 
@@ -110,7 +111,7 @@ void AddDraw(CLI::App& app) {
   command
       .add_option("--depth", arguments.depth,
                   "Draw each scope of this depth as one box; default: what fits")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(Positive());
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Draw the fused plan instead");
   AddDimOption(command, arguments.dims)->needs(plan);
 }
@@ -131,16 +132,124 @@ void AddBench(CLI::App& app) {
   AddDimOption(command, arguments.dims);
   AddExecutionOptions(command, arguments.threads, arguments.training);
   command.add_option("--seconds", arguments.seconds, "How long to run it; default: 1")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(Positive());
   command.add_option("--trace", arguments.trace, "Save one run as a Chrome trace")
       ->type_name("FILE.json");
 }
 
+void AddLossOptions(CLI::App& command, TrainArguments& arguments) {
+  const std::map<std::string, LossReduce> modes = {
+      {"SUM", LossReduce::kSum},
+      {"MEAN_BY_WEIGHT", LossReduce::kMeanByWeight},
+      {"MEAN_BY_NONZERO_WEIGHT_COUNT", LossReduce::kMeanByNonzeroWeightCount}};
+  command
+      .add_option("--loss", arguments.loss,
+                  "A scalar of the graph, or a loss to attach: cross-entropy, "
+                  "binary-cross-entropy, hinge, squared-error, absolute-difference or huber")
+      ->required()
+      ->type_name("NAME");
+  CLI::App& group = *command.add_option_group("A loss that is attached");
+  group
+      .add_option("--predictions", arguments.predictions,
+                  "The value that it judges; default: the only output")
+      ->type_name("NAME");
+  group.add_option("--labels", arguments.labels, "An array of the data; default: labels")
+      ->type_name("NAME");
+  group.add_option("--loss-weights", arguments.loss_weights, "An array of the data")
+      ->type_name("NAME");
+  group
+      .add_option("--reduce", arguments.reduce,
+                  "SUM, MEAN_BY_WEIGHT or, by default, MEAN_BY_NONZERO_WEIGHT_COUNT")
+      ->transform(CLI::CheckedTransformer(modes, CLI::ignore_case).description(""))
+      ->type_name("MODE");
+}
+
+void AddOptimizerOptions(CLI::App& command, TrainArguments& arguments) {
+  CLI::App& group = *command.add_option_group("The optimizer");
+  group.add_option("--optimizer", arguments.optimizer, "Default: adam")
+      ->transform(CLI::IsMember(OptimizerNames(), CLI::ignore_case));
+  group
+      .add_option("--learning-rate", arguments.learning_rate, "Default: the optimizer's usual one")
+      ->check(Positive());
+  group
+      .add_option("--schedule", arguments.schedule,
+                  "Over the whole run; cosine warms up for a twentieth of it")
+      ->check(CLI::IsMember({"constant", "cosine", "linear"}));
+  group.add_option("--l1", arguments.minimize.l1, "A penalty on the parameters' magnitudes")
+      ->check(Positive());
+  group.add_option("--l2", arguments.minimize.l2, "A penalty on their squares")->check(Positive());
+  group
+      .add_option("--weight-decay", arguments.minimize.weight_decay,
+                  "Shrinking, apart from the gradient")
+      ->check(Positive());
+  group
+      .add_option("--clip-value", arguments.minimize.clip_value,
+                  "A limit on each element of the gradient")
+      ->check(Positive());
+  group
+      .add_option("--clip-norm", arguments.minimize.clip_norm,
+                  "A limit on the norm of the whole gradient")
+      ->check(Positive());
+  group.add_option("--freeze", arguments.frozen, "Leave the parameters alone whose names begin so")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A,B");
+}
+
+void AddTrain(CLI::App& app) {
+  auto [command, arguments] = AddCommand(
+      app, "train", "Train a graph's parameters; under mpirun, on all ranks together",
+      "model.onnx --data train.npz --loss cross-entropy --epochs 5 -o trained.pb", TrainGraph);
+  TrainOptions& options = arguments.options;
+  command
+      .add_option("--data", arguments.data,
+                  "Arrays by name: a .npz or .safetensors file, or a folder of .npy files to map")
+      ->required()
+      ->type_name("PATH");
+  command.add_option("-o,--out", arguments.out, "A .pb, .pbtxt or .onnx file")
+      ->required()
+      ->type_name("FILE");
+  AddLossOptions(command, arguments);
+  AddOptimizerOptions(command, arguments);
+  command.add_option("--epochs", options.epochs, "Default: 1")->check(Positive());
+  command.add_option("--batch", options.batch.size, "Examples in a minibatch; default: 32")
+      ->check(Positive());
+  command
+      .add_option("--accumulate", options.accumulate, "Minibatches in each rank's step; default: 1")
+      ->check(Positive());
+  command.add_flag("!--no-shuffle", options.batch.shuffle, "Take the examples in their order");
+  command.add_option("--seed", arguments.seed, "For shuffling and random draws");
+  command.add_option("--threads", options.compile.threads, "Default: every core")
+      ->check(Positive());
+  command.add_option("--validation", arguments.validation, "Data to score after each epoch")
+      ->type_name("PATH");
+  command
+      .add_option("--patience", options.monitor.patience,
+                  "Stop after this many epochs without a better one, and keep the best")
+      ->check(Positive());
+  command
+      .add_option(
+          "--checkpoints", options.checkpoints.folder,
+          "Where to keep them, and to resume from; default: OUT.checkpoints, until the run ends")
+      ->type_name("FOLDER");
+  command
+      .add_option("--checkpoint-every", options.checkpoints.every_steps,
+                  "Steps; default: each epoch, and every ten minutes")
+      ->check(Positive());
+  command.add_option("--tensorboard", options.tensorboard, "Where to write loss curves")
+      ->type_name("FOLDER");
+  command
+      .add_option("--average-every", options.average_every,
+                  "Let ranks take this many steps alone, for slow links")
+      ->check(Positive());
+}
+
 int Main(int argc, char** argv) {
-  CLI::App app("Pullback: run, differentiate and check computation graphs", "pullback");
+  CLI::App app("Pullback: run, differentiate, check and train computation graphs", "pullback");
   app.set_version_flag("--version", "pullback " PULLBACK_VERSION);
   app.require_subcommand(1);
-  for (const auto add : {AddRun, AddGrad, AddCheck, AddInspect, AddDraw, AddConvert, AddBench}) {
+  for (const auto add :
+       {AddRun, AddGrad, AddCheck, AddInspect, AddDraw, AddConvert, AddBench, AddTrain}) {
     add(app);
   }
   try {

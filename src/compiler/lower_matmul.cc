@@ -164,7 +164,11 @@ std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows) {
 bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
   const Extents& inner = a.columns.shape;
   const int64_t depth = inner.back() * (inner.size() > 1 ? inner[inner.size() - 2] : 1);
-  return columns > 1 && a.rows.shape.back() >= 3 && depth >= 8;
+  // Each run of rows reads the whole right operand, and so needs to be long if that leaves the
+  // cache.
+  const bool right_is_cached =
+      a.columns.size() * columns * int64_t{sizeof(float)} <= 2 * kCachedBytes;
+  return columns > 1 && a.rows.shape.back() >= (right_is_cached ? 3 : 32) && depth >= 8;
 }
 
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b) {

@@ -1,6 +1,7 @@
 // Parameters and variables: a leaf of the graph together with its tensor in the state.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -26,6 +27,17 @@ inline bool IsOptimizerState(const std::string& name) {
 // The full name of an Input, Parameter or Variable node.
 inline const std::string& LeafName(const Node& node) {
   return node.attributes.Get<std::string>("name");
+}
+
+// The names of the state that a list of nodes updates, sorted.
+std::vector<std::string> UpdatedNames(const auto& nodes) {
+  std::set<std::string> names;
+  for (const Node& node : nodes) {
+    for (size_t i = 1; node.op->name == "WithUpdates" && i < node.operands.size(); i += 2) {
+      names.insert(LeafName(nodes[node.operands[i].node]));
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 }  // namespace pullback::internal

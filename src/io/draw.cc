@@ -170,7 +170,7 @@ class Drawing {
     return text + std::string(open.size(), '}');
   }
 
-  // What the backward pass reads from the forward one is faint, and does not shape the layout.
+  // What the backward pass reads from the forward one is faint, and a large picture leaves it out.
   std::string Edges() const {
     std::set<std::pair<int, int>> edges;
     for (size_t i = 0; i < nodes_.size(); ++i) {
@@ -185,6 +185,7 @@ class Drawing {
     };
     std::string text;
     for (const auto& [from, to] : edges) {
+      if (is_gradient(to) && !is_gradient(from) && boxes_.size() > kMostBoxes / 3) continue;
       const char* style =
           is_gradient(from) ? " [color=\"#d9730d\"]" : " [color=\"#00000018\" constraint=false]";
       text += Text("n", from, " -> n", to, is_gradient(to) ? style : "", "\n");

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <random>
@@ -25,15 +26,6 @@ void RequireDone(bool done, const char* action) {
 int64_t BytesFor(DType dtype, const Extents& shape) {
   RequireValidShape(ToShape(shape));
   return ElementCount(shape) * SizeOf(dtype);
-}
-
-// A bool that is neither 0 nor 1 would be undefined behaviour.
-Tensor WithValidBools(Tensor tensor) {
-  for (uint8_t& byte :
-       std::span(static_cast<uint8_t*>(tensor.data()), tensor.values<bool>().size())) {
-    byte = std::min<uint8_t>(byte, 1);
-  }
-  return tensor;
 }
 
 }  // namespace
@@ -81,7 +73,8 @@ Tensor InputFile::ReadTensor(uint64_t offset, DType dtype, const Extents& shape)
   RequireHolds(offset, BytesFor(dtype, shape));
   Tensor tensor(dtype, shape);
   ReadInto(tensor.data(), offset, tensor.byte_size());
-  return WithValidBools(std::move(tensor));
+  MakeBoolsValid(tensor);
+  return tensor;
 }
 
 AtomicFile::AtomicFile(const fs::path& path) {
@@ -89,7 +82,7 @@ AtomicFile::AtomicFile(const fs::path& path) {
   const fs::file_status old = fs::status(path, ignored);
   Require(!fs::exists(old) || fs::is_regular_file(old), "cannot write: it is not a regular file");
   target_ = fs::exists(old) ? fs::canonical(path, ignored) : fs::absolute(path, ignored);
-  draft_ = target_.parent_path() / Text(".pullback-", std::random_device()(), ".tmp");
+  draft_ = target_.parent_path() / Text(kDraftPrefix, std::random_device()(), ".tmp");
   file_.reset(std::fopen(draft_.c_str(), "wbxe"));
   RequireDone(file_ != nullptr, "write");
   if (fs::exists(old)) fs::permissions(draft_, old.permissions(), ignored);
@@ -138,6 +131,12 @@ void WriteFileAtomically(const fs::path& path, std::string_view contents) {
   file.Commit();
 }
 
+uint32_t Checksum(std::string_view bytes, uint32_t before) {
+  return bytes.empty()
+             ? before
+             : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
 std::string ExtensionOf(const fs::path& path) {
   return absl::AsciiStrToLower(path.extension().string());
 }
@@ -160,13 +159,25 @@ Tensor ReadExternalTensor(const fs::path& folder, const std::string& relative, u
                 });
 }
 
-Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes) {
+void RequireBytesFor(DType dtype, const Extents& shape, uint64_t bytes) {
   const int64_t needed = BytesFor(dtype, shape);
-  Require(std::ssize(bytes) == needed, dtype, shape, " takes ", needed, " bytes, but the data has ",
-          bytes.size());
+  Require(std::cmp_equal(bytes, needed), dtype, shape, " takes ", needed,
+          " bytes, but the data has ", bytes);
+}
+
+void MakeBoolsValid(Tensor& tensor) {
+  for (uint8_t& byte :
+       std::span(static_cast<uint8_t*>(tensor.data()), tensor.values<bool>().size())) {
+    byte = std::min<uint8_t>(byte, 1);
+  }
+}
+
+Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes) {
+  RequireBytesFor(dtype, shape, bytes.size());
   Tensor tensor(dtype, shape);
   std::ranges::copy(bytes, static_cast<char*>(tensor.data()));
-  return WithValidBools(std::move(tensor));
+  MakeBoolsValid(tensor);
+  return tensor;
 }
 
 std::string_view BytesOf(const Tensor& tensor) {

@@ -45,6 +45,8 @@ class InputFile {
 // the new one. A link is written through, and the file keeps its permissions.
 class AtomicFile {
  public:
+  static constexpr std::string_view kDraftPrefix = ".pullback-";
+
   explicit AtomicFile(const std::filesystem::path& path);
   ~AtomicFile();
 
@@ -68,6 +70,9 @@ auto AboutFile(const std::filesystem::path& path, const Body& body) {
   return CatchErrors([&] { return Within([&] { return path.string(); }, body); });
 }
 
+// CRC-32, going on from that of the bytes before.
+uint32_t Checksum(std::string_view bytes, uint32_t before = 0);
+
 // In lower case, with its dot.
 std::string ExtensionOf(const std::filesystem::path& path);
 std::filesystem::path FolderOf(const std::filesystem::path& path);
@@ -75,6 +80,10 @@ std::filesystem::path FolderOf(const std::filesystem::path& path);
 // `relative` cannot lead out of `folder`, by links or otherwise.
 Tensor ReadExternalTensor(const std::filesystem::path& folder, const std::string& relative,
                           uint64_t offset, DType dtype, const Extents& shape);
+
+void RequireBytesFor(DType dtype, const Extents& shape, uint64_t bytes);
+// A bool that is neither 0 nor 1 would be undefined behaviour.
+void MakeBoolsValid(Tensor& tensor);
 
 // A tensor from dense little-endian elements, which must be exactly enough.
 Tensor TensorFromBytes(DType dtype, const Extents& shape, std::string_view bytes);

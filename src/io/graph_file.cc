@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "absl/strings/str_replace.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "graph/builder.h"
 #include "graph/state_store.h"
@@ -54,6 +55,7 @@ std::vector<int> ParseText(std::string text, proto::GraphFile& file) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   Require(text.find('\0') == std::string::npos, "it is not UTF-8 text; save it as UTF-8");
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   FirstError error;
   TextFormat::ParseInfoTree places;
   TextFormat::Parser parser;

@@ -61,7 +61,13 @@ Extents ReadShape(std::string_view value) {
 
 }  // namespace
 
-Tensor DecodeNpy(std::string_view bytes) {
+TensorView NpyLayout::View(const void* data) const {
+  const Extents reversed = RowMajorStrides({shape.rbegin(), shape.rend()});
+  return {dtype, data, shape,
+          fortran_order ? Extents(reversed.rbegin(), reversed.rend()) : RowMajorStrides(shape)};
+}
+
+NpyLayout ReadNpyHeader(std::string_view bytes) {
   Require(bytes.starts_with(kMagic) && bytes.size() >= kMagic.size() + 6, "not a .npy file");
   const int version = static_cast<unsigned char>(bytes[kMagic.size()]);
   Require(version >= 1 && version <= 3, ".npy version ", version, " is not supported");
@@ -74,14 +80,25 @@ Tensor DecodeNpy(std::string_view bytes) {
 
   const auto [dtype, big_endian] = ReadDescr(ValueOf(header, "descr"));
   const Extents shape = ReadShape(ValueOf(header, "shape"));
-  Tensor tensor = TensorFromBytes(dtype, shape, bytes.substr(length_bytes + header_length));
+  RequireBytesFor(dtype, shape, bytes.size() - length_bytes - header_length);
+  return {dtype, shape, big_endian, ValueOf(header, "fortran_order").starts_with("True"),
+          kMagic.size() + 2 + length_bytes + header_length};
+}
+
+void MakeNative(const NpyLayout& layout, Tensor& tensor) {
   auto* element = static_cast<char*>(tensor.data());
-  for (int64_t i = big_endian ? tensor.size() : 0; i > 0; --i, element += SizeOf(dtype)) {
-    std::reverse(element, element + SizeOf(dtype));
+  for (int64_t i = layout.big_endian ? tensor.size() : 0; i > 0;
+       --i, element += SizeOf(layout.dtype)) {
+    std::reverse(element, element + SizeOf(layout.dtype));
   }
-  if (!ValueOf(header, "fortran_order").starts_with("True")) return tensor;
-  const Extents reversed = RowMajorStrides({shape.rbegin(), shape.rend()});
-  return Tensor(TensorView(dtype, tensor.data(), shape, {reversed.rbegin(), reversed.rend()}));
+  MakeBoolsValid(tensor);
+}
+
+Tensor DecodeNpy(std::string_view bytes) {
+  const NpyLayout layout = ReadNpyHeader(bytes);
+  Tensor tensor = TensorFromBytes(layout.dtype, layout.shape, bytes.substr(layout.data_offset));
+  MakeNative(layout, tensor);
+  return layout.fortran_order ? Tensor(layout.View(tensor.data())) : std::move(tensor);
 }
 
 std::string EncodeNpy(const Tensor& tensor) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/builder.h"
+#include "graph/type.h"
 #include "nlohmann/json.hpp"
 #include "pullback/io.h"
 
@@ -35,11 +35,9 @@ SafetensorsFile::Entry ReadEntry(const Json& json, uint64_t data_start, uint64_t
   const auto dtype = static_cast<DType>(type - kTypeNames.begin());
   const auto sizes = json.at("shape").get<std::vector<int64_t>>();
   const Extents shape(sizes.begin(), sizes.end());
-  RequireValidShape(ToShape(shape));
   const auto [begin, end] = json.at("data_offsets").get<std::array<uint64_t, 2>>();
   Require(begin <= end && end <= data_size, "the file is cut short");
-  Require(std::cmp_equal(end - begin, ElementCount(shape) * SizeOf(dtype)), dtype, shape,
-          " does not take the ", end - begin, " bytes of its data");
+  RequireBytesFor(dtype, shape, end - begin);
   return {dtype, shape, data_start + begin};
 }
 

@@ -42,8 +42,7 @@ Tensor FromNumbers(const google::protobuf::RepeatedField<T>& numbers, DType dtyp
 Tensor FromData(const TensorSource& source, uint32_t index, DType dtype, const Extents& shape) {
   Require(index < source.data.size(), "the file is cut short: its data is missing");
   const auto [offset, size] = source.data[index];
-  Require(std::cmp_equal(size, ElementCount(shape) * SizeOf(dtype)), dtype, shape,
-          " does not take the ", size, " bytes of its data");
+  RequireBytesFor(dtype, shape, size);
   return source.file->ReadTensor(offset, dtype, shape);
 }
 

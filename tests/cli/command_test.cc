@@ -93,6 +93,30 @@ TEST_F(Command, BenchNamesTheCostliestNodesAndKeepsTheirNamesTextInTheTrace) {
   EXPECT_THAT(events[0]["args"]["nodes"][0].get<std::string>(), HasSubstr("a \"b\" \\ "));
 }
 
+TEST_F(Command, ConvertGoesThroughEveryFormAndTakesOtherWeights) {
+  Ok(SaveSafetensors({{"w", MakeTensor({3}, {1, 1, 1})}, {"b", Tensor::Scalar(1.0F)}},
+                     folder / "w.safetensors"));
+  ASSERT_EQ(Call("convert g.pbtxt g.onnx --weights w.safetensors"), 0) << err;
+  ASSERT_EQ(Call("convert g.onnx g.pb"), 0) << err;
+  ASSERT_EQ(Call("run g.pb --input x=x.npy --inputs data.npz"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("prediction: float32[2] [7, 16]"));
+  ASSERT_EQ(Call("convert g.pb back.npz"), 0) << err;
+  EXPECT_TRUE(Near(Ok(LoadNpz(folder / "back.npz")).at("w"), {1, 1, 1}));
+}
+
+TEST_F(Command, DrawKeepsNamesTextAndTellsGradientsApart) {
+  Graph graph;
+  const Value x = graph.Input("<b>\"x\" & \\N", kFloat32, {3});
+  graph.Output("slope", Grad(Sum(layers::Dense("layer", x, 2)), x));
+  Ok(Save(graph, folder / "odd.pb"));
+  ASSERT_EQ(Call("draw odd.pb -o 'a $(b).svg'"), 0) << err;
+  EXPECT_THAT(ReadWholeFile(folder / "a $(b).svg"),
+              testing::AllOf(HasSubstr("&lt;b&gt;&quot;x&quot; &amp; \\N"),
+                             HasSubstr("gradient of layer")));
+  ASSERT_EQ(Call("draw g.pbtxt --plan -o plan.dot"), 0) << err;
+  EXPECT_THAT(ReadWholeFile(folder / "plan.dot"), HasSubstr("BatchMatMul"));
+}
+
 TEST_F(Command, BadInputExitsWithOneAndSaysWhy) {
   Ok(SaveNpy(MakeTensor({1, 3}, {1e300, 0, 0}, kFloat64), folder / "huge.npy"));
   const std::vector<std::pair<std::string, std::string>> cases = {

@@ -41,7 +41,8 @@ TEST_F(Training, AdamFollowsTheAlgorithmOfItsPaper) {
 
 TEST_F(Training, UpdatesOnlyTheChosenParametersAtAGivenRate) {
   const Value rate = graph.Input("rate", kFloat32, {});
-  Compute(graph, {Minimize(a * b, Sgd{rate}, {b})}, {{rate, Tensor::Scalar(0.25F)}});
+  Compute(graph, {Minimize(a * b, Sgd{rate}, {.parameters = {b}})},
+          {{rate, Tensor::Scalar(0.25F)}});
   EXPECT_EQ(Read("a"), 2);
   EXPECT_EQ(Read("b"), 2.5);
 }

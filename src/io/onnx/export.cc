@@ -87,7 +87,11 @@ class Exporter {
   }
   Name Expanded(const Name& x, const Shape& shape) { return Op("Expand", {x, out_.Sizes(shape)}); }
   Name Positions(const Dim& start, const Dim& count, int64_t step) {
-    return Op("Range", {out_.Size(start), out_.Size(start + count * step), out_.Size(step)});
+    // ONNX Runtime's optimizer gets the length of a descending Range wrong.
+    const Name counted = Op("Range", {out_.Size(0), out_.Size(count), out_.Size(1)});
+    return start == 0 && step == 1
+               ? counted
+               : Op("Add", {Op("Mul", {counted, out_.Size(step)}), out_.Size(start)});
   }
 
   Names Export(const Use& u) {

@@ -20,6 +20,23 @@ double AdamStep(A a, I i) {
   return a[0].At(i) - a[4]() * mean / (std::sqrt(square) + 0.125);
 }
 
+double Mean(A a, I i) { return 0.9 * a[2].At(i) + 0.1 * a[1].At(i); }
+double SquareWith(A a, I i, double latest) { return 0.999 * a[3].At(i) + 0.001 * latest * latest; }
+double Root(double square) { return std::sqrt(square / (1 - std::pow(0.999, 3))); }
+
+// The third step of an optimizer that holds `arrays`, at a rate of 0.5.
+Row UpdateRow(const char* op, size_t arrays, bool counts_steps, const Formula& direction) {
+  std::vector<Draw> inputs = {{{4}}, {{4}}};
+  inputs.resize(2 + arrays, Positive({4}));
+  const auto build = [=](X x) {
+    internal::Operands operands(x.begin(), x.end());
+    if (counts_steps) operands.emplace_back(3);
+    operands.emplace_back(0.5);
+    return Apply(op, operands);
+  };
+  return {op, inputs, build, {4}, [=](A a, I i) { return a[0].At(i) - 0.5 * direction(a, i); }};
+}
+
 }  // namespace
 
 Rows StateRows() {
@@ -66,6 +83,42 @@ Rows StateRows() {
        [](X x) { return Apply("SgdUpdate", {x[0], x[1], x[2]}); },
        {4},
        [](A a, I i) { return a[0].At(i) - a[2]() * a[1].At(i); }},
+      UpdateRow("MomentumUpdate", 1, false, [](A a, I i) { return 0.9 * a[2].At(i) + a[1].At(i); }),
+      UpdateRow(
+          "AdaGradUpdate", 1, false,
+          [](A a, I i) { return a[1].At(i) / std::sqrt(a[2].At(i) + std::pow(a[1].At(i), 2)); }),
+      UpdateRow("RmsPropUpdate", 1, false,
+                [](A a, I i) {
+                  return a[1].At(i) /
+                         (std::sqrt(0.99 * a[2].At(i) + 0.01 * std::pow(a[1].At(i), 2)) + 1e-8);
+                }),
+      UpdateRow("AdaDeltaUpdate", 2, false,
+                [](A a, I i) {
+                  return a[1].At(i) *
+                         std::sqrt((a[3].At(i) + 1e-6) /
+                                   (0.9 * a[2].At(i) + 0.1 * std::pow(a[1].At(i), 2) + 1e-6));
+                }),
+      UpdateRow("AdaMaxUpdate", 2, true,
+                [](A a, I i) {
+                  return Mean(a, i) / (1 - std::pow(0.9, 3)) /
+                         std::max(0.999 * a[3].At(i), std::abs(a[1].At(i)) + 1e-8);
+                }),
+      UpdateRow("NadamUpdate", 2, true,
+                [](A a, I i) {
+                  return (0.9 * Mean(a, i) / (1 - std::pow(0.9, 4)) +
+                          0.1 * a[1].At(i) / (1 - std::pow(0.9, 3))) /
+                         Root(SquareWith(a, i, a[1].At(i)));
+                }),
+      UpdateRow("AmsGradUpdate", 3, true,
+                [](A a, I i) {
+                  return Mean(a, i) / (1 - std::pow(0.9, 3)) /
+                         Root(std::max(a[4].At(i), SquareWith(a, i, a[1].At(i))));
+                }),
+      UpdateRow("AdaBeliefUpdate", 2, true,
+                [](A a, I i) {
+                  return Mean(a, i) / (1 - std::pow(0.9, 3)) /
+                         Root(SquareWith(a, i, a[1].At(i) - Mean(a, i)));
+                }),
       {"AdamUpdate",
        {four, four, four, Positive({4}), {{}}},
        [](X x) {

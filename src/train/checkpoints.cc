@@ -1,0 +1,135 @@
+#include "train/checkpoints.h"
+
+#include <sys/file.h>
+
+#include <ranges>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "graph/state_store.h"
+#include "io/safetensors.h"
+
+namespace pullback::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFormatVersion = 1;
+constexpr const char* kVersionKey = "pullback_checkpoint";
+constexpr const char* kBest = "best.safetensors";
+
+std::string ChecksumOf(const TensorPointers& tensors, Metadata metadata) {
+  metadata.erase("crc32");
+  uint32_t sum = 0;
+  for (const auto& [key, value] : metadata) sum = Checksum(key + value, sum);
+  for (const auto& [name, tensor] : tensors) {
+    sum = Checksum(BytesOf(*tensor), Checksum(Text(name, TypeOf(*tensor)), sum));
+  }
+  return Text(sum);
+}
+
+}  // namespace
+
+void WriteCheckpoint(const State& state, const Position& position, const fs::path& path) {
+  const std::shared_lock lock(state.store().mutex);
+  TensorPointers tensors;
+  for (const auto& [name, tensor] : state.store().tensors) tensors[name] = &tensor;
+  Metadata metadata = {{kVersionKey, Text(kFormatVersion)},
+                       {"seed", Text(state.seed())},
+                       {"position", position.ToText()}};
+  metadata["crc32"] = ChecksumOf(tensors, metadata);
+  Within([&] { return path.string(); }, [&] { WriteSafetensors(tensors, metadata, path); });
+}
+
+SavedRun ReadCheckpoint(const fs::path& path) {
+  return Within([&] { return path.string(); },
+                [&] {
+                  SafetensorsFile file(path);
+                  int version = 0;
+                  uint64_t seed = 0;
+                  Require(absl::SimpleAtoi(file.metadata[kVersionKey], &version) &&
+                              absl::SimpleAtoi(file.metadata["seed"], &seed),
+                          "it is not a checkpoint");
+                  if (version > kFormatVersion) {
+                    throw Error(
+                        Text("checkpoint version ", version, " is newer than this Pullback"),
+                        absl::StatusCode::kUnimplemented);
+                  }
+                  const State state(seed);
+                  TensorPointers tensors;
+                  for (const auto& [name, entry] : file.entries) {
+                    tensors[name] = &(state.store().tensors[name] = file.Read(entry));
+                  }
+                  Require(ChecksumOf(tensors, file.metadata) == file.metadata["crc32"],
+                          "it is damaged: its checksum is wrong");
+                  return SavedRun{state, Position::FromText(file.metadata["position"])};
+                });
+}
+
+CheckpointFolder::CheckpointFolder(CheckpointOptions options) : options_(std::move(options)) {
+  const std::string name = options_.folder.string();
+  Require(options_.keep >= 1, "at least one checkpoint must be kept");
+  std::error_code error;
+  fs::create_directories(options_.folder, error);
+  lock_.reset(std::fopen(name.c_str(), "re"));
+  Require(!error && lock_ != nullptr, name, ": cannot make or open the folder: ", error.message());
+  Require(flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, name,
+          ": another run is using it");
+  // A run that was killed may have left half a file.
+  for (const fs::directory_entry& entry : fs::directory_iterator(options_.folder, error)) {
+    const fs::path& path = entry.path();
+    if (path.filename().string().starts_with(AtomicFile::kDraftPrefix) &&
+        path.extension() == ".tmp") {
+      fs::remove(path, error);
+    }
+  }
+}
+
+std::map<int64_t, fs::path> CheckpointFolder::ByStep() const {
+  std::map<int64_t, fs::path> found;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(options_.folder, error)) {
+    const std::string name = entry.path().filename();
+    absl::string_view number = name;
+    if (int64_t step = 0; absl::ConsumePrefix(&number, "step-") &&
+                          absl::ConsumeSuffix(&number, ".safetensors") &&
+                          absl::SimpleAtoi(number, &step)) {
+      found[step] = entry;
+    }
+  }
+  return found;
+}
+
+// Any of a later step are damaged ones, which the run will replace when it gets there.
+void CheckpointFolder::SaveLatest(const State& state, const Position& position) const {
+  WriteCheckpoint(state, position,
+                  options_.folder / absl::StrFormat("step-%09d.safetensors", position.step));
+  const std::map<int64_t, fs::path> all = ByStep();
+  std::error_code ignored;
+  for (int kept = 0; const auto& [step, path] : std::views::reverse(all)) {
+    if (step <= position.step && ++kept > options_.keep) fs::remove(path, ignored);
+  }
+}
+
+void CheckpointFolder::SaveBest(const State& state, const Position& position) const {
+  WriteCheckpoint(state, position, options_.folder / kBest);
+}
+
+std::optional<SavedRun> CheckpointFolder::ReadLatest(
+    absl::FunctionRef<void(const std::string&)> warn) const {
+  const std::map<int64_t, fs::path> all = ByStep();
+  for (const auto& [step, path] : std::views::reverse(all)) {
+    try {
+      return ReadCheckpoint(path);
+    } catch (const Error& error) {
+      if (step == all.begin()->first || error.code != absl::StatusCode::kInvalidArgument) throw;
+      warn(Text(std::string(error.ToStatus().message()), "; trying the one before"));
+    }
+  }
+  return std::nullopt;
+}
+
+SavedRun CheckpointFolder::ReadBest() const { return ReadCheckpoint(options_.folder / kBest); }
+
+}  // namespace pullback::internal

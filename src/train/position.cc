@@ -1,0 +1,58 @@
+#include "train/position.h"
+
+#include <limits>
+
+#include "graph/error.h"
+#include "nlohmann/json.hpp"
+
+namespace pullback::internal {
+namespace {
+
+using Json = nlohmann::json;
+
+// JSON has no NaN or infinity, and writes null for them.
+double NumberOf(const Json& json) {
+  return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+}
+
+}  // namespace
+
+std::string Position::ToText() const {
+  Json reports = Json::array();
+  for (const TrainReport& report : history) {
+    reports.push_back({{"step", report.step}, {"scores", report.scores}});
+  }
+  const Json json = {{"graph", graph_fingerprint}, {"data_order", data_order},
+                     {"minibatch", minibatch},     {"step", step},
+                     {"random_step", random_step}, {"loss_sums", loss_sums},
+                     {"epochs", reports},          {"best_epoch", best_epoch}};
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Position Position::FromText(const std::string& text) {
+  try {
+    const Json json = Json::parse(text);
+    Position position = {.graph_fingerprint = json.at("graph"),
+                         .data_order = json.at("data_order"),
+                         .minibatch = json.at("minibatch"),
+                         .step = json.at("step"),
+                         .random_step = json.at("random_step"),
+                         .best_epoch = json.at("best_epoch")};
+    for (const Json& sum : json.at("loss_sums")) position.loss_sums.push_back(NumberOf(sum));
+    for (const Json& epoch : json.at("epochs")) {
+      TrainReport& report =
+          position.history.emplace_back(TrainReport{++position.epoch, epoch.at("step")});
+      for (const auto& score : epoch.at("scores").items()) {
+        report.scores[score.key()] = NumberOf(score.value());
+      }
+    }
+    Require(position.minibatch >= 0 && position.step >= 0 && position.best_epoch >= 0 &&
+                position.best_epoch <= position.epoch,
+            "its position is out of range");
+    return position;
+  } catch (const Json::exception& error) {
+    Fail("its position is not valid: ", error.what());
+  }
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,79 @@
+#include "train/team.h"
+
+#include <dlfcn.h>
+
+namespace pullback {
+namespace internal {
+
+void Team::Sum(Tensor& array) const {
+  if (size() > 1) RequireOk(communicator_->Sum(array));
+}
+
+std::vector<double> Team::SumUnlessFailed(std::vector<double> numbers,
+                                          const absl::Status& status) const {
+  numbers.push_back(status.ok() ? 0 : 1);
+  Tensor sums{TensorView(numbers)};
+  Sum(sums);
+  RequireOk(status);
+  numbers = sums.ToDoubles();
+  if (numbers.back() != 0) throw Error("another rank has failed", absl::StatusCode::kAborted);
+  numbers.pop_back();
+  return numbers;
+}
+
+void Team::Share(Tensor& tensor) const {
+  if (size() > 1) {
+    RequireOk(communicator_->Broadcast(
+        {static_cast<std::byte*>(tensor.data()), static_cast<size_t>(tensor.byte_size())}));
+  }
+}
+
+void Team::Share(std::string& text) const {
+  if (size() == 1) return;
+  Tensor length = Tensor::Scalar<int64_t>(std::ssize(text));
+  Share(length);
+  text.resize(length.values<int64_t>()[0]);
+  RequireOk(communicator_->Broadcast(std::as_writable_bytes(std::span(text))));
+}
+
+void Team::Share(State state) const {
+  if (size() == 1) return;
+  Tensor random = Tensor::Vector({static_cast<int64_t>(state.seed()), state.step()});
+  Share(random);
+  state.set_seed(random.values<int64_t>()[0]);
+  state.set_step(random.values<int64_t>()[1]);
+  for (const std::string& name : state.Names()) {
+    Tensor tensor = Unwrap(state.Get(name));
+    Share(tensor);
+    RequireOk(state.Set(name, tensor));
+  }
+}
+
+void Team::Average(State state, const std::vector<std::string>& names, double share) const {
+  for (size_t i = 0; size() > 1 && i < names.size(); ++i) {
+    Tensor tensor = Unwrap(state.Get(names[i]));
+    if (tensor.dtype() == kFloat32 || tensor.dtype() == kFloat64) {
+      for (float& element : tensor.values<float>()) element *= static_cast<float>(share);
+      for (double& element : tensor.values<double>()) element *= share;
+      Sum(tensor);
+    } else {
+      Share(tensor);
+    }
+    RequireOk(state.Set(names[i], tensor));
+  }
+}
+
+}  // namespace internal
+
+absl::StatusOr<std::unique_ptr<Communicator>> JoinMpi() {
+  // It lies beside this library. MPI's own plugins need its symbols to be global.
+  void* component = dlopen("libpullback_mpi.so", RTLD_NOW | RTLD_GLOBAL);
+  void* join = component == nullptr ? nullptr : dlsym(component, "PullbackJoinMpi");
+  if (join == nullptr) {
+    return absl::UnavailableError(internal::Text("cannot load Pullback's MPI component: ",
+                                                 dlerror()));  // NOLINT(*-mt-unsafe)
+  }
+  return std::unique_ptr<Communicator>(reinterpret_cast<Communicator* (*)()>(join)());
+}
+
+}  // namespace pullback

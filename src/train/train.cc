@@ -1,0 +1,319 @@
+#include "pullback/train.h"
+
+#include <cmath>
+
+#include "graph/state_store.h"
+#include "graph/stateful.h"
+#include "train/checkpoints.h"
+#include "train/event_log.h"
+#include "train/prefetcher.h"
+#include "train/progress.h"
+#include "train/signals.h"
+#include "train/stepper.h"
+#include "train/validation.h"
+
+namespace pullback {
+namespace internal {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void RequireValid(const Dataset& data, const TrainOptions& options) {
+  Require(data.size > 0 && data.read, "the dataset needs some examples and a way to read them");
+  Require(options.epochs >= 0 && options.batch.size > 0 && options.accumulate > 0 &&
+              options.average_every.value_or(1) > 0 &&
+              options.checkpoints.every_steps.value_or(1) > 0 &&
+              options.monitor.patience.value_or(1) > 0,
+          "the numbers of epochs, examples and steps must be positive");
+  Require(options.validation || options.metrics.empty(), "metrics need a validation set");
+}
+
+// Only the first rank reads and writes files. Whatever one rank decides or fails at, all learn.
+class Trainer {
+ public:
+  Trainer(const Graph& graph, const std::vector<Goal>& goals, const Dataset& data,
+          const TrainOptions& options)
+      : data_(data),
+        options_(options),
+        team_(options.communicator),
+        state_(graph.state()),
+        progress_(options.show_progress && team_.rank() == 0, options.epochs) {
+    team_.Agree(CatchErrors([&] { Prepare(graph, goals); }));
+    OnFirstRank([&] { OpenFiles(); });
+    const Position own = position_;
+    std::string text = position_.ToText();
+    team_.Share(text);
+    position_ = Position::FromText(text);
+    team_.Agree(CatchErrors([&] { RequireSameRun(own, position_, "the first rank"); }));
+    team_.Share(state_);
+  }
+
+  std::vector<TrainReport> Run() {
+    while (position_.epoch < options_.epochs && !OutOfPatience() && RunEpoch()) {
+    }
+    if (options_.monitor.patience && position_.best_epoch > 0) {
+      OnFirstRank(
+          [&] { RequireOk(state_.CopyFrom(best_ ? *best_ : checkpoints_->ReadBest().state)); });
+      team_.Share(state_);
+    }
+    return position_.history;
+  }
+
+ private:
+  void OnFirstRank(absl::FunctionRef<void()> action) const {
+    team_.Agree(team_.rank() == 0 ? CatchErrors(action) : absl::OkStatus());
+  }
+
+  void Prepare(const Graph& graph, const std::vector<Goal>& goals) {
+    RequireValid(data_, options_);
+    TrainingGraph& training = training_.emplace(graph, goals, options_.metrics);
+    const Team summing = options_.average_every ? Team() : team_;
+    for (size_t goal = 0; goal < goals.size(); ++goal) {
+      steppers_.push_back(options_.accumulate * summing.size() == 1
+                              ? FusedStepper(training, goal, options_.compile)
+                              : SummingStepper(training, goal, options_.compile, summing));
+    }
+    // An earlier run on this state may have left its moments.
+    for (const auto& [name, value] : training.graph.variables()) {
+      if (IsOptimizerState(name)) {
+        RequireOk(state_.Set(name, Tensor(value.dtype(), ToExtents(value.shape()))));
+      }
+    }
+    if (options_.validation) validator_.emplace(training, options_.compile);
+    monitored_ = options_.monitor.score.empty() ? (validator_ ? "validation/" : "") + goals[0].name
+                                                : options_.monitor.score;
+    const auto is_monitored = [&](const auto& named) {
+      return validator_ && "validation/" + named.name == monitored_;
+    };
+    Require(std::ranges::count(goals, monitored_, &Goal::name) > 0 ||
+                std::ranges::any_of(goals, is_monitored) ||
+                std::ranges::any_of(options_.metrics, is_monitored),
+            "there is no score \"", monitored_, "\" to monitor");
+
+    const BatchOptions& batch = options_.batch;
+    position_ = {.graph_fingerprint = training.fingerprint,
+                 .data_order = Text(data_.size, " examples in minibatches of ", batch.size,
+                                    batch.shuffle ? Text(", shuffled by seed ", batch.seed) : "",
+                                    batch.largest_first ? ", largest first" : ""),
+                 .random_step = state_.step(),
+                 .loss_sums = std::vector<double>(goals.size())};
+    if (!options_.checkpoints.folder.empty() && options_.checkpoints.save_on_signal) {
+      signals_.emplace();
+    }
+  }
+
+  static void RequireSameRun(const Position& own, const Position& other, const std::string& whose) {
+    Require(own.graph_fingerprint == other.graph_fingerprint &&
+                own.loss_sums.size() == other.loss_sums.size(),
+            whose, " has a different graph, loss or kind of optimizer");
+    Require(own.data_order == other.data_order, whose, " has ", other.data_order, ", not ",
+            own.data_order);
+  }
+
+  void OpenFiles() {
+    if (!options_.checkpoints.folder.empty()) {
+      if (const auto saved =
+              checkpoints_.emplace(options_.checkpoints).ReadLatest([&](const std::string& line) {
+                progress_.Say(line);
+              })) {
+        Within([&] { return Text("cannot resume from ", options_.checkpoints.folder.string()); },
+               [&] {
+                 RequireSameRun(position_, saved->position, "its checkpoint");
+                 RequireOk(state_.CopyFrom(saved->state));
+               });
+        state_.set_seed(saved->state.seed());
+        position_ = saved->position;
+        saved_step_ = position_.step;
+        state_.set_step(position_.random_step + position_.minibatch);
+        progress_.Say(Text("resuming after step ", position_.step));
+      }
+    }
+    if (!options_.tensorboard.empty()) events_.emplace(options_.tensorboard, position_.step + 1);
+  }
+
+  bool OutOfPatience() const {
+    return options_.monitor.patience &&
+           position_.epoch - position_.best_epoch >= *options_.monitor.patience;
+  }
+
+  // Minibatches are dealt out to the ranks in turn.
+  bool IsOwn(int64_t index) const {
+    return (index - position_.minibatch) % team_.size() == team_.rank();
+  }
+
+  // False if a callback ends training.
+  bool RunEpoch() {
+    const std::vector<Minibatch> batches = OrderMinibatches(data_, options_.batch, position_.epoch);
+    std::vector<Minibatch> own;
+    for (int64_t index = position_.minibatch; index < std::ssize(batches); ++index) {
+      if (IsOwn(index)) own.push_back(batches[index]);
+    }
+    Prefetcher prefetcher(data_, std::move(own), 2 * options_.accumulate);
+    while (position_.minibatch < std::ssize(batches)) {
+      const TrainReport report = RunRound(batches, prefetcher);
+      if (events_) events_->Add(report.step, "step/", report.scores);
+      progress_.ShowStep(
+          report, static_cast<double>(position_.minibatch) / static_cast<double>(batches.size()));
+      if (!GoOn(!options_.on_step || options_.on_step(report), false)) return false;
+    }
+    return FinishEpoch(std::ssize(batches));
+  }
+
+  // One step of each goal. Adds to the losses, and then to the count, of the examples of this rank.
+  void Step(const std::vector<Minibatch>& batches, Prefetcher& prefetcher,
+            std::vector<double>& sums) {
+    const int64_t end =
+        std::min(std::ssize(batches), position_.minibatch + team_.size() * options_.accumulate);
+    std::vector<Examples> own;
+    double count = 0;
+    for (int64_t index = position_.minibatch; index < end; ++index) {
+      if (IsOwn(index)) {
+        count += static_cast<double>(
+            own.emplace_back(Examples{prefetcher.Next(), std::ssize(batches[index]),
+                                      position_.random_step + index})
+                .count);
+      }
+    }
+    for (size_t goal = 0; goal < steppers_.size() && !(own.empty() && options_.average_every);
+         ++goal) {
+      sums[goal] += count * Within([&] { return Text("step ", position_.step + 1); },
+                                   [&] { return steppers_[goal]->Step(own); });
+      in_step_ = true;
+    }
+    sums.back() += count;
+    position_.minibatch = end;
+    ++position_.step;
+    in_step_ = false;
+  }
+
+  // The steps after which all ranks have the same state again.
+  TrainReport RunRound(const std::vector<Minibatch>& batches, Prefetcher& prefetcher) {
+    std::vector<double> sums(steppers_.size() + 1);
+    const absl::Status status = CatchErrors([&] {
+      for (int64_t i = 0;
+           i < options_.average_every.value_or(1) && position_.minibatch < std::ssize(batches);
+           ++i) {
+        Step(batches, prefetcher, sums);
+      }
+    });
+    // A step that fails leaves a state to resume from, unless another goal or rank has gone ahead.
+    if (!status.ok() && checkpoints_ && !in_step_ && !options_.average_every &&
+        position_.step > 0) {
+      if (const absl::Status saved = CatchErrors([&] { Save(); }); !saved.ok()) {
+        progress_.Say(std::string(saved.message()));
+      }
+    }
+    const std::vector<double> totals = team_.SumUnlessFailed(sums, status);
+    if (options_.average_every) {
+      team_.Average(state_, UpdatedNames(training_->graph.builder().nodes()),
+                    sums.back() / totals.back());
+    }
+    state_.set_step(position_.random_step + position_.minibatch);
+    TrainReport report = {position_.epoch + 1, position_.step};
+    for (size_t i = 0; const Goal& goal : training_->goals) {
+      position_.loss_sums[i] += totals[i];
+      report.scores[goal.name] = totals[i++] / totals.back();
+    }
+    return report;
+  }
+
+  bool FinishEpoch(int64_t minibatches) {
+    TrainReport report = {++position_.epoch, position_.step};
+    for (size_t i = 0; const Goal& goal : training_->goals) {
+      report.scores[goal.name] =
+          std::exchange(position_.loss_sums[i++], 0) / static_cast<double>(data_.size);
+    }
+    position_.minibatch = 0;
+    position_.random_step += minibatches;
+    OnFirstRank([&] {
+      if (validator_) {
+        report.scores.merge(
+            Within([] { return std::string("validation"); },
+                   [&] { return validator_->Score(*options_.validation, options_.batch.size); }));
+      }
+      position_.history.push_back(report);
+      if (IsBest(report)) KeepAsBest();
+      if (events_) events_->Add(report.step, "epoch/", report.scores);
+      progress_.ShowEpoch(report);
+    });
+    std::string text = position_.ToText();
+    team_.Share(text);
+    if (team_.rank() != 0) position_ = Position::FromText(text);
+    state_.set_step(position_.random_step);
+    return GoOn(!options_.on_epoch || options_.on_epoch(position_.history.back()), true);
+  }
+
+  bool IsBest(const TrainReport& report) const {
+    const double score = report.scores.at(monitored_);
+    if (position_.best_epoch == 0) return !std::isnan(score);
+    const Scores& best = position_.history[position_.best_epoch - 1].scores;
+    return !best.contains(monitored_) ||
+           (options_.monitor.higher_is_better ? score > best.at(monitored_)
+                                              : score < best.at(monitored_));
+  }
+
+  void KeepAsBest() {
+    position_.best_epoch = position_.epoch;
+    if (checkpoints_) {
+      checkpoints_->SaveBest(state_, position_);
+    } else if (options_.monitor.patience) {
+      best_ = state_.Clone();
+    }
+  }
+
+  void Save() {
+    if (events_) events_->Flush();
+    if (checkpoints_) checkpoints_->SaveLatest(state_, position_);
+    saved_step_ = position_.step;
+    saved_at_ = Clock::now();
+  }
+
+  // Saves a checkpoint if one is due, or if training is about to stop.
+  bool GoOn(bool wanted, bool due) {
+    const CheckpointOptions& when = options_.checkpoints;
+    due = due ||
+          (when.every_steps &&
+           position_.step / *when.every_steps > saved_step_ / *when.every_steps) ||
+          std::chrono::duration<double>(Clock::now() - saved_at_).count() >= when.every_seconds;
+    const std::vector<double> votes =
+        team_.SumUnlessFailed({wanted ? 0.0 : 1.0, signals_ && SignalNote::Noted() ? 1.0 : 0.0,
+                               due && team_.rank() == 0 ? 1.0 : 0.0},
+                              absl::OkStatus());
+    if (votes[0] + votes[1] + votes[2] > 0) OnFirstRank([&] { Save(); });
+    if (votes[1] > 0) {
+      throw Error(Text("interrupted after step ", position_.step, "; training will resume from ",
+                       when.folder.string()),
+                  absl::StatusCode::kCancelled);
+    }
+    return votes[0] == 0;
+  }
+
+  const Dataset& data_;
+  const TrainOptions& options_;
+  Team team_;
+  State state_;
+  Progress progress_;
+  std::optional<TrainingGraph> training_;
+  std::vector<std::unique_ptr<Stepper>> steppers_;
+  std::optional<Validator> validator_;
+  std::optional<SignalNote> signals_;
+  std::optional<CheckpointFolder> checkpoints_;
+  std::optional<EventLog> events_;
+  std::optional<State> best_;
+  std::string monitored_;
+  Position position_;
+  bool in_step_ = false;  // Whether some goals have taken this step, and others not.
+  int64_t saved_step_ = 0;
+  Clock::time_point saved_at_ = Clock::now();
+};
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<std::vector<TrainReport>> Train(const Graph& graph, const std::vector<Goal>& goals,
+                                               const Dataset& data, const TrainOptions& options) {
+  return internal::CatchErrors(
+      [&] { return internal::Trainer(graph, goals, data, options).Run(); });
+}
+
+}  // namespace pullback

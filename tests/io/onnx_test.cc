@@ -1,0 +1,154 @@
+// What ONNX's own cases leave out: named dimensions, the roles of initializers, functions and
+// external data.
+#include "io/onnx/tensors.h"
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+using Names = std::vector<std::string>;
+
+class Onnx : public testing::Test {
+ protected:
+  Onnx() {
+    model.set_ir_version(8);
+    model.add_opset_import()->set_version(17);
+  }
+
+  void Input(const std::string& name, DType dtype, const Shape& shape) {
+    onnx::ValueInfoProto& input = *model.mutable_graph()->add_input();
+    input.set_name(name);
+    auto& type = *input.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(internal::ToOnnx(dtype));
+    for (const Dim& dim : shape) {
+      auto& axis = *type.mutable_shape()->add_dim();
+      dim.is_known() ? axis.set_dim_value(dim.size()) : axis.set_dim_param(dim.ToString());
+    }
+  }
+
+  onnx::TensorProto& Stored(const std::string& name, const Tensor& tensor) {
+    onnx::TensorProto& stored = *model.mutable_graph()->add_initializer();
+    stored.set_name(name);
+    stored.set_data_type(internal::ToOnnx(tensor.dtype()));
+    stored.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+    stored.set_raw_data(tensor.data(), tensor.byte_size());
+    return stored;
+  }
+
+  static onnx::NodeProto& AddTo(auto& owner, const std::string& op, const Names& inputs,
+                                const std::string& output) {
+    onnx::NodeProto& node = *owner.add_node();
+    node.set_op_type(op);
+    node.mutable_input()->Assign(inputs.begin(), inputs.end());
+    node.add_output(output);
+    return node;
+  }
+  onnx::NodeProto& Op(const std::string& op, const Names& inputs, const std::string& output) {
+    return AddTo(*model.mutable_graph(), op, inputs, output);
+  }
+
+  // The output is "y".
+  absl::StatusOr<Graph> Imported(const LoadOptions& options = {}) {
+    model.mutable_graph()->clear_output();
+    model.mutable_graph()->add_output()->set_name("y");
+    return Load(folder.Write("model.onnx", model.SerializeAsString()), options);
+  }
+
+  onnx::ModelProto model;
+  TempFolder folder;
+};
+
+TEST_F(Onnx, ShapeArithmeticBecomesNamedDimensions) {
+  Input("x", kFloat32, {"batch", "time", 4});
+  Stored("first", Tensor::Vector<int64_t>({0}));
+  Stored("rest", Tensor::Vector<int64_t>({-1, 2}));
+  Op("Shape", {"x"}, "shape");
+  Op("Gather", {"shape", "first"}, "rows");
+  onnx::AttributeProto& axis = *Op("Concat", {"rows", "rest"}, "wanted").add_attribute();
+  axis.set_name("axis");
+  Op("Reshape", {"x", "wanted"}, "y");
+  EXPECT_EQ(ToString(Ok(Ok(Imported()).Find("y")).shape()), "[batch, 2*time, 2]");
+}
+
+TEST_F(Onnx, AnInputThatDecidesAShapeMustBeGivenAndBecomesAConstant) {
+  Input("x", kFloat32, {2, 3});
+  Input("axes", kInt64, {1});
+  Op("ReduceSum", {"x", "axes"}, "y");
+  EXPECT_THAT(Imported(), FailsWith("depends on the value of the input \"axes\""));
+  const Graph graph = Ok(Imported({.inputs = {{"axes", Tensor::Vector<int64_t>({1})}}}));
+  EXPECT_EQ(ToString(Ok(graph.Find("y")).shape()), "[2, 1]");
+  EXPECT_EQ(graph.inputs().size(), 1);
+}
+
+TEST_F(Onnx, OnlyWeightsAreTrained) {
+  Input("x", kFloat32, {1, 1, 2});
+  for (const char* name : {"scale", "shift", "mean", "variance"}) {
+    Stored(name, Tensor::Vector({1.0F}));
+  }
+  Stored("half", Tensor::Scalar(0.5F));
+  Stored("factors", Tensor::Vector({1.0F, 1.0F, 2.0F}));
+  Op("Identity", {"variance"}, "same");
+  Op("BatchNormalization", {"x", "scale", "shift", "mean", "same"}, "normal");
+  Op("Mul", {"normal", "half"}, "halved");
+  Op("Resize", {"halved", "", "factors"}, "y");
+  const Graph graph = Ok(Imported());
+  ASSERT_EQ(graph.parameters().size(), 2);
+  EXPECT_EQ(graph.parameters()[1].name, "shift");
+  EXPECT_EQ(graph.state().Names(), Names({"mean", "scale", "shift", "variance"}));
+  Ok(Save(graph, folder / "again.pbtxt"));
+  const Tensor x = MakeTensor({1, 1, 2}, {1, 3});
+  EXPECT_TRUE(Near(Ok(Ok(CompileOutputs(Ok(Load(folder / "again.pbtxt")))).Run({{"x", x}}))[0],
+                   {0.5, 0.5, 1.5, 1.5}, 1e-4));
+}
+
+TEST_F(Onnx, ALocalFunctionTakesItsCallersAttributes) {
+  onnx::FunctionProto& function = *model.add_functions();
+  function.set_name("Leak");
+  function.add_input("in");
+  function.add_output("out");
+  onnx::AttributeProto& reference = *AddTo(function, "LeakyRelu", {"in"}, "out").add_attribute();
+  reference.set_name("alpha");
+  reference.set_ref_attr_name("slope");
+  Stored("x", Tensor::Vector({-2.0F, 2.0F}));
+  onnx::AttributeProto& slope = *Op("Leak", {"x"}, "y").add_attribute();
+  slope.set_name("slope");
+  slope.set_f(0.25);
+  EXPECT_TRUE(Near(Ok(Ok(CompileOutputs(Ok(Imported()))).Run())[0], {-0.5, 2}));
+  function.mutable_node(0)->set_op_type("Leak");
+  EXPECT_THAT(Imported(), FailsWith("nest deeper than 64"));
+}
+
+TEST_F(Onnx, UnsupportedOperatorsAreListedAtOnce) {
+  Op("NonZero", {"x"}, "a");
+  Op("Relu", {"a"}, "b");
+  Op("Fused", {"b"}, "y").set_domain("com.example");
+  EXPECT_THAT(
+      Imported(),
+      FailsWith("model.onnx: these operators are not supported: NonZero, com.example.Fused"));
+}
+
+TEST_F(Onnx, AnUnknownAttributeIsNotPassedOver) {
+  Input("x", kFloat32, {2});
+  Op("Relu", {"x"}, "y").add_attribute()->set_name("ceiling");
+  EXPECT_THAT(Imported(), FailsWith("attribute \"ceiling\" is not supported"));
+}
+
+TEST_F(Onnx, ExternalDataStaysInsideTheFolder) {
+  onnx::TensorProto& stored = Stored("y", Tensor::Vector({1.5F}));
+  const TempFolder elsewhere;
+  std::filesystem::create_symlink(elsewhere.Write("data", stored.raw_data()), folder / "link");
+  folder.Write("data", stored.raw_data());
+  stored.clear_raw_data();
+  stored.set_data_location(onnx::TensorProto::EXTERNAL);
+  onnx::StringStringEntryProto& location = *stored.add_external_data();
+  location.set_key("location");
+  location.set_value("data");
+  EXPECT_EQ(Ok(Ok(Imported()).state().Get("y")).item(), 1.5);
+  for (const std::string& outside : {std::string("link"), (elsewhere / "data").string()}) {
+    location.set_value(outside);
+    EXPECT_THAT(Imported(), FailsWith("outside the graph's folder"));
+  }
+}
+
+}  // namespace
+}  // namespace pullback

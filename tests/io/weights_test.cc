@@ -1,0 +1,88 @@
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+class Weights : public GraphTest {
+ protected:
+  Tensor Held(const std::string& name) { return Ok(graph.state().Get(name)); }
+
+  Value w = graph.Parameter("w", {2}, Ones());
+  Value count = graph.Variable("layer/count", {}, Zeros(), kInt64);
+  TempFolder folder;
+};
+
+TEST_F(Weights, SurviveBothFormatsWithoutTheOptimizersOwn) {
+  Minimize(Sum(w), Adam());
+  for (const char* name : {"w.safetensors", "w.npz"}) {
+    Ok(graph.state().Set("w", Tensor::Vector({3.0F, 4.0F})));
+    Ok(SaveWeights(graph, folder / name));
+    Ok(graph.state().Set("w", Tensor::Vector({0.0F, 0.0F})));
+    Ok(LoadWeights(graph, folder / name));
+    EXPECT_TRUE(Near(Held("w"), {3, 4}));
+  }
+  EXPECT_EQ(Ok(LoadSafetensors(folder / "w.safetensors")).size(), 2);
+}
+
+TEST_F(Weights, AMismatchListsEveryNameAndChangesNothing) {
+  graph.Parameter("b", {}, Zeros());
+  Ok(SaveSafetensors(
+      {{"w", MakeTensor({3}, {1, 2, 3})}, {"b", Tensor::Scalar(5.0)}, {"odd", Tensor()}},
+      folder / "w.safetensors"));
+  EXPECT_THAT(
+      LoadWeights(graph, folder / "w.safetensors"),
+      FailsWith("extra: odd; misshapen: w (float32[3], not float32[2]); missing: layer/count"));
+  EXPECT_EQ(Held("b").item(), 0);
+}
+
+TEST_F(Weights, OneArrayGoesByItsFileNameInAnyFloatDType) {
+  Ok(SaveNpy(MakeTensor({2}, {7, 8}, kFloat16), folder / "w.npy"));
+  Ok(LoadWeights(graph, folder / "w.npy"));
+  EXPECT_TRUE(Near(Held("w"), {7, 8}));
+}
+
+TEST_F(Weights, ASafetensorsFileThatIsCutShortAnywhereIsRefused) {
+  Ok(SaveWeights(graph, folder / "w.safetensors"));
+  const std::string whole = ReadWholeFile(folder / "w.safetensors");
+  for (size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_THAT(LoadSafetensors(folder.Write("cut.safetensors", whole.substr(0, size))),
+                FailsWith("cut short"));
+  }
+  EXPECT_THAT(LoadWeights(graph, folder / "model.pt"), FailsWith("pickled files are refused"));
+}
+
+TEST_F(Weights, LargeTensorsFollowTheGraphInItsFile) {
+  const Tensor big = RandomTensor({50, 50}, 1);
+  graph.Output("y", graph.Parameter("big", big) + graph.Constant(big));
+  Ok(Save(graph, folder / "g.pb"));
+  EXPECT_TRUE(SameBits(Ok(Ok(CompileOutputs(Ok(Load(folder / "g.pb")))).Run()),
+                       Ok(Ok(CompileOutputs(graph)).Run())));
+  const std::string whole = ReadWholeFile(folder / "g.pb");
+  for (const size_t lost : {size_t{1}, size_t{10'000}, size_t{10'003}}) {
+    EXPECT_THAT(Load(folder.Write("cut.pb", whole.substr(0, whole.size() - lost))),
+                FailsWith("cut short"));
+  }
+}
+
+TEST_F(Weights, APackedCopyIsNeverStale) {
+  const Value matrix = graph.Parameter("matrix", {40, 40}, Ones());
+  const Value total =
+      Sum(MatMul(graph.Input("x", kFloat32, {40, 40}), matrix, {.transpose_b = true}));
+  const Program program = Ok(Compile(graph, {total}));
+  const Tensor ones = MakeTensor({40, 40}, Numbers(1600, 1));
+  const auto run = [&](const State* state = nullptr) {
+    return Ok(program.Run({{"x", ones}}, {.state = state}))[0].item() / 64'000;
+  };
+  EXPECT_EQ(run(), 1);
+  const State before = graph.state().Clone();
+  Ok(graph.state().Set("matrix", MakeTensor({40, 40}, Numbers(1600, 3))));
+  EXPECT_EQ(run(), 3);
+  Ok(Ok(Compile(graph, {WithUpdates(w, {{matrix, matrix + 1}})})).Run());
+  EXPECT_EQ(run(), 4);
+  EXPECT_EQ(run(&before), 1);
+  Ok(graph.state().BlendFrom(before, 0.5));
+  EXPECT_EQ(run(), 2.5);
+}
+
+}  // namespace
+}  // namespace pullback
