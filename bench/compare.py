@@ -34,7 +34,10 @@ Row = dict[str, Any]
 
 
 def output_of(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return done.stdout
 
 
 def peer(name: str, *arguments: str) -> list[Row]:

@@ -73,7 +73,7 @@ def check_event_files() -> None:
         pullback("train", ROOT / "examples/regression.pbtxt", *flags, *folders, "--epochs", epochs)
     events = EventAccumulator(str(FOLDER / "events")).Reload()
     steps = events.Scalars("step/loss")
-    np.testing.assert_equal([event.step for event in steps], range(1, 13))
+    np.testing.assert_equal([event.step for event in steps], list(range(1, 13)))
     np.testing.assert_allclose(
         events.Scalars("epoch/loss")[0].value,
         np.mean([event.value for event in steps[:3]]),

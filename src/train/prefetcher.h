@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <thread>
 
 #include "pullback/dataset.h"
@@ -21,7 +22,12 @@ class Prefetcher {
   absl::StatusOr<NamedTensors> Next();
 
  private:
-  tbb::concurrent_bounded_queue<absl::StatusOr<NamedTensors>> ready_;
+  // Small minibatches are handed over several at a time. Waking the reader takes a core from the
+  // step.
+  using Parcel = std::deque<absl::StatusOr<NamedTensors>>;
+
+  tbb::concurrent_bounded_queue<Parcel> ready_;
+  Parcel opened_;
   std::atomic<bool> stopping_ = false;
   std::thread reader_;
 };

@@ -107,7 +107,7 @@ TEST_F(Command, ConvertGoesThroughEveryFormAndTakesOtherWeights) {
 TEST_F(Command, DrawKeepsNamesTextAndTellsGradientsApart) {
   Graph graph;
   const Value x = graph.Input("<b>\"x\" & \\N", kFloat32, {3});
-  graph.Output("slope", Grad(Sum(layers::Dense("layer", x, 2)), x));
+  graph.Output("slope", Grad(Sum(Square(layers::Dense("layer", x, 2))), x));
   Ok(Save(graph, folder / "odd.pb"));
   ASSERT_EQ(Call("draw odd.pb -o 'a $(b).svg'"), 0) << err;
   EXPECT_THAT(ReadWholeFile(folder / "a $(b).svg"),
