@@ -37,7 +37,7 @@ void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
     }
   }
   for (const auto& [name, type] : given) {
-    if (!options.allow_extra && !wanted.contains(name)) problems["extra"].push_back(name);
+    if (!options.allow_extra && !wanted.contains(name) && !IsOptimizerState(name)) problems["extra"].push_back(name);
   }
   std::string report;
   for (const auto& [kind, names] : problems) {
