@@ -1,7 +1,7 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo bench interop lint format linters docs clean
+.PHONY: build setup test demo package bench interop gpu-check sanitize fuzz lint format linters docs clean
 
-SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h' '*.cuh')
 
 build: build/build.ninja
 	cmake --build --preset release
@@ -20,6 +20,32 @@ demo: setup
 	$(MAKE) build/build.ninja
 	cmake --build --preset release --target fashion_mlp
 	build/bin/fashion_mlp build/fashion_mlp.pb
+
+package: setup
+	@tools/install-packages package
+	$(MAKE) build
+	cd build && cpack
+
+# On a machine with a GPU and the CUDA toolkit.
+gpu-check: setup
+	$(MAKE) build
+	nvidia-smi
+	compute-sanitizer --error-exitcode 1 build/bin/pullback_tests --gtest_brief=1 --gtest_filter='*Cuda*-CudaCalls.*:*.RefuseWhatTheDeviceCannotDo'
+	ctest --preset release --label-regex gpu
+	python3 -B bench/compare.py gpu
+
+sanitize: setup
+	@tools/install-packages sanitize
+	for preset in sanitize threads; do \
+	  cmake --preset $$preset && cmake --build --preset $$preset && \
+	  ctest --preset $$preset --parallel $(shell nproc) || exit; \
+	done
+
+fuzz: setup
+	@tools/install-packages sanitize
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	tools/fuzz 600
 
 bench: setup
 	$(MAKE) build

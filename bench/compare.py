@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|epochs|overheads]...    default: all
+usage: compare.py [steps|variants|ops|transforms|epochs|overheads|gpu]...    default: all but gpu
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
 """
@@ -143,6 +143,31 @@ def compare_steps(arrays: str) -> None:
     (ROOT / "build/speedup.svg").write_text(ratio_chart(ratios))
 
 
+def compare_on_gpu(arrays: str) -> None:
+    print_header("Workload", "Batch", "Pullback, µs", "Fastest peer", "Its step, µs", "Ratio")
+    ratios = []
+    for scale in (16, 1):  # which leaves the arrays as the other parts need them
+        os.environ["BATCH_SCALE"] = str(scale)
+        peer("torch", "catalog.py", arrays.removeprefix("--arrays="))
+        for name in names("step/"):
+            workload = name.removeprefix("step/")
+            theirs = peer("jax-cuda", "time_peer.py", "jax", workload)
+            theirs += peer("torch-cuda", "time_peer.py", "torch", workload)
+            ours = pullback(name, arrays, "--device=cuda", f"--batch_scale={scale}")
+            confirm_first_loss(workload, ours, theirs)
+            best = min(theirs, key=lambda row: row["step_us"])
+            ratios.append(best["step_us"] / ours["step_us"])
+            print_row(
+                f"`{workload}`",
+                f"{scale}x",
+                ours["step_us"],
+                best["peer"],
+                best["step_us"],
+                ratios[-1],
+            )
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}.")
+
+
 def compare_variants(arrays: str) -> None:
     print_header("Variant", "Pullback, µs", "Eager PyTorch, µs", "Ratio")
     for name in names("variant/"):
@@ -244,12 +269,13 @@ def main(parts: Sequence[str]) -> None:
         "transforms": compare_transforms,
         "epochs": compare_epochs,
         "overheads": measure_overheads,
+        "gpu": compare_on_gpu,
     }
     if not set(parts) <= set(known):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         peer("torch", "catalog.py", folder)
-        for part in parts or known:
+        for part in parts or list(known)[:-1]:
             known[part](f"--arrays={folder}")
 
 

@@ -2,6 +2,8 @@
 //   --arrays=DIR           takes each workload's numbers from DIR/NAME.npz
 //   --threads=N            default: every core
 //   --instruction_set=SET  such as avx2
+//   --device=DEVICE        such as cuda
+//   --batch_scale=N        multiplies the batch of each step/NAME
 //   --plans                prints each plan, with the time of each primitive
 #include <iostream>
 #include <string_view>
@@ -33,6 +35,10 @@ bool ReadFlag(std::string_view flag, Settings& settings) {
     settings.compile.threads = std::stoi(value);
   } else if (flag.starts_with("--instruction_set=")) {
     settings.compile.instruction_set = value;
+  } else if (flag.starts_with("--device=")) {
+    settings.compile.device = value;
+  } else if (flag.starts_with("--batch_scale=")) {
+    settings.batch_scale = std::stoi(value);
   } else if (flag == "--plans") {
     settings.plans = true;
   } else {

@@ -22,6 +22,7 @@ const Tensor& Arrays::Get(const std::string& name, DType dtype, const Extents& s
 }
 
 Value Model::AddInput(const std::string& name, const Tensor& data) {
+  if (options_.resident_data) return graph.Variable(name, data);
   const Value input =
       graph.Input(name, data.dtype(), Shape(data.shape().begin(), data.shape().end()));
   feeds.emplace_back(input, data);

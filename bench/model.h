@@ -24,10 +24,19 @@ class Arrays {
   std::mt19937_64 random_;
 };
 
+struct ModelOptions {
+  int64_t batch_scale = 1;
+  // Keeps the data in variables, which stay on a GPU from step to step as the peers' arrays do.
+  bool resident_data = false;
+};
+
 // A graph and the data for its inputs.
 class Model {
  public:
-  explicit Model(Arrays& arrays, DType dtype = kFloat32) : arrays_(arrays), dtype_(dtype) {}
+  explicit Model(Arrays& arrays, DType dtype = kFloat32, const ModelOptions& options = {})
+      : arrays_(arrays), dtype_(dtype), options_(options) {}
+
+  int64_t Batch(int64_t usual) const { return usual * options_.batch_scale; }
 
   Value Input(const std::string& name, const Extents& shape,
               const std::function<double(double)>& draw = std::identity());
@@ -44,6 +53,7 @@ class Model {
 
   Arrays& arrays_;
   DType dtype_;
+  ModelOptions options_;
 };
 
 struct Workload {

@@ -35,14 +35,15 @@ absl::Status MeasureStep(benchmark::State& state, const Workload& workload,
     given = LoadNpz(std::filesystem::path(settings.arrays) / (workload.name + ".npz"));
   }
   if (!given.ok()) return given.status();
+  const ModelOptions options = {settings.batch_scale, settings.compile.device != "cpu"};
   Arrays arrays(*std::move(given));
   if (settings.arrays.empty()) {
-    Model draws_the_arrays(arrays, workload.dtype);
+    Model draws_the_arrays(arrays, workload.dtype, options);
     workload.build(draws_the_arrays);
   }
 
   const auto start = std::chrono::steady_clock::now();
-  Model model(arrays, workload.dtype);
+  Model model(arrays, workload.dtype, options);
   const absl::StatusOr<Program> step =
       Compile(model.graph, {workload.build(model)}, settings.compile);
   if (!step.ok()) return step.status();

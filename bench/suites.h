@@ -11,6 +11,7 @@ namespace pullback::bench {
 struct Settings {
   std::string arrays;
   CompileOptions compile;
+  int64_t batch_scale = 1;
   bool plans = false;
 };
 

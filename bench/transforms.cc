@@ -62,7 +62,7 @@ Values SparseBratu(Model& m) {
 Values LongScan(Model& m, int64_t checkpoint_every) {
   const Value weights = m.Parameter("w", {64, 64}, 0.1);
   const auto step = [&](const Values& h, const Values&) {
-    return Scanned{{h[0] + 0.01 * Tanh(MatMul(h[0], weights))}};
+    return ScanResult{{h[0] + 0.01 * Tanh(MatMul(h[0], weights))}};
   };
   const Value loss = Sum(Square(Scan({m.Input("h", {8, 64})}, {}, step,
                                      {.length = 10'000, .checkpoint_every = checkpoint_every})

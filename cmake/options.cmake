@@ -4,6 +4,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# A parent project that names no build type should not get an engine without optimization.
+add_compile_options($<$<CONFIG:>:-O2>)
+
 # Options structs are made to be initialized in part.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # GCC 12 gives these falsely inside std::variant and absl::InlinedVector.

@@ -25,7 +25,7 @@ pb::Value Swing(pb::Graph& graph, pb::Operand stiffness, pb::Operand damping) {
     const pb::Value k3 = slope(state + kDt / 2 * k2);
     const pb::Value k4 = slope(state + kDt * k3);
     const pb::Value next = state + kDt / 6 * (k1 + 2 * k2 + 2 * k3 + k4);
-    return pb::Scanned{.carries = {next}, .outputs = {Select(next, 0, 0)}};
+    return pb::ScanResult{.carries = {next}, .outputs = {Select(next, 0, 0)}};
   };
   const pb::Value start = graph.Constant(pb::Tensor::Vector({1.0, 0.0}));
   return pb::Scan({start}, {}, step, {.length = kSteps}).outputs[0];

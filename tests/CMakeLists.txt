@@ -5,22 +5,51 @@ include(GoogleTest)
 add_compile_options(-O0)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_executable(pullback_tests ${sources})
-target_include_directories(pullback_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/fuzz/(fuzzer|mutate)")
+# A sanitizer brings its own allocator.
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  list(FILTER sources EXCLUDE REGEX allocation_test.cc)
+endif()
+add_executable(pullback_tests ${sources} ../bench/model.cc ../bench/workloads.cc)
+target_include_directories(pullback_tests PRIVATE . ../bench)
 target_precompile_headers(pullback_tests PRIVATE
   ${PULLBACK_COMMON_HEADERS} <filesystem> <random> <gmock/gmock.h> <gtest/gtest.h>)
 target_compile_definitions(pullback_tests PRIVATE
   PULLBACK_COMMAND="$<TARGET_FILE:pullback_command>" PULLBACK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   PULLBACK_MPIRUN="$<$<BOOL:${MPI_FOUND}>:${MPIEXEC_EXECUTABLE}>")
 target_link_libraries(pullback_tests PRIVATE
-  pullback::pullback absl::flat_hash_map absl::node_hash_map absl::strings Eigen3::Eigen
-  GTest::gmock_main nlohmann_json::nlohmann_json onnx_proto TBB::tbb)
+  pullback_objects GTest::gmock_main)
 add_dependencies(pullback_tests pullback_command)
+
+# docs_test.cc runs the code of these pages.
+foreach(page cuda derivatives guide limits onnx training)
+  set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
+  set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
+  add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake
+    COMMAND ${CMAKE_COMMAND} -DPAGE=${text} -DOUT=${code} -P ${CMAKE_CURRENT_SOURCE_DIR}/extract_code.cmake)
+  list(APPEND pages ${code})
+endforeach()
+add_custom_target(code_of_the_docs DEPENDS ${pages})
+add_dependencies(pullback_tests code_of_the_docs)
+target_include_directories(pullback_tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+if(PULLBACK_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 
 gtest_discover_tests(pullback_tests TEST_FILTER "*Gradcheck*" NO_PRETTY_VALUES PROPERTIES LABELS gradcheck)
 gtest_discover_tests(pullback_tests TEST_FILTER "*Transform*" NO_PRETTY_VALUES PROPERTIES LABELS transforms)
 gtest_discover_tests(pullback_tests TEST_FILTER "Mpi.*" PROPERTIES LABELS mpi TIMEOUT 300)
-gtest_discover_tests(pullback_tests TEST_FILTER "-*Gradcheck*:*Transform*:Mpi.*" NO_PRETTY_VALUES)
+gtest_discover_tests(pullback_tests TEST_FILTER "LongRuns.*:LargeTensors.*" PROPERTIES LABELS long)
+gtest_discover_tests(pullback_tests TEST_FILTER "-*Gradcheck*:*Transform*:Mpi.*:LongRuns.*:LargeTensors.*:*Cuda*" NO_PRETTY_VALUES)
+
+add_test(NAME Cuda.OnARealGpu COMMAND pullback_tests --gtest_filter=*Cuda*-CudaCalls.* --gtest_brief=1)
+set_tests_properties(Cuda.OnARealGpu PROPERTIES LABELS "cuda;gpu" SKIP_REGULAR_EXPRESSION "no GPU: " TIMEOUT 3600)
+if(CUDAToolkit_FOUND AND CUDA_nvrtc_LIBRARY)
+  add_subdirectory(cuda)
+  gtest_discover_tests(pullback_tests TEST_FILTER "*Cuda*" NO_PRETTY_VALUES PROPERTIES LABELS cuda
+    ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/cuda)
+endif()
 
 function(add_example_test name expected)
   add_test(NAME Example.${name} COMMAND ${name} ${ARGN})
@@ -37,3 +66,7 @@ add_example_test(newton "minimum at 1.000000 1.000000 1.000000 1.000000")
 add_example_test(pinn "largest error: 0\\.00[0-9]")
 add_example_test(option_greeks "all within 1% of Black-Scholes")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)
+
+add_test(NAME Package.InstallsAndServesTheQuickstart COMMAND
+  ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_PREFIX_PATH}")
+set_tests_properties(Package.InstallsAndServesTheQuickstart PROPERTIES LABELS package)

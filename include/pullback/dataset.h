@@ -29,7 +29,7 @@ absl::StatusOr<Dataset> TensorDataset(NamedTensors arrays);
 // The same for .npy files by name. They are mapped, so they may be larger than memory.
 absl::StatusOr<Dataset> MappedDataset(const std::map<std::string, std::filesystem::path>& files);
 
-struct PaddingOptions {
+struct PaddedDatasetOptions {
   // The arrays whose first axis is the example's length. They are padded with zeros.
   std::vector<std::string> padded;
   // An added array [examples, length], with 1 for what is real and 0 for padding.
@@ -41,7 +41,7 @@ struct PaddingOptions {
 
 // For examples of varying length.
 absl::StatusOr<Dataset> PaddedDataset(std::vector<NamedTensors> examples,
-                                      const PaddingOptions& options);
+                                      const PaddedDatasetOptions& options);
 
 struct BatchOptions {
   int64_t size = 32;

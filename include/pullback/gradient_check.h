@@ -20,6 +20,7 @@ struct GradientCheckOptions {
   int64_t most_elements = 256;
   int directions = 4;
   uint64_t seed = 0;
+  std::string device = "cpu";
 };
 
 // One derivative beside its finite difference.

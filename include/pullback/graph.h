@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "pullback/initializers.h"
+#include "pullback/limits.h"
 #include "pullback/state.h"
 #include "pullback/tensor.h"
 #include "pullback/value.h"
@@ -32,8 +33,10 @@ class Graph {
  public:
   using Where = std::source_location;
 
-  // Graphs on one state share the parameters that have the same name.
-  explicit Graph(State state = State(), std::shared_ptr<const OpRegistry> ops = StandardOps());
+  // Graphs on one state share the parameters that have the same name. The limits hold for the
+  // graph's programs too.
+  explicit Graph(State state = State(), std::shared_ptr<const OpRegistry> ops = StandardOps(),
+                 const Limits& limits = {});
   Graph(Graph&& other) noexcept;
   Graph& operator=(Graph&& other) noexcept;
   ~Graph();

@@ -26,13 +26,14 @@ struct LoadOptions {
   // For an ONNX model in which the value of an input decides a shape. Such an input becomes a
   // constant of the graph. The others are passed over.
   NamedTensors inputs = {};
+  Limits limits = {};  // The graph keeps them.
 };
 
 // Reads .pb, .pbtxt or .onnx. The graph has a new state of its own. An error names the file, the
 // node and the cause.
 absl::StatusOr<Graph> Load(const std::filesystem::path& path, const LoadOptions& options = {});
 
-struct WeightsOptions {
+struct LoadWeightsOptions {
   bool allow_missing = false;  // What the file lacks keeps its value.
   bool allow_extra = false;
 };
@@ -42,14 +43,14 @@ struct WeightsOptions {
 // dtypes. A mismatch lists every missing, extra and misshapen name, and changes nothing.
 absl::Status SaveWeights(const Graph& graph, const std::filesystem::path& path);
 absl::Status LoadWeights(Graph& graph, const std::filesystem::path& path,
-                         const WeightsOptions& options = {});
+                         const LoadWeightsOptions& options = {});
 
 absl::StatusOr<NamedTensors> LoadSafetensors(const std::filesystem::path& path);
 absl::Status SaveSafetensors(const NamedTensors& tensors, const std::filesystem::path& path);
 
 // NumPy's formats, in C or Fortran order and either byte order, compressed or not.
 absl::StatusOr<Tensor> LoadNpy(const std::filesystem::path& path);
-absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path);
+absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path, const Limits& limits = {});
 absl::Status SaveNpy(const TensorView& tensor, const std::filesystem::path& path);
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path);
 

@@ -101,8 +101,8 @@ struct MinimizeOptions {
   Schedule schedule = {};
   double l1 = 0;  // As if the loss had l1·Σ|w| added.
   double l2 = 0;  // As if it had l2·Σw²/2 added.
-  double weight_decay =
-      0;  // Shrinks the parameters by this times the rate, apart from the gradient.
+  // Shrinks the parameters by this times the rate, apart from the gradient.
+  double weight_decay = 0;
   std::optional<double> clip_value = {};
   std::optional<double> clip_norm = {};  // Of all the gradients together.
 };

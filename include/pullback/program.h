@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,10 @@ class PreparedRun;
 struct CompileOptions {
   // Whether dropout and its kin act. By default they do if the program updates a parameter.
   std::optional<bool> training = {};
+  // "cpu", or a GPU: "cuda" is the first, and "cuda:1" the second. docs/cuda.md has more.
+  std::string device = "cpu";
+  // Lets a GPU round the operands of float32 products to 10 bits, which is several times faster.
+  bool allow_tf32 = false;
   // 0 uses the TBB arena of the caller, which by default has every core. It never changes a result.
   int threads = 0;
   // One of InstructionSets(). Empty means the best.
@@ -47,7 +52,11 @@ struct Feed {
 };
 using Feeds = absl::Span<const Feed>;
 
-// Primitives that run together, tile by tile.
+enum class RunsOn : uint8_t { kCpu, kGpu, kCublas };
+// "CPU", "GPU" or "cuBLAS".
+std::string ToString(RunsOn place);
+
+// Primitives that run together, tile by tile. On a GPU a tile is a block of threads.
 struct GroupSummary {
   int stage = 0;  // Groups of one stage are independent, and run side by side.
   int64_t rows = 0;
@@ -56,6 +65,7 @@ struct GroupSummary {
   std::vector<std::string> ops;
   std::vector<int> reads;            // The earlier groups whose results it needs.
   std::vector<std::string> sources;  // The first few of the user's nodes that it works on.
+  RunsOn runs_on = RunsOn::kCpu;
 };
 
 struct PlanSummary {
@@ -89,6 +99,9 @@ struct RunOptions {
   const State* state = nullptr;
   // If set, it receives the run's profile.
   RunProfile* profile = nullptr;
+  // A request from another thread ends the run with a cancelled status, unless it has begun to
+  // write the state. It is seen between tiles and between the iterations of a loop.
+  std::stop_token stop = {};
 };
 
 // A program bound to the caller's memory, for a control loop or an audio callback. It is used from
@@ -103,7 +116,7 @@ class Runner {
   // Reads the inputs as they are now, and writes the outputs. It stays on the calling thread, and
   // unless it fails it never allocates, locks or makes a system call. Since it takes no lock, no
   // other thread may write the state meanwhile, or read it if the program updates it.
-  absl::Status Run();
+  absl::Status Run(const std::stop_token& stop = {});
 
  private:
   std::unique_ptr<internal::PreparedRun> prepared_;
@@ -124,6 +137,14 @@ class Program {
   // may overlap inputs, but not each other.
   absl::Status RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                        const RunOptions& options = {}) const;
+
+  // On a GPU, returns as soon as the inputs are copied. The outputs' memory must stay valid until
+  // Flush, and holds the results after it. If a queued run fails, a later call returns its error,
+  // and neither it nor those queued after it change the state. On the CPU this is RunInto.
+  absl::Status Enqueue(Feeds inputs, absl::Span<const MutableTensorView> outputs,
+                       const RunOptions& options = {}) const;
+  // Waits for every queued run of this program, as Run and RunInto also do.
+  absl::Status Flush() const;
 
   // The arrays must outlive the runner. It works on `state`, by default the graph's own. A program
   // that would have to allocate, to factorize a matrix larger than 16 by 16, is refused.

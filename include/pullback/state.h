@@ -23,7 +23,7 @@ class State {
  public:
   explicit State(uint64_t seed = 0);
 
-  State Clone() const;
+  absl::StatusOr<State> Clone() const;
 
   // The names of all tensors, sorted.
   std::vector<std::string> Names() const;

@@ -36,8 +36,8 @@ struct TrainReport {
 
 // How one epoch is better than another.
 struct Monitor {
-  std::string score =
-      {};  // By default the first goal's loss, on the validation set if there is one.
+  // By default the first goal's loss, on the validation set if there is one.
+  std::string score = {};
   bool higher_is_better = false;
   // Training stops after this many epochs without a better one, and goes back to the best.
   std::optional<int64_t> patience = {};

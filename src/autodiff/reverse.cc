@@ -37,8 +37,8 @@ Values ThroughExpansion(const Call& call, const Values& cotangents,
                         const std::vector<bool>& wanted) {
   const int first = call.builder.node_count();
   Values sources(call.size());
-  absl::flat_hash_set<ValueId>
-      seen;  // An operand that is given twice gets its whole cotangent once.
+  // An operand that is given twice gets its whole cotangent once.
+  absl::flat_hash_set<ValueId> seen;
   for (size_t i = 0; i < call.size(); ++i) {
     if (wanted[i] && seen.insert(call[i].id()).second) sources[i] = call[i];
   }

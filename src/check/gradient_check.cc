@@ -31,7 +31,7 @@ class Checker {
       : copy_(copy),
         options_(options),
         random_(options.seed),
-        probes_(copy, options.order, step, random_) {}
+        probes_(copy, options, step, random_) {}
 
   GradientReport Run() && {
     for (varied_ = 0; varied_ < copy_.varied.size(); ++varied_) {

@@ -18,7 +18,8 @@ Tensor RandomDirection(const Extents& shape, std::mt19937_64& random) {
   return direction;
 }
 
-Probes::Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random)
+Probes::Probes(WideCopy& copy, const GradientCheckOptions& options, int64_t step,
+               std::mt19937_64& random)
     : copy_(copy), step_(step) {
   Graph& graph = copy.graph;
   const auto random_like = [&](Value x) {
@@ -47,7 +48,7 @@ Probes::Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random)
     zero_tangents_.emplace_back(kFloat64, point.shape());
   }
   add_probe("", copy.outputs);
-  if (order == 2) {
+  if (options.order == 2) {
     add_probe(" over reverse", Grad(probes[0], inputs, {.zeros_if_unused = true}));
     Values directions;
     for (const Value input : inputs) directions.push_back(random_like(input));
@@ -61,7 +62,7 @@ Probes::Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random)
   }
   const Values slopes = Jvp(probes, inputs, tangents);
   const auto compile = [&](const Values& outputs) {
-    return Unwrap(Compile(graph, outputs, {.training = true}));
+    return Unwrap(Compile(graph, outputs, {.training = true, .device = options.device}));
   };
   values_ = compile(probes);
   tangents_ = compile(slopes);
@@ -102,8 +103,8 @@ std::vector<Probes::Slopes> Probes::Along(size_t varied, const Tensor& direction
 
 std::vector<Tensor> Probes::Run(const Program& program, const std::string& changed,
                                 const Tensor& value) {
-  const std::vector<NamedValue> inputs =
-      copy_.graph.inputs();  // The varied ones, then their tangents.
+  // The varied ones, then their tangents.
+  const std::vector<NamedValue> inputs = copy_.graph.inputs();
   const size_t count = copy_.varied.size();
   std::vector<Feed> feeds;
   for (size_t i = 0; i < inputs.size(); ++i) {

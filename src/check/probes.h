@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "check/wide_copy.h"
+#include "pullback/gradient_check.h"
 
 namespace pullback::internal {
 
@@ -19,7 +20,8 @@ class Probes {
     double forward;
   };
 
-  Probes(WideCopy& copy, int order, int64_t step, std::mt19937_64& random);
+  Probes(WideCopy& copy, const GradientCheckOptions& options, int64_t step,
+         std::mt19937_64& random);
 
   size_t size() const { return names_.size(); }
   // What the probe is a derivative by: "", " over reverse" or " over forward".

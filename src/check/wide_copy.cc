@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include "compiler/signature.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "ops/rules.h"
-#include "runtime/signature.h"
 
 namespace pullback::internal {
 namespace {
@@ -41,7 +41,7 @@ class Copier {
         signature_(SignatureOfInputs(graph)),
         given_(signature_.Match(inputs)),
         bindings_(signature_.Bind(given_)),
-        copy_{Graph(State(graph.state().seed()), graph.builder().ops())} {
+        copy_{Graph(State(graph.state().seed()), graph.builder().ops(), graph.builder().limits)} {
     for (const Value value : wrt) {
       graph.builder().RequireOwn(value);
       Require(IsNamed(NodeOf(value)) && IsFloat(value.dtype()),

@@ -91,8 +91,7 @@ void Bench(const BenchArguments& arguments) {
   std::optional<Program> program;
   std::vector<Tensor> results;
   const double first = SecondsOf([&] {
-    program = OrFail(
-        CompileOutputs(graph, {.training = arguments.training, .threads = arguments.threads}));
+    program = OrFail(CompileOutputs(graph, arguments.compile));
     results = OrFail(program->Run(feeds));
   });
   std::cout << "compile and first run: " << TimeText(first) << '\n';

@@ -25,7 +25,7 @@ void CheckGraph(const CheckArguments& arguments) {
     return;
   }
   const GradientReport report =
-      OrFail(CheckGradients(graph, outputs, ToFeeds(inputs), {.order = arguments.order}));
+      OrFail(CheckGradients(graph, outputs, ToFeeds(inputs), arguments.options));
   if (!report.passed) throw Failure("gradient check " + report.ToString());
   std::cout << "gradient check " << report.ToString() << '\n';
 }

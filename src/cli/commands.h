@@ -33,13 +33,12 @@ struct GraphArguments {
   std::string weights;              // A file, or empty.
   std::string archive;              // Inputs by name, or empty.
   std::vector<std::string> arrays;  // Each is NAME=FILE.npy.
+  Limits limits;
 };
 
 struct RunArguments : GraphArguments {
   std::string out;
-  int threads = 0;
-  bool training = false;
-  bool check_finite = false;
+  CompileOptions compile = {.training = false};
   std::optional<uint64_t> seed;
 };
 void Run(const RunArguments& arguments);
@@ -53,12 +52,13 @@ struct GradArguments : GraphArguments {
 void AddGradients(const GradArguments& arguments);
 
 struct CheckArguments : GraphArguments {
-  int order = 2;
+  GradientCheckOptions options;
 };
 void CheckGraph(const CheckArguments& arguments);
 
 struct InspectArguments : GraphArguments {
   bool plan = false;
+  CompileOptions compile;
   std::vector<std::string> dims;  // Each is NAME=SIZE.
 };
 void Inspect(const InspectArguments& arguments);
@@ -76,8 +76,7 @@ void Convert(const ConvertArguments& arguments);
 
 struct BenchArguments : GraphArguments {
   std::vector<std::string> dims;
-  int threads = 0;
-  bool training = false;
+  CompileOptions compile = {.training = false};
   double seconds = 1;
   std::string trace;
 };

@@ -40,9 +40,10 @@ void Draw(const DrawArguments& arguments) {
   }
   const Graph graph = LoadGraph(arguments).graph;
   const DimBindings dims = BindOthers(graph, ReadDims(graph, arguments.dims), kUsualDimSize);
-  const std::string dot = arguments.plan
-                              ? ToDot(OrFail(OrFail(CompileOutputs(graph)).Summarize(dims)))
-                              : ToDot(graph, {arguments.depth});
+  const std::string dot =
+      arguments.plan
+          ? ToDot(OrFail(OrFail(CompileOutputs(graph, arguments.compile)).Summarize(dims)))
+          : ToDot(graph, {arguments.depth});
   if (extension != ".dot") return RunGraphviz(dot, extension.substr(1), arguments.out);
   if (!(std::ofstream(arguments.out) << dot << std::flush)) {
     throw Failure(arguments.out + ": cannot write");

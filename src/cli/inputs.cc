@@ -43,12 +43,12 @@ Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) 
   return converted;
 }
 
-NamedTensors LoadArchive(const std::filesystem::path& path) {
-  return OrFail(path.extension() == ".safetensors" ? LoadSafetensors(path) : LoadNpz(path));
+NamedTensors LoadArchive(const std::filesystem::path& path, const Limits& limits) {
+  return OrFail(path.extension() == ".safetensors" ? LoadSafetensors(path) : LoadNpz(path, limits));
 }
 
 Loaded LoadGraph(const GraphArguments& arguments) {
-  LoadOptions options;
+  LoadOptions options = {.limits = arguments.limits};
   std::vector<std::string> named;
   for (const std::string& assignment : arguments.arrays) {
     const auto [name, path] = SplitAssignment(assignment);
@@ -57,7 +57,9 @@ Loaded LoadGraph(const GraphArguments& arguments) {
     }
     named.push_back(name);
   }
-  if (!arguments.archive.empty()) options.inputs.merge(LoadArchive(arguments.archive));
+  if (!arguments.archive.empty()) {
+    options.inputs.merge(LoadArchive(arguments.archive, arguments.limits));
+  }
   Loaded loaded = {OrFail(Load(arguments.graph, options))};
   if (!arguments.weights.empty()) OrFail(LoadWeights(loaded.graph, arguments.weights));
 

@@ -15,7 +15,7 @@ struct Loaded {
 Loaded LoadGraph(const GraphArguments& arguments);
 
 // A .npz or .safetensors file.
-NamedTensors LoadArchive(const std::filesystem::path& path);
+NamedTensors LoadArchive(const std::filesystem::path& path, const Limits& limits);
 
 // NumPy saves float64 and int64 unless told otherwise. Other mismatches are left to be refused.
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared);

@@ -25,15 +25,16 @@ void PrintSummary(const Graph& graph) {
             << "\nnodes: " << CountsText(graph.CountOps()) << '\n';
 }
 
-void PrintPlan(const Graph& graph, const std::vector<std::string>& dims) {
-  const DimBindings bindings = BindOthers(graph, ReadDims(graph, dims), kUsualDimSize);
-  const PlanSummary plan = OrFail(OrFail(CompileOutputs(graph)).Summarize(bindings));
+void PrintPlan(const Graph& graph, const InspectArguments& arguments) {
+  const DimBindings bindings = BindOthers(graph, ReadDims(graph, arguments.dims), kUsualDimSize);
+  const PlanSummary plan =
+      OrFail(OrFail(CompileOutputs(graph, arguments.compile)).Summarize(bindings));
   std::cout << "\nplan" << (bindings.empty() ? "" : " for ")
             << absl::StrJoin(bindings, ", ", absl::PairFormatter("=")) << ": " << plan.arena_bytes
             << " bytes of arena, " << plan.scratch_bytes << " bytes of scratch per thread\n";
-  std::vector<Row> rows = {{"stage", "rows", "tile", "tasks", "primitives"}};
+  std::vector<Row> rows = {{"stage", "on", "rows", "tile", "tasks", "primitives"}};
   for (const GroupSummary& group : plan.groups) {
-    rows.push_back({absl::StrCat(group.stage), absl::StrCat(group.rows),
+    rows.push_back({absl::StrCat(group.stage), ToString(group.runs_on), absl::StrCat(group.rows),
                     absl::StrCat(group.tile_rows), absl::StrCat(group.tasks),
                     PrimitivesText(group)});
   }
@@ -45,7 +46,7 @@ void PrintPlan(const Graph& graph, const std::vector<std::string>& dims) {
 void Inspect(const InspectArguments& arguments) {
   const Graph graph = LoadGraph(arguments).graph;
   PrintSummary(graph);
-  if (arguments.plan) PrintPlan(graph, arguments.dims);
+  if (arguments.plan) PrintPlan(graph, arguments);
 }
 
 }  // namespace pullback::cli

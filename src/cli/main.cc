@@ -18,6 +18,18 @@ std::string RequireAssignment(const std::string& text) {
   return text.find('=') == std::string::npos ? "\"" + text + "\" needs the form NAME=VALUE" : "";
 }
 
+void AddLimitOptions(CLI::App& command, Limits& limits) {
+  CLI::App& group = *command.add_option_group("Limits");
+  for (const auto& [name, limit] :
+       {std::pair("rank", &limits.rank), std::pair("nesting", &limits.nesting),
+        std::pair("nodes", &limits.nodes),
+        std::pair("archive-expansion", &limits.archive_expansion),
+        std::pair("memory-bytes", &limits.memory_bytes)}) {
+    group.add_option(std::string("--limit-") + name, *limit, "Default: " + std::to_string(*limit))
+        ->check(Positive());
+  }
+}
+
 void AddGraphOptions(CLI::App& command, GraphArguments& arguments) {
   command.add_option("graph", arguments.graph, "A .pb, .pbtxt or .onnx file")
       ->required()
@@ -38,14 +50,29 @@ std::pair<CLI::App&, Arguments&> AddCommand(CLI::App& app, const char* name, con
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand(name, summary);
   AddGraphOptions(command, *arguments);
+  AddLimitOptions(command, arguments->limits);
   command.footer(std::string("Example:\n  pullback ") + name + " " + example);
   command.callback([arguments, action] { action(*arguments); });
   return {command, *arguments};
 }
 
-void AddExecutionOptions(CLI::App& command, int& threads, bool& training) {
-  command.add_option("--threads", threads, "Default: every core")->check(Positive());
-  command.add_flag("--training", training, "Let dropout and its kin act");
+CLI::Option* AddDeviceOption(CLI::App& command, std::string& device) {
+  return command.add_option("--device", device, "cpu, which is the default, cuda or cuda:N")
+      ->type_name("DEVICE");
+}
+
+void AddExecutionOptions(CLI::App& command, CompileOptions& options) {
+  command.add_option("--threads", options.threads, "Default: every core")->check(Positive());
+  CLI::Option* device = AddDeviceOption(command, options.device);
+  command
+      .add_flag("--allow-tf32", options.allow_tf32,
+                "Let a GPU's float32 products be faster and less exact")
+      ->needs(device);
+}
+
+void AddTrainingFlag(CLI::App& command, CompileOptions& options) {
+  command.add_flag_callback(
+      "--training", [&options] { options.training = true; }, "Let dropout and its kin act");
 }
 
 CLI::Option* AddDimOption(CLI::App& command, std::vector<std::string>& dims) {
@@ -60,8 +87,9 @@ void AddRun(CLI::App& app) {
                                          "model.pb --input x=batch.npy --out results.npz", Run);
   command.add_option("--out", arguments.out, "Save the outputs under their names")
       ->type_name("FILE.npz");
-  AddExecutionOptions(command, arguments.threads, arguments.training);
-  command.add_flag("--check-finite", arguments.check_finite,
+  AddExecutionOptions(command, arguments.compile);
+  AddTrainingFlag(command, arguments.compile);
+  command.add_flag("--check-finite", arguments.compile.check_finite,
                    "Fail at a NaN or infinite output, and name the node that made it");
   command.add_option("--seed", arguments.seed, "Seed for random draws; default: the file's");
 }
@@ -90,8 +118,11 @@ void AddCheck(CLI::App& app) {
   auto [command, arguments] = AddCommand(
       app, "check", "Validate a graph and check its gradients; inputs not given are made up",
       "model.pbtxt --inputs batch.npz", CheckGraph);
-  command.add_option("--order", arguments.order, "Default: 2, which checks second derivatives too")
+  command
+      .add_option("--order", arguments.options.order,
+                  "Default: 2, which checks second derivatives too")
       ->check(CLI::Range(1, 2));
+  AddDeviceOption(command, arguments.options.device);
 }
 
 void AddInspect(CLI::App& app) {
@@ -99,6 +130,7 @@ void AddInspect(CLI::App& app) {
       AddCommand(app, "inspect", "Summarize a graph", "model.pb --plan --dim batch=128", Inspect);
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Show the fused plan too");
   AddDimOption(command, arguments.dims)->needs(plan);
+  AddDeviceOption(command, arguments.compile.device)->needs(plan);
 }
 
 void AddDraw(CLI::App& app) {
@@ -114,6 +146,7 @@ void AddDraw(CLI::App& app) {
       ->check(Positive());
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Draw the fused plan instead");
   AddDimOption(command, arguments.dims)->needs(plan);
+  AddDeviceOption(command, arguments.compile.device)->needs(plan);
 }
 
 void AddConvert(CLI::App& app) {
@@ -130,7 +163,8 @@ void AddBench(CLI::App& app) {
       app, "bench", "Time a graph and show its costliest parts; inputs not given are made up",
       "model.pb --dim batch=128 --trace trace.json", Bench);
   AddDimOption(command, arguments.dims);
-  AddExecutionOptions(command, arguments.threads, arguments.training);
+  AddExecutionOptions(command, arguments.compile);
+  AddTrainingFlag(command, arguments.compile);
   command.add_option("--seconds", arguments.seconds, "How long to run it; default: 1")
       ->check(Positive());
   command.add_option("--trace", arguments.trace, "Save one run as a Chrome trace")
@@ -219,8 +253,7 @@ void AddTrain(CLI::App& app) {
       ->check(Positive());
   command.add_flag("!--no-shuffle", options.batch.shuffle, "Take the examples in their order");
   command.add_option("--seed", arguments.seed, "For shuffling and random draws");
-  command.add_option("--threads", options.compile.threads, "Default: every core")
-      ->check(Positive());
+  AddExecutionOptions(command, options.compile);
   command.add_option("--validation", arguments.validation, "Data to score after each epoch")
       ->type_name("PATH");
   command

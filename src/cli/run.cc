@@ -8,9 +8,7 @@ void Run(const RunArguments& arguments) {
   const auto [graph, inputs] = LoadGraph(arguments);
   if (arguments.seed) graph.state().set_seed(*arguments.seed);
 
-  const Program program = OrFail(CompileOutputs(graph, {.training = arguments.training,
-                                                        .threads = arguments.threads,
-                                                        .check_finite = arguments.check_finite}));
+  const Program program = OrFail(CompileOutputs(graph, arguments.compile));
   std::vector<Tensor> results = OrFail(program.Run(ToFeeds(inputs)));
 
   NamedTensors named;

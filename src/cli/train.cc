@@ -49,8 +49,8 @@ void RequireWritable(const fs::path& out) {
   }
 }
 
-Dataset OpenData(const fs::path& path) {
-  if (!fs::is_directory(path)) return OrFail(TensorDataset(LoadArchive(path)));
+Dataset OpenData(const fs::path& path, const Limits& limits) {
+  if (!fs::is_directory(path)) return OrFail(TensorDataset(LoadArchive(path, limits)));
   std::map<std::string, fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     if (entry.path().extension() == ".npy") files[entry.path().stem()] = entry;
@@ -202,12 +202,12 @@ void TrainGraph(const TrainArguments& arguments) {
 
   const Graph model = LoadGraph(arguments).graph;
   if (arguments.seed) model.state().set_seed(options.batch.seed = *arguments.seed);
-  const Dataset data = OpenData(arguments.data);
+  const Dataset data = OpenData(arguments.data, arguments.limits);
   std::optional<Attachment> attached;
   if (!model.Find(arguments.loss).ok()) attached.emplace(model, arguments, data);
   const Graph& graph = attached ? attached->graph : model;
   if (!arguments.validation.empty()) {
-    options.validation = InDeclaredDTypes(OpenData(arguments.validation), graph);
+    options.validation = InDeclaredDTypes(OpenData(arguments.validation, arguments.limits), graph);
   }
   if (attached && options.validation) options.metrics = attached->metrics;
 

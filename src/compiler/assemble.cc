@@ -48,10 +48,7 @@ class Assembler {
       if (first->stage < loops_.packing_stages) plan_.packing_stages = plan_.stages.size();
       first = last;
     }
-    for (const Buffer& buffer : loops_.buffers) {
-      plan_.draws |= buffer.home == Home::kKey;
-      plan_.writes_state |= buffer.home == Home::kState && !buffer.writers.empty();
-    }
+    plan_.draws |= std::ranges::count(loops_.buffers, Home::kKey, &Buffer::home) > 0;
     plan_.own_bytes +=
         std::ssize(loops_.operations) * int64_t{sizeof(Instruction) + sizeof(std::string)};
     for (const TensorPtr& constant : plan_.constants) plan_.own_bytes += constant->byte_size();
@@ -77,6 +74,7 @@ class Assembler {
     }
     last_pass_nanoseconds_ = 0;
     for (const Group* group : groups) AddGroup(*group, plan_.stages.back());
+    plan_.stages.back().may_stop = !plan_.writes_state;
     ++stage_number_;
   }
 
@@ -103,8 +101,12 @@ class Assembler {
     for (const int index : group.operations) {
       pass.instructions.push_back(ToInstruction(loops_.operations[index], pass.rows));
       summary.ops.emplace_back(loops_.operations[index].name);
+      NoteSource(*loops_.operations[index].node->origin, summary);
+      for (const Access& result : loops_.operations[index].results()) {
+        plan_.writes_state |= loops_.buffers[result.buffer].home == Home::kState;
+      }
     }
-    summary.sources = SourcesOf(group);
+
     summary.reads = ReadsOf(group);
     summary_index_[loops_.operations[group.operations[0]].group] =
         static_cast<int>(plan_.summary.groups.size()) - 1;
@@ -121,21 +123,6 @@ class Assembler {
     }
     reads.erase(-1);
     return {reads.begin(), reads.end()};
-  }
-
-  std::vector<std::string> SourcesOf(const Group& group) const {
-    constexpr size_t kMostSources = 8;
-    std::vector<std::string> sources;
-    const Origin* last = nullptr;
-    for (const int index :
-         std::span(group.operations).first(std::min(group.operations.size(), 8 * kMostSources))) {
-      const Origin* origin = loops_.operations[index].node->origin.get();
-      if (std::exchange(last, origin) == origin || sources.size() == kMostSources) continue;
-      if (std::string text = origin->ToString(); std::ranges::count(sources, text) == 0) {
-        sources.push_back(std::move(text));
-      }
-    }
-    return sources;
   }
 
   Address AddressOf(const Operation& operation, const Access& access,
@@ -158,8 +145,8 @@ class Assembler {
   }
 
   Instruction ToInstruction(const Operation& operation, int64_t rows) {
-    const int outer_count =
-        static_cast<int>(operation.loops.size()) - kKernelLoops;  // May be negative.
+    // May be negative.
+    const int outer_count = static_cast<int>(operation.loops.size()) - kKernelLoops;
     Instruction instruction = {.kernel = operation.kernel,
                                .split = static_cast<int>(operation.split) - outer_count,
                                .partial = loops_.buffers[operation.arrays[0].buffer].partial,

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/node.h"
 #include "kernels/kernel.h"
 #include "pullback/tensor.h"
 
@@ -22,6 +23,11 @@ struct Boundary {
   std::vector<int> updated;  // The state tensor of each update.
   bool outputs_overlap_inputs = false;
 };
+
+inline Boundary DenseBoundary(const Function& subgraph) {
+  return {.inputs = std::vector<Boundary::Strides>(subgraph.argument_count),
+          .outputs = std::vector<Boundary::Strides>(subgraph.results.size())};
+}
 
 struct Target {
   InstructionSet set;

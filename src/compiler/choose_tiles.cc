@@ -97,8 +97,8 @@ class CostModel {
   struct Part {
     const Operation& operation;
     double streamed_bytes = 0;  // Of its largest array that moves with the rows.
-    bool reuses =
-        false;  // Whether it shares a tile with another operation, which L1 can hand over.
+    // Whether it shares a tile with another operation, which L1 can hand over.
+    bool reuses = false;
   };
 
   static double Footprint(const Operation& operation, const Access& access) {

@@ -7,8 +7,10 @@
 namespace pullback::internal {
 namespace {
 
-// A row beyond this leaves the cache anyway, and fusing would only cost tasks.
+// A row beyond this leaves the cache anyway, and fusing would only cost tasks. With plenty of rows
+// it costs none, and spares an array that many times as large.
 constexpr int64_t kLargestFusedRowBytes = 1 << 20;
+constexpr int64_t kPlentyOfRows = 256;
 
 // The most rows in which a buffer's writers all write it row by row, or 0.
 std::vector<int64_t> FindWrittenRows(const Loops& loops) {
@@ -26,7 +28,7 @@ std::vector<int64_t> FindWrittenRows(const Loops& loops) {
 
 bool ShareEnoughRows(int64_t written, int64_t read, int64_t bytes) {
   const int64_t shared = std::gcd(written, read);
-  return written == read ||
+  return written == read || shared >= kPlentyOfRows ||
          (shared >= kFewestRowsToSplit && bytes / shared <= kLargestFusedRowBytes);
 }
 

@@ -16,11 +16,6 @@
 namespace pullback::internal {
 namespace {
 
-Boundary DenseBoundary(const Function& subgraph) {
-  return {.inputs = std::vector<Boundary::Strides>(subgraph.argument_count),
-          .outputs = std::vector<Boundary::Strides>(subgraph.results.size())};
-}
-
 // Values are shared while the bodies still match, and work moves out from the innermost loop first.
 Function OptimizeScans(Function function, const OpsPtr& ops) {
   ShareScanValues(function, ops);
@@ -49,15 +44,18 @@ Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Ta
 
 }  // namespace
 
-Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
-  Function function = Expand(source.function, bindings, source.ops);
+Function Optimize(const Source& source, const DimBindings& bindings) {
+  constexpr int64_t kPrimitivesPerNode = 10;
+  Function function = Expand(source.function, bindings, source.ops,
+                             SaturatingMul(source.limits.nodes, kPrimitivesPerNode));
   function = Simplify(std::move(function), source.training, source.ops);
-  if (source.target.fuse &&
-      AnyNode(function, [](const Node& node) { return node.op->primitive == Primitive::kScan; })) {
-    function =
-        Simplify(OptimizeScans(std::move(function), source.ops), source.training, source.ops);
-  }
-  return PlanPrimitives(function, boundary, source.target);
+  const auto is_scan = [](const Node& node) { return node.op->primitive == Primitive::kScan; };
+  if (!source.target.fuse || !AnyNode(function, is_scan)) return function;
+  return Simplify(OptimizeScans(std::move(function), source.ops), source.training, source.ops);
+}
+
+Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
+  return PlanPrimitives(Optimize(source, bindings), boundary, source.target);
 }
 
 }  // namespace pullback::internal

@@ -3,6 +3,7 @@
 #include "compiler/boundary.h"
 #include "compiler/expand.h"
 #include "compiler/plan.h"
+#include "pullback/limits.h"
 
 namespace pullback::internal {
 
@@ -12,9 +13,13 @@ struct Source {
   OpsPtr ops;
   bool training = false;
   Target target;
+  Limits limits;
 };
 
-// The compiler. Throws Error.
+// The passes that every device shares, which give a function of primitives. Throws Error.
+Function Optimize(const Source& source, const DimBindings& bindings);
+
+// The compiler for the CPU. Throws Error.
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary);
 
 }  // namespace pullback::internal

@@ -1,6 +1,23 @@
 #include "compiler/plan.h"
 
-namespace pullback::internal {
+namespace pullback {
+
+std::string ToString(RunsOn place) {
+  return std::array{"CPU", "GPU", "cuBLAS"}[static_cast<size_t>(place)];
+}
+
+namespace internal {
+
+void NoteSource(const Origin& origin, GroupSummary& group) {
+  constexpr size_t kMostSources = 8;
+  if (group.sources.size() == kMostSources ||
+      (!group.sources.empty() && group.ops.size() > 8 * kMostSources)) {
+    return;
+  }
+  if (std::string text = origin.ToString(); std::ranges::count(group.sources, text) == 0) {
+    group.sources.push_back(std::move(text));
+  }
+}
 
 void ForEachInstruction(const Plan& plan,
                         absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit) {
@@ -16,4 +33,5 @@ void ForEachInstruction(const Plan& plan,
   }
 }
 
-}  // namespace pullback::internal
+}  // namespace internal
+}  // namespace pullback

@@ -26,8 +26,8 @@ struct Address {
 
 struct OuterLoop {
   int64_t extent;
-  std::array<int64_t, kKernelArrays>
-      byte_strides;  // A loop that the result does not move in adds to it.
+  // A loop that the result does not move in adds to it.
+  std::array<int64_t, kKernelArrays> byte_strides;
 };
 
 struct Plan;
@@ -77,6 +77,7 @@ struct Stage {
   std::vector<Pass> passes;
   int64_t tasks = 0;
   bool shared = false;
+  bool may_stop = true;  // Whether the state is still as it was when this stage ends.
 };
 
 struct Plan {
@@ -85,8 +86,8 @@ struct Plan {
   int first_constant_slot() const { return first_state_slot() + state_count; }
 
   std::vector<Stage> stages;
-  size_t packing_stages =
-      0;  // The first ones only lay out state, and need not run while it is unchanged.
+  // The first ones only lay out state, and need not run while it is unchanged.
+  size_t packing_stages = 0;
   std::vector<const Callout*> control_flow;
   std::vector<TensorPtr> constants;
   int input_count = 0;
@@ -99,6 +100,9 @@ struct Plan {
   int64_t arena_bytes = 0;  // Without those of its subplans, which the summary adds.
   PlanSummary summary;
 };
+
+// Adds to the group's sources, if it has few so far.
+void NoteSource(const Origin& origin, GroupSummary& group);
 
 // In the order of execution, with a control-flow node's subgraphs after it.
 void ForEachInstruction(const Plan& plan,

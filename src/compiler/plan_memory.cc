@@ -1,72 +1,18 @@
 #include "compiler/plan_memory.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <limits>
 
-#include "graph/saturate.h"
+#include "compiler/address_space.h"
 
 namespace pullback::internal {
 namespace {
-
-// Best fit, in a range that grows at its end.
-class AddressSpace {
- public:
-  int64_t Take(int64_t bytes) {
-    const auto fit = by_size_.lower_bound({bytes, 0});
-    if (fit != by_size_.end()) {
-      const auto [size, address] = *fit;
-      RemoveGap(address, size);
-      if (size > bytes) AddGap(address + bytes, size - bytes);
-      return address;
-    }
-    const int64_t address = AbsorbGapBefore(end_);
-    end_ = SaturatingAdd(address, bytes);
-    return address;
-  }
-
-  void Release(int64_t address, int64_t bytes) {
-    int64_t end = address + bytes;
-    if (const auto next = by_address_.find(end); next != by_address_.end()) {
-      const int64_t size = next->second;
-      RemoveGap(end, size);
-      end += size;
-    }
-    address = AbsorbGapBefore(address);
-    AddGap(address, end - address);
-  }
-
-  int64_t end() const { return end_; }
-
- private:
-  void AddGap(int64_t address, int64_t size) {
-    by_address_.emplace(address, size);
-    by_size_.emplace(size, address);
-  }
-  void RemoveGap(int64_t address, int64_t size) {
-    by_address_.erase(address);
-    by_size_.erase({size, address});
-  }
-  // Takes the gap that ends at `address`, if there is one, and returns where the two begin.
-  int64_t AbsorbGapBefore(int64_t address) {
-    const auto after = by_address_.lower_bound(address);
-    if (after == by_address_.begin()) return address;
-    const auto [start, size] = *std::prev(after);
-    if (start + size != address) return address;
-    RemoveGap(start, size);
-    return start;
-  }
-
-  std::map<int64_t, int64_t> by_address_;
-  std::set<std::pair<int64_t, int64_t>> by_size_;
-  int64_t end_ = 0;
-};
 
 int64_t Room(int64_t bytes) { return RoundUp(std::max<int64_t>(bytes, 1), kCacheLine); }
 
 // The groups of a stage run side by side, so a buffer lives from one stage to another.
 int64_t PlanArena(Loops& loops) {
-  std::map<int, std::vector<Buffer*>> events;  // Births at twice the stage, and deaths one later.
+  std::vector<Lifetime> lifetimes;
   for (Buffer& buffer : loops.buffers) {
     if (buffer.home != Home::kArena || buffer.writers.empty()) continue;
     int first = loops.operations[buffer.writers[0]].stage;
@@ -78,21 +24,10 @@ int64_t PlanArena(Loops& loops) {
         last = std::max(last, loops.operations[user].stage);
       }
     }
-    events[2 * first].push_back(&buffer);
-    if (!buffer.packed || last < loops.packing_stages) events[2 * last + 1].push_back(&buffer);
+    if (buffer.packed && last >= loops.packing_stages) last = std::numeric_limits<int>::max();
+    lifetimes.push_back({first, last, Room(buffer.bytes() * buffer.chunks), &buffer.address});
   }
-  AddressSpace space;
-  for (const auto& [time, buffers] : events) {
-    for (Buffer* buffer : buffers) {
-      const int64_t bytes = Room(buffer->bytes() * buffer->chunks);
-      if (time % 2 == 0) {
-        buffer->address = space.Take(bytes);
-      } else {
-        space.Release(buffer->address, bytes);
-      }
-    }
-  }
-  return space.end();
+  return PlaceInOneSpace(lifetimes);
 }
 
 class ScratchPlanner {

@@ -153,7 +153,7 @@ void ShareScanValues(Function& function, const OpsPtr& ops) {
       Node& writer = function.nodes[sequence.node];
       if (writer.op->primitive != Primitive::kScan) continue;
       const ScanForm other(writer.attributes);
-      if (other.length != scan.length || other.KeyAt(0, 1) != scan.KeyAt(0, 1)) continue;
+      if (other.length != scan.length || other.StepAt(1) != scan.StepAt(1)) continue;
       Share(reader, writer, sequence.node, ops);
       break;
     }

@@ -34,10 +34,32 @@ void RequireValidNames(const Attribute& attribute) {
   }
 }
 
+int64_t NestingOf(const Node& node) {
+  int64_t deepest = 0;
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* subgraph = std::get_if<FunctionPtr>(&attribute);
+    if (subgraph == nullptr) continue;
+    deepest = std::max<int64_t>(deepest, 1);
+    for (const Node& inner : (*subgraph)->nodes) deepest = std::max(deepest, 1 + NestingOf(inner));
+  }
+  return deepest;
+}
+
+void RequireWithinLimits(const Node& node, int64_t nodes_before, const Limits& limits) {
+  for (const Type& type : node.types) {
+    if (std::ssize(type.shape) > limits.rank) {
+      FailAtLimit(Text("its result has rank ", type.shape.size()), "rank", limits.rank);
+    }
+  }
+  if (nodes_before >= limits.nodes) FailAtLimit("there are too many nodes", "nodes", limits.nodes);
+  if (limits.nesting < kSaturated && NestingOf(node) > limits.nesting) {
+    FailAtLimit("subgraphs nest too deep", "nesting", limits.nesting);
+  }
+}
+
 }  // namespace
 
 void RequireValidShape(const Shape& shape) {
-  Require(shape.size() <= kMaxRank, "rank ", shape.size(), " is above the limit of ", kMaxRank);
   int64_t count = 1;
   for (const Dim& dim : shape) {
     if (!dim.is_known()) continue;
@@ -75,6 +97,7 @@ Values Builder::Add(const OpDef& op, std::span<const Value> operands,
     node.equalities = std::move(assumed_);
   }
   for (const Type& type : node.types) RequireValidShape(type.shape);
+  RequireWithinLimits(node, node_count(), limits);
   nodes_.push_back(std::move(node));
   return ResultsOf(node_count() - 1);
 }

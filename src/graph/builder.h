@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "graph/limits.h"
 #include "graph/op_def.h"
 #include "pullback/graph.h"
 
@@ -41,8 +42,8 @@ class Builder {
     bool inline_composites = false;
   };
 
-  Builder(State state, std::shared_ptr<const OpRegistry> ops)
-      : state_(std::move(state)), ops_(std::move(ops)) {}
+  Builder(State state, std::shared_ptr<const OpRegistry> ops, const Limits& limits = kNoLimits)
+      : limits(limits), state_(std::move(state)), ops_(std::move(ops)) {}
 
   // Validates the node, infers its types and returns its results.
   Values Add(const OpDef& op, std::span<const Value> operands, const Attributes& attributes);
@@ -85,6 +86,7 @@ class Builder {
   void RecordError(const absl::Status& error) { status_.Update(error); }
 
   Context context;
+  Limits limits;
 
  private:
   Types InferTypes(const Call& call);
@@ -104,7 +106,7 @@ inline Type TypeOf(Value value) { return {value.dtype(), value.shape()}; }
 
 std::vector<ValueId> IdsOf(std::span<const Value> values);
 
-// Refuses a shape with a negative size, a malformed name, or too many axes or elements.
+// Refuses a shape with a negative size, a malformed name, or too many elements.
 void RequireValidShape(const Shape& shape);
 
 }  // namespace pullback::internal

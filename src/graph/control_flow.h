@@ -4,17 +4,37 @@
 
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 
 #include "graph/error.h"
 #include "graph/node.h"
+#include "graph/op_def.h"
 #include "graph/philox.h"
 
 namespace pullback::internal {
 
-// The random key inside a loop. It goes by position and not by order, so a reversed loop draws what
-// the forward one drew. No stream has the number that is folded in.
-constexpr uint64_t IterationKey(uint64_t outer, int64_t position) {
-  return FoldKey(outer + position, uint64_t{1} << 62);
+// From the random key outside a loop to the one inside. It goes by position and not by order, so a
+// reversed loop draws what the forward one drew.
+struct KeyStep {
+  // No stream has the number that is folded in.
+  static KeyStep OfIteration(uint64_t position) { return {position, uint64_t{1} << 62}; }
+
+  uint64_t From(uint64_t outer) const {
+    return fold == 0 ? outer + advance : FoldKey(outer + advance, fold);
+  }
+  bool operator==(const KeyStep&) const = default;
+
+  uint64_t advance;
+  uint64_t fold = 0;
+};
+
+inline size_t CarryCount(const OpDef& op, const Attributes& attributes, const Types& results) {
+  if (op.primitive == Primitive::kScan) return attributes.Int("carries");
+  return op.primitive == Primitive::kWhile ? results.size() : 0;
+}
+
+inline void RequireNotStopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Error("the run was stopped", absl::StatusCode::kCancelled);
 }
 
 // The operands are the first carries, the sequences and the captures. The body maps carries, one
@@ -32,9 +52,9 @@ struct ScanForm {
 
   // A loop that is cut into runs draws what the whole one would: the loop over the runs only
   // advances the position, by `steps_per_row`.
-  uint64_t KeyAt(uint64_t outer, int64_t position) const {
-    return steps_per_row ? outer + static_cast<uint64_t>(position) * *steps_per_row
-                         : IterationKey(outer + first_step.size(), position);
+  KeyStep StepAt(uint64_t position) const {
+    return steps_per_row ? KeyStep{position * *steps_per_row}
+                         : KeyStep::OfIteration(first_step.size() + position);
   }
 
   FunctionPtr body;

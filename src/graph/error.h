@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <new>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -70,13 +71,19 @@ T Unwrap(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-// Runs `body`, and puts the text that `place` returns in front of the place of its error.
+// Runs `body`, and puts `place` in front of the place of its error. Where that costs too much to
+// spell out each time, it is a function that does.
 template <typename Place, typename Body>
 auto Within(const Place& place, const Body& body) {
   try {
     return body();
   } catch (Error& error) {
-    error.place = error.place.empty() ? place() : place() + ": " + error.place;
+    if (!error.place.empty()) error.place.insert(0, ": ");
+    if constexpr (std::invocable<Place>) {
+      error.place.insert(0, place());
+    } else {
+      error.place.insert(0, place);
+    }
     throw;
   }
 }
@@ -95,6 +102,8 @@ std::conditional_t<std::is_void_v<T>, absl::Status, absl::StatusOr<T>> CatchErro
   } catch (const Error& error) {
     return error.ToStatus();
   } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::length_error&) {
     return absl::ResourceExhaustedError("out of memory");
   }
 }

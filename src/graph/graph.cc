@@ -50,8 +50,8 @@ std::vector<NamedValue> LeavesOf(Builder& builder, Primitive kind) {
 
 }  // namespace
 
-Graph::Graph(State state, std::shared_ptr<const OpRegistry> ops)
-    : builder_(std::make_unique<Builder>(std::move(state), std::move(ops))) {}
+Graph::Graph(State state, std::shared_ptr<const OpRegistry> ops, const Limits& limits)
+    : builder_(std::make_unique<Builder>(std::move(state), std::move(ops), limits)) {}
 Graph::Graph(Graph&& other) noexcept = default;
 Graph& Graph::operator=(Graph&& other) noexcept = default;
 Graph::~Graph() = default;

@@ -6,33 +6,6 @@
 #include "graph/strided.h"
 
 namespace pullback {
-namespace internal {
-
-void StateStore::Declare(const std::string& name, const Type& type,
-                         absl::FunctionRef<Tensor()> make) {
-  const std::unique_lock lock(mutex);
-  if (!tensors.contains(name)) tensors.emplace(name, make());
-  At(name, type);
-}
-
-Tensor& StateStore::At(std::string_view name) {
-  const auto found = tensors.find(name);
-  if (found == tensors.end()) {
-    throw Error(Text("the state holds no \"", name, "\""), absl::StatusCode::kNotFound);
-  }
-  return found->second;
-}
-
-Tensor& StateStore::At(std::string_view name, const Type& type) {
-  Tensor& tensor = At(name);
-  if (!type.Describes(tensor)) {
-    Fail("the state holds \"", name, "\" as ", TypeOf(tensor), ", not ", type);
-  }
-  return tensor;
-}
-
-}  // namespace internal
-
 namespace {
 
 using internal::CatchErrors;
@@ -55,12 +28,14 @@ void Blend(const Tensor& source, double weight, Tensor& target) {
 
 State::State(uint64_t seed) : store_(std::make_shared<internal::StateStore>()) { set_seed(seed); }
 
-State State::Clone() const {
-  const std::shared_lock lock(store_->mutex);
-  State clone(seed());
-  clone.set_step(step());
-  clone.store_->tensors = store_->tensors;
-  return clone;
+absl::StatusOr<State> State::Clone() const {
+  return CatchErrors([&] {
+    const auto lock = store_->LockToRead();
+    State clone(seed());
+    clone.set_step(step());
+    clone.store_->tensors = store_->tensors;
+    return clone;
+  });
 }
 
 std::vector<std::string> State::Names() const {
@@ -71,25 +46,31 @@ std::vector<std::string> State::Names() const {
 
 absl::StatusOr<Tensor> State::Get(std::string_view name) const {
   const std::shared_lock lock(store_->mutex);
-  return CatchErrors([&] { return store_->At(name); });
+  return CatchErrors([&] {
+    store_->Fetch(&store_->At(name));
+    return store_->At(name);
+  });
 }
 
 absl::Status State::Set(std::string_view name, const TensorView& value) {
   const std::unique_lock lock(store_->mutex);
-  ++store_->version;
   return CatchErrors([&] {
     internal::RequireOk(value.Validate());
-    internal::CopyElements(value, store_->At(name, TypeOf(value)));
+    Tensor& tensor = store_->At(name, TypeOf(value));
+    store_->NoteWrite(&tensor);
+    internal::CopyElements(value, tensor);
   });
 }
 
 absl::Status State::BlendFrom(const State& source, double weight) {
   if (store_ == source.store_) return absl::OkStatus();
   const std::scoped_lock lock(store_->mutex, source.store_->mutex);
-  ++store_->version;
   return CatchErrors([&] {
     internal::Require(weight >= 0 && weight <= 1, "the weight ", weight, " is outside [0, 1]");
     for (const auto& [name, tensor] : store_->tensors) source.store_->At(name, TypeOf(tensor));
+    source.store_->Fetch();
+    store_->Fetch();
+    store_->NoteWrite();
     for (auto& [name, tensor] : store_->tensors) Blend(source.store_->At(name), weight, tensor);
   });
 }

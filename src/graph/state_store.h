@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
@@ -13,22 +15,67 @@
 
 namespace pullback::internal {
 
+// A tensor of the state in a GPU's memory. Either side is brought up to date only when it is read.
+struct DeviceCopy {
+  enum class Newer : uint8_t { kNeither, kHost, kDevice };
+
+  virtual ~DeviceCopy() = default;
+  virtual void Download(Tensor& tensor) = 0;
+  void Fetch(Tensor& tensor);
+
+  Newer newer = Newer::kHost;
+};
+
 // The contents of a State. A tensor never moves or changes its type once it is declared, so a
-// program may keep a pointer to it.
+// program may keep a pointer to it. Its methods throw Error.
 class StateStore : public std::enable_shared_from_this<StateStore> {
  public:
-  // Adds the tensor that `make` returns, unless one of this name and type is there. Throws Error.
+  // Adds the tensor that `make` returns, unless one of this name and type is there.
   void Declare(const std::string& name, const Type& type, absl::FunctionRef<Tensor()> make);
+  // While it is held, every tensor is up to date.
+  std::shared_lock<std::shared_mutex> LockToRead();
+  // For a run that took this step and failed, unless another has drawn since.
+  void GiveBackStep(int64_t taken);
 
-  // The caller holds `mutex`. Throws Error if the tensor is missing or has another type.
+  // For the rest the caller holds `mutex`. These two refuse a tensor that is missing or has another
+  // type.
   Tensor& At(std::string_view name);
   Tensor& At(std::string_view name, const Type& type);
+
+  // Whoever reads a tensor on the host fetches it first, and whoever writes one notes that. Null
+  // means all of them. Unless a GPU has used the state, neither takes a lock.
+  void Fetch(const Tensor* only = nullptr);
+  void NoteWrite(const Tensor* only = nullptr);
+
+  // The copy is null until a GPU makes one.
+  void WithDeviceCopy(Tensor& tensor, absl::FunctionRef<void(std::unique_ptr<DeviceCopy>&)> use);
+  void NoteWriteOnDevice(Tensor& tensor);
 
   std::shared_mutex mutex;
   std::map<std::string, Tensor, std::less<>> tensors;
   std::atomic<uint64_t> seed = 0;
   std::atomic<int64_t> step = 0;
-  std::atomic<uint64_t> version = 0;  // Whoever writes a tensor raises it.
+  std::atomic<uint64_t> version = 0;  // Every write raises it.
+
+ private:
+  void ForEachCopy(const Tensor* only, absl::FunctionRef<void(Tensor&, DeviceCopy&)> visit);
+
+  std::atomic<bool> has_copies_ = false;
+  std::mutex copies_mutex_;  // Readers of the state fetch side by side.
+  std::map<Tensor*, std::unique_ptr<DeviceCopy>, std::less<>> copies_;
+};
+
+// The lock that a run holds on its state.
+class RunLock {
+ public:
+  RunLock(StateStore& store, bool writes)
+      : writing_(store.mutex, std::defer_lock), reading_(store.mutex, std::defer_lock) {
+    writes ? writing_.lock() : reading_.lock();
+  }
+
+ private:
+  std::unique_lock<std::shared_mutex> writing_;
+  std::shared_lock<std::shared_mutex> reading_;
 };
 
 }  // namespace pullback::internal

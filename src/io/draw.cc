@@ -226,7 +226,8 @@ std::string ToDot(const PlanSummary& plan) {
     text += Text(
         "n", index, " [",
         internal::Label(
-            {Text("group ", index, ", stage ", group.stage), internal::Commonest(ops),
+            {Text("group ", index, ", stage ", group.stage, ", on ", group.runs_on),
+             internal::Commonest(ops),
              Text(group.rows, " rows in tiles of ", group.tile_rows, ", ", group.tasks, " tasks")}),
         " fillcolor=\"", internal::kForward, "\"]\n");
     for (const int read : group.reads) text += Text("n", read, " -> n", index, "\n");

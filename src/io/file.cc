@@ -147,16 +147,15 @@ fs::path FolderOf(const fs::path& path) {
 
 Tensor ReadExternalTensor(const fs::path& folder, const std::string& relative, uint64_t offset,
                           DType dtype, const Extents& shape) {
-  return Within([&] { return Text("the external data \"", relative, "\""); },
-                [&] {
-                  std::error_code error;
-                  const fs::path root = fs::canonical(folder, error);
-                  const fs::path path = fs::canonical(root / relative, error);
-                  Require(!error, "cannot read: ", error.message());
-                  Require(std::ranges::mismatch(root, path).in1 == root.end(),
-                          "it lies outside the graph's folder");
-                  return InputFile(path).ReadTensor(offset, dtype, shape);
-                });
+  return Within(Text("the external data \"", relative, "\""), [&] {
+    std::error_code error;
+    const fs::path root = fs::canonical(folder, error);
+    const fs::path path = fs::canonical(root / relative, error);
+    Require(!error, "cannot read: ", error.message());
+    Require(std::ranges::mismatch(root, path).in1 == root.end(),
+            "it lies outside the graph's folder");
+    return InputFile(path).ReadTensor(offset, dtype, shape);
+  });
 }
 
 void RequireBytesFor(DType dtype, const Extents& shape, uint64_t bytes) {

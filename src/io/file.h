@@ -67,7 +67,7 @@ void WriteFileAtomically(const std::filesystem::path& path, std::string_view con
 // Runs `body`, and returns its result or its error with the path in front.
 template <typename Body>
 auto AboutFile(const std::filesystem::path& path, const Body& body) {
-  return CatchErrors([&] { return Within([&] { return path.string(); }, body); });
+  return CatchErrors([&] { return Within(path.string(), body); });
 }
 
 // CRC-32, going on from that of the bytes before.

@@ -22,11 +22,10 @@ using google::protobuf::TextFormat;
 
 constexpr uint32_t kFormatVersion = 1;
 constexpr size_t kLargestMessage = std::numeric_limits<int>::max();
-constexpr int kDeepestNesting = 100;  // What protobuf allows a binary message.
 
 constexpr const char* kDamaged = "it is cut short, damaged or not a binary Pullback graph";
-constexpr int kDataTag =
-    proto::GraphFile::kDataFieldNumber << 3 | 2;  // 2 is the wire type of bytes.
+// 2 is the wire type of bytes.
+constexpr int kDataTag = proto::GraphFile::kDataFieldNumber << 3 | 2;
 
 std::string GraphExtensionOf(const std::filesystem::path& path) {
   std::string extension = ExtensionOf(path);
@@ -40,8 +39,17 @@ void RequireKnownVersion(const proto::GraphFile& file) {
           " is newer than this Pullback, which reads up to version ", kFormatVersion);
 }
 
+// A subgraph is three messages deep. The room to spare lets the builder be the one that refuses.
+int DeepestMessage(const Limits& limits) {
+  return 3 * static_cast<int>(std::clamp<int64_t>(limits.nesting, 0, 1 << 20)) + 30;
+}
+
 struct FirstError : google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view cause) override {
+#else
   void AddError(int line, int column, const std::string& cause) override {
+#endif
     if (text.empty()) text = Text("line ", line + 1, ", column ", column + 1, ": ", cause);
   }
 
@@ -49,7 +57,7 @@ struct FirstError : google::protobuf::io::ErrorCollector {
 };
 
 // Returns the line of each node.
-std::vector<int> ParseText(std::string text, proto::GraphFile& file) {
+std::vector<int> ParseText(std::string text, const Limits& limits, proto::GraphFile& file) {
   Require(!text.empty(), "the file is empty");
   Require(text.size() <= kLargestMessage, "the file is over 2 GB, which a text graph cannot be");
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
@@ -61,7 +69,7 @@ std::vector<int> ParseText(std::string text, proto::GraphFile& file) {
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.WriteLocationsTo(&places);
-  parser.SetRecursionLimit(kDeepestNesting);
+  parser.SetRecursionLimit(DeepestMessage(limits));
   if (!parser.ParseFromString(text, &file)) {
     RequireKnownVersion(file);  // It comes first, and explains an unknown field better.
     Fail(error.text);
@@ -71,8 +79,11 @@ std::vector<int> ParseText(std::string text, proto::GraphFile& file) {
       places.GetTreeForNested(proto::GraphFile::descriptor()->FindFieldByName("graph"), -1);
   for (int index = 0; index < file.graph().node_size(); ++index) {
     // Nodes written as one list, `node: [{...}, {...}]`, have one place between them.
-    const int line =
-        graph->GetLocation(proto::Graph::descriptor()->FindFieldByName("node"), index).line;
+    const auto* node = proto::Graph::descriptor()->FindFieldByName("node");
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // Older versions have nothing else.
+    const int line = graph->GetLocation(node, index).line;
+#pragma GCC diagnostic pop
     if (line < 0) return {};
     lines.push_back(line + 1);
   }
@@ -95,7 +106,7 @@ std::string ReadAllButData(TensorSource& source) {
     const uint64_t start = offset + stream.CurrentPosition();
     const uint64_t size = (tag & 7) == 2 ? number : 0;
     Require(whole && size <= file.size() - start &&
-                (tag == kDataTag || fields.size() + size <= kLargestMessage),
+                (tag == kDataTag || fields.size() + kLongestHead + size <= kLargestMessage),
             kDamaged);
     if (tag == kDataTag) {
       source.data.push_back({start, size});
@@ -107,8 +118,12 @@ std::string ReadAllButData(TensorSource& source) {
   return fields;
 }
 
-void ParseBinary(TensorSource& source, proto::GraphFile& file) {
-  const bool parsed = file.ParseFromString(ReadAllButData(source));
+void ParseBinary(TensorSource& source, const Limits& limits, proto::GraphFile& file) {
+  const std::string fields = ReadAllButData(source);
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(fields.data()),
+                                                static_cast<int>(fields.size()));
+  stream.SetRecursionLimit(DeepestMessage(limits));
+  const bool parsed = file.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
   Require(parsed && file.has_format_version(), kDamaged);
   RequireKnownVersion(file);
   const size_t size = file.ByteSizeLong();
@@ -117,12 +132,12 @@ void ParseBinary(TensorSource& source, proto::GraphFile& file) {
           file.format_version(), " lacks");
 }
 
-std::vector<int> Parse(TensorSource& source, proto::GraphFile& file) {
+std::vector<int> Parse(TensorSource& source, const Limits& limits, proto::GraphFile& file) {
   std::vector<int> node_lines;
   if (GraphExtensionOf(source.path) == ".pbtxt") {
-    node_lines = ParseText(ReadFile(source.path), file);
+    node_lines = ParseText(ReadFile(source.path), limits, file);
   } else {
-    ParseBinary(source, file);
+    ParseBinary(source, limits, file);
   }
   RequireKnownVersion(file);
   Require(file.format_version() > 0, "it must begin with \"format_version: ", kFormatVersion, "\"");
@@ -157,7 +172,7 @@ void WriteBinary(const proto::GraphFile& file, const TensorSink& sink, AtomicFil
 void SaveGraph(const Graph& graph, const std::filesystem::path& path) {
   const std::string extension = GraphExtensionOf(path);
   if (extension == ".onnx") return ExportOnnx(graph, path);
-  const std::shared_lock lock(graph.builder().state().store().mutex);
+  const auto lock = graph.builder().state().store().LockToRead();
   TensorSink sink = {.readable = extension == ".pbtxt"};
   proto::GraphFile file;
   file.set_format_version(kFormatVersion);
@@ -172,8 +187,8 @@ Graph LoadGraph(const std::filesystem::path& path, const LoadOptions& options) {
   TensorSource source = {path};
   proto::GraphFile file;
   const std::vector<int> node_lines =
-      Within([&] { return path.string(); }, [&] { return Parse(source, file); });
-  return ReadGraph(file.graph(), source, node_lines, options.ops);
+      Within(path.string(), [&] { return Parse(source, options.limits, file); });
+  return ReadGraph(file.graph(), source, node_lines, options);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 
+#include "graph/limits.h"
 #include "io/file.h"
 #include "io/npy.h"
 #include "pullback/io.h"
@@ -36,35 +37,54 @@ Archive Open(const Source& source, int flags) {
   return archive;
 }
 
-// Memory grows with what is really there, whatever size the archive claims. Reading to the end also
-// makes libzip verify the checksum.
+uint64_t ClaimedSize(zip_t* archive, zip_uint64_t index) {
+  zip_stat_t stat;
+  if (zip_stat_index(archive, index, 0, &stat) != 0) Fail(zip_strerror(archive));
+  return stat.size;
+}
+
+void RequireWithinLimits(zip_t* archive, int64_t file_size, const Limits& limits) {
+  int64_t bytes = 0;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
+    bytes = SaturatingAdd(
+        bytes, static_cast<int64_t>(std::min<uint64_t>(ClaimedSize(archive, index), kSaturated)));
+  }
+  if (bytes > SaturatingMul(file_size, limits.archive_expansion)) {
+    FailAtLimit(Text("its ", file_size, " bytes would unpack to ", bytes), "archive_expansion",
+                limits.archive_expansion);
+  }
+  RequireMemory("its arrays", bytes, limits);
+}
+
+// Asking for one byte more reaches the end, where libzip verifies the checksum.
 std::string ReadMember(zip_t* archive, zip_uint64_t index) {
   const Member member(zip_fopen_index(archive, index, 0));
   Require(member != nullptr, zip_strerror(archive));
-  std::string bytes;
-  for (size_t filled = 0;;) {
-    if (filled == bytes.size()) bytes.resize(std::max<size_t>(2 * filled, 1 << 12));
-    const zip_int64_t count = zip_fread(member.get(), &bytes[filled], bytes.size() - filled);
+  std::string bytes(ClaimedSize(archive, index) + 1, '\0');
+  size_t filled = 0;
+  for (zip_int64_t count = 1; count > 0 && filled < bytes.size(); filled += count) {
+    count = zip_fread(member.get(), &bytes[filled], bytes.size() - filled);
     if (count < 0) Fail(zip_file_strerror(member.get()));
-    if (count == 0) return std::move(bytes.erase(filled));
-    filled += count;
   }
+  bytes.pop_back();
+  Require(filled == bytes.size(), "it does not have the size that the archive states");
+  return bytes;
 }
 
-NamedTensors DecodeNpz(std::string_view bytes) {
+NamedTensors DecodeNpz(std::string_view bytes, const Limits& limits) {
   Require(!bytes.empty(), "the file is empty");
   const Archive archive = Open(InMemory(bytes), ZIP_RDONLY);
+  RequireWithinLimits(archive.get(), std::ssize(bytes), limits);
   NamedTensors tensors;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     const char* member = zip_get_name(archive.get(), index, 0);
     Require(member != nullptr, "an array has no name");
     std::string name = member;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    Within([&] { return Text("array \"", name, "\""); },
-           [&] {
-             Require(tensors.emplace(name, DecodeNpy(ReadMember(archive.get(), index))).second,
-                     "it is there twice");
-           });
+    Within(Text("array \"", name, "\""), [&] {
+      Require(tensors.emplace(name, DecodeNpy(ReadMember(archive.get(), index))).second,
+              "it is there twice");
+    });
   }
   return tensors;
 }
@@ -76,8 +96,8 @@ void AddMember(zip_t* archive, const std::string& name, std::string_view bytes) 
   if (index < 0) Fail(zip_strerror(archive));
   std::ignore = source.release();
   zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
-  constexpr zip_uint16_t kFirstOfJanuary1980 =
-      1 << 5 | 1;  // A fixed date keeps the bytes the same.
+  // A fixed date keeps the bytes the same.
+  constexpr zip_uint16_t kFirstOfJanuary1980 = 1 << 5 | 1;
   zip_file_set_dostime(archive, index, 0, kFirstOfJanuary1980, 0);
 }
 
@@ -87,7 +107,7 @@ std::string EncodeNpz(const TensorPointers& tensors) {
   Archive archive = Open(memory, ZIP_TRUNCATE);
   std::deque<std::string> members;  // libzip reads them when the archive is closed.
   for (const auto& [name, tensor] : tensors) {
-    Within([&] { return Text("array \"", name, "\""); },
+    Within(Text("array \"", name, "\""),
            [&] { AddMember(archive.get(), name, members.emplace_back(EncodeNpy(*tensor))); });
   }
   if (zip_close(archive.get()) != 0) Fail(zip_strerror(archive.get()));
@@ -109,8 +129,9 @@ void WriteNpz(const TensorPointers& tensors, const std::filesystem::path& path) 
 
 }  // namespace internal
 
-absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path) {
-  return internal::AboutFile(path, [&] { return internal::DecodeNpz(internal::ReadFile(path)); });
+absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path, const Limits& limits) {
+  return internal::AboutFile(path,
+                             [&] { return internal::DecodeNpz(internal::ReadFile(path), limits); });
 }
 
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path) {

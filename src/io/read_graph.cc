@@ -40,6 +40,40 @@ int64_t FirstFreeStream(const NodeMessages& nodes) {
   return free;
 }
 
+// A few bytes can name an initializer, or the same data again, for a tensor of any size. A shape
+// that is not valid is left to be refused where it stands.
+int64_t BytesDeclared(const proto::Tensor& tensor) {
+  if (!tensor.has_initializer() && !tensor.has_external() && !tensor.has_data()) return 0;
+  return CatchErrors([&] {
+           const Type type = {FromProto(tensor.dtype()), ParseShape(tensor.shape())};
+           RequireValidShape(type.shape);
+           return IsKnown(type.shape) ? type.Bytes().size() : 0;
+         })
+      .value_or(0);
+}
+
+int64_t BytesDeclared(const NodeMessages& nodes) {
+  int64_t bytes = 0;
+  for (const proto::Node& node : nodes) {
+    for (const proto::Attribute& attribute : node.attr()) {
+      bytes =
+          SaturatingAdd(bytes, attribute.has_tensor() ? BytesDeclared(attribute.tensor())
+                                                      : BytesDeclared(attribute.graph().node()));
+    }
+  }
+  return bytes;
+}
+
+int64_t BytesDeclared(const proto::Graph& graph) {
+  int64_t bytes = BytesDeclared(graph.node());
+  for (const auto* tensors : {&graph.parameter(), &graph.variable()}) {
+    for (const proto::Tensor& tensor : *tensors) {
+      bytes = SaturatingAdd(bytes, BytesDeclared(tensor));
+    }
+  }
+  return bytes;
+}
+
 // Reads the entries of one namespace: the graph, or a subgraph.
 class Reader {
  public:
@@ -141,9 +175,8 @@ class Reader {
     for (const proto::Attribute& attribute : node.attr()) {
       Require(!attributes.Has(attribute.name()), "attribute \"", attribute.name(),
               "\" is given twice");
-      attributes.Set(attribute.name(),
-                     Within([&] { return Text("attribute \"", attribute.name(), "\""); },
-                            [&] { return ReadAttribute(attribute); }));
+      attributes.Set(attribute.name(), Within(Text("attribute \"", attribute.name(), "\""),
+                                              [&] { return ReadAttribute(attribute); }));
     }
     return builder_.Add(op, Resolve(builder_, op, operands), attributes);
   }
@@ -169,7 +202,7 @@ class Reader {
   }
 
   FunctionPtr ReadSubgraph(const proto::Subgraph& message) {
-    Builder builder(builder_.state(), file_.ops);
+    Builder builder(builder_.state(), file_.ops, builder_.limits);
     builder.ReserveStreams(builder_.stream_count());
     Reader reader(builder, file_);
     for (const proto::Input& argument : message.argument()) {
@@ -195,9 +228,11 @@ class Reader {
 }  // namespace
 
 Graph ReadGraph(const proto::Graph& message, const TensorSource& source,
-                const std::vector<int>& node_lines, std::shared_ptr<const OpRegistry> ops) {
-  const FileContext file = {source, ops, OpLookup(*ops)};
-  Graph graph(State(message.seed()), std::move(ops));
+                const std::vector<int>& node_lines, const LoadOptions& options) {
+  Within(source.path.string(),
+         [&] { RequireMemory("its tensors", BytesDeclared(message), options.limits); });
+  const FileContext file = {source, options.ops, OpLookup(*options.ops)};
+  Graph graph(State(message.seed()), options.ops, options.limits);
   graph.state().set_step(message.step());
   Builder& builder = graph.builder();
   builder.ReserveStreams(FirstFreeStream(message.node()));

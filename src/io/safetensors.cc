@@ -51,19 +51,17 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
   Require(header.is_object(), "the header is not a JSON object");
   uint64_t claimed = data_start;
   for (const auto& item : header.items()) {
-    Within([&] { return Text("tensor \"", item.key(), "\""); },
-           [&] {
-             if (item.key() == kMetadata) {
-               metadata = OnJson([&] {
-                 return item.value().is_null() ? Metadata() : item.value().get<Metadata>();
-               });
-               return;
-             }
-             const Entry& entry = entries[item.key()] = OnJson(
-                 [&] { return ReadEntry(item.value(), data_start, file_.size() - data_start); });
-             Require((claimed += ElementCount(entry.shape) * SizeOf(entry.dtype)) <= file_.size(),
-                     "it shares its data with another");
-           });
+    Within(Text("tensor \"", item.key(), "\""), [&] {
+      if (item.key() == kMetadata) {
+        metadata = OnJson(
+            [&] { return item.value().is_null() ? Metadata() : item.value().get<Metadata>(); });
+        return;
+      }
+      const Entry& entry = entries[item.key()] =
+          OnJson([&] { return ReadEntry(item.value(), data_start, file_.size() - data_start); });
+      Require((claimed += ElementCount(entry.shape) * SizeOf(entry.dtype)) <= file_.size(),
+              "it shares its data with another");
+    });
   }
 }
 

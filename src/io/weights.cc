@@ -24,7 +24,7 @@ NamedTypes WeightsOf(const Graph& graph) {
 }
 
 void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
-                  const WeightsOptions& options) {
+                  const LoadWeightsOptions& options) {
   std::map<std::string, std::vector<std::string>> problems;
   for (const auto& [name, type] : wanted) {
     const auto found = given.find(name);
@@ -37,7 +37,9 @@ void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
     }
   }
   for (const auto& [name, type] : given) {
-    if (!options.allow_extra && !wanted.contains(name) && !IsOptimizerState(name)) problems["extra"].push_back(name);
+    if (!options.allow_extra && !wanted.contains(name) && !IsOptimizerState(name)) {
+      problems["extra"].push_back(name);
+    }
   }
   std::string report;
   for (const auto& [kind, names] : problems) {
@@ -47,7 +49,7 @@ void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
 }
 
 // `read` gives one tensor at a time, so that the weights are never in memory twice.
-void Assign(Graph& graph, const NamedTypes& given, const WeightsOptions& options,
+void Assign(Graph& graph, const NamedTypes& given, const LoadWeightsOptions& options,
             absl::FunctionRef<Tensor(const std::string&)> read) {
   const NamedTypes wanted = WeightsOf(graph);
   RequireMatch(wanted, given, options);
@@ -59,7 +61,7 @@ void Assign(Graph& graph, const NamedTypes& given, const WeightsOptions& options
   }
 }
 
-void AssignFrom(const SafetensorsFile& file, Graph& graph, const WeightsOptions& options) {
+void AssignFrom(const SafetensorsFile& file, Graph& graph, const LoadWeightsOptions& options) {
   NamedTypes given;
   for (const auto& [name, entry] : file.entries) given[name] = {entry.dtype, ToShape(entry.shape)};
   Assign(graph, given, options,
@@ -67,7 +69,7 @@ void AssignFrom(const SafetensorsFile& file, Graph& graph, const WeightsOptions&
 }
 
 absl::Status AssignFrom(absl::StatusOr<NamedTensors> tensors, const std::filesystem::path& path,
-                        Graph& graph, const WeightsOptions& options) {
+                        Graph& graph, const LoadWeightsOptions& options) {
   if (!tensors.ok()) return tensors.status();
   NamedTypes given;
   for (const auto& [name, tensor] : *tensors) given[name] = TypeOf(tensor);
@@ -81,10 +83,12 @@ absl::Status AssignFrom(absl::StatusOr<NamedTensors> tensors, const std::filesys
 }  // namespace internal
 
 absl::Status LoadWeights(Graph& graph, const std::filesystem::path& path,
-                         const WeightsOptions& options) {
+                         const LoadWeightsOptions& options) {
   if (!graph.status().ok()) return graph.status();
   const std::string extension = internal::ExtensionOf(path);
-  if (extension == ".npz") return internal::AssignFrom(LoadNpz(path), path, graph, options);
+  if (extension == ".npz") {
+    return internal::AssignFrom(LoadNpz(path, graph.builder().limits), path, graph, options);
+  }
   if (extension == ".npy") {
     absl::StatusOr<Tensor> one = LoadNpy(path);
     if (!one.ok()) return one.status();
@@ -101,13 +105,11 @@ absl::Status LoadWeights(Graph& graph, const std::filesystem::path& path,
 
 absl::Status SaveWeights(const Graph& graph, const std::filesystem::path& path) {
   if (!graph.status().ok()) return graph.status();
-  internal::StateStore& store = graph.builder().state().store();
-  const std::shared_lock lock(store.mutex);
-  internal::TensorPointers weights;
-  for (const auto& [name, type] : internal::WeightsOf(graph)) {
-    weights[name] = &store.tensors.at(name);
-  }
   return internal::AboutFile(path, [&] {
+    internal::StateStore& store = graph.builder().state().store();
+    const auto lock = store.LockToRead();
+    internal::TensorPointers weights;
+    for (const auto& [name, type] : internal::WeightsOf(graph)) weights[name] = &store.At(name);
     if (internal::ExtensionOf(path) == ".npz") return internal::WriteNpz(weights, path);
     internal::Require(internal::ExtensionOf(path) == ".safetensors",
                       "a weights file's name must end in .safetensors or .npz");

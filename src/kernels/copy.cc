@@ -93,8 +93,8 @@ struct Copier {
     int64_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
     const Tag<Bits> d;
-    done =
-        (columns - 1) / kLanes<Bits> * kLanes<Bits>;  // The last element has none after it to load.
+    // The last element has none after it to load.
+    done = (columns - 1) / kLanes<Bits> * kLanes<Bits>;
     for (int64_t j = 0; j < rows; ++j) {
       const Bits* from = plane.from + j * plane.from_row;
       for (int64_t k = 0; k < done; k += kLanes<Bits>) {

@@ -8,6 +8,7 @@
 #endif
 
 #include "kernels/simd-inl.h"
+#include "kernels/wide/call.h"
 
 #undef PULLBACK_SLEEF_F32
 #undef PULLBACK_SLEEF_F64
@@ -31,9 +32,9 @@
     requires(kOp == Primitive::op)                                       \
   HWY_INLINE V Sleef(V x, More... more) {                                \
     if constexpr (sizeof(hn::TFromV<V>) == 4) {                          \
-      return V{PULLBACK_SLEEF_F32(name, ulp)(x.raw, more.raw...)};       \
+      return CallSleef(PULLBACK_SLEEF_F32(name, ulp), x, more...);       \
     } else {                                                             \
-      return V{PULLBACK_SLEEF_F64(name, ulp)(x.raw, more.raw...)};       \
+      return CallSleef(PULLBACK_SLEEF_F64(name, ulp), x, more...);       \
     }                                                                    \
   }
 
@@ -42,6 +43,16 @@ namespace pullback::internal::HWY_NAMESPACE {
 
 template <typename T, int kArity, typename Raw = decltype(Vec<T>::raw)>
 using SleefFunction = std::conditional_t<kArity == 1, Raw(Raw), Raw(Raw, Raw)>;
+
+template <typename Function, typename V, typename... More>
+HWY_INLINE V CallSleef(Function* function, V x, More... more) {
+  if constexpr (HWY_COMPILER_CLANG != 0 && sizeof(V) > 16) {
+    CallWide(function, x.raw, more.raw...);
+    return x;
+  } else {
+    return V{function(x.raw, more.raw...)};
+  }
+}
 
 // u35 promises 3.5 ULP, u15 1.5 and u10 1.
 PULLBACK_SLEEF(kLog, log, u35, 1)

@@ -1,9 +1,10 @@
 // The Highway targets that kernels are compiled for. Include it before any Highway header.
 #pragma once
 
-// SSSE3 lacks rounding and blends, and SVE vectors cannot be array elements.
+// Older x86 sets lack rounding and blends, newer ones add nothing for floats, and SVE vectors
+// cannot be array elements.
 #define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 // The fallback is then plain scalar code under every compiler, which SLEEF's vectors need.
 #define HWY_BROKEN_EMU128 1
 

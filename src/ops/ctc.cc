@@ -55,7 +55,7 @@ Value NegativeLogLikelihood(Builder& builder, Value logits, Value labels, Value 
                               Where(may_skip, Shifted(before, 2, kImpossible), kImpossible)});
     const Value after =
         LogSumExp(ways, {.axes = {0}}) + GatherAlong(LogSoftmax(rows[0]), classes, 1);
-    return Scanned{{Where(rows[1] < logit_lengths, after, before)}};
+    return ScanResult{{Where(rows[1] < logit_lengths, after, before)}};
   };
   const Value start = Where(state == 0, ScalarLike(logits, 0), kImpossible);
   const Value end = Scan({start}, {logits, Iota(builder, logits.dim(0))}, step).carries[0];

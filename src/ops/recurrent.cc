@@ -44,9 +44,9 @@ RecurrentResult Recur(const char* op, const Operand& input, const RecurrentWeigh
       Value from_hidden = MatMul(now[0], weights.state);
       if (weights.state_bias.builder() != nullptr) from_hidden += weights.state_bias;
       const Values next = cell(now, MatMul(rows[0], weights.input) + weights.bias, from_hidden);
-      return Scanned{next, {next[0]}};
+      return ScanResult{next, {next[0]}};
     };
-    const Scanned scanned = Scan(states, {x}, step, {.reverse = reverse});
+    const ScanResult scanned = Scan(states, {x}, step, {.reverse = reverse});
     return Values{scanned.outputs[0], scanned.carries[0],
                   states.size() > 1 ? scanned.carries[1] : Value()};
   });

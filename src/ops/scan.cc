@@ -213,14 +213,14 @@ void RegisterScan(OpRegistry& ops) {
 
 }  // namespace internal
 
-Scanned Scan(const Values& carries, const Values& sequences,
-             const std::function<Scanned(const Values&, const Values&)>& step,
-             const ScanOptions& options, std::source_location where) {
+ScanResult Scan(const Values& carries, const Values& sequences,
+                const std::function<ScanResult(const Values&, const Values&)>& step,
+                const ScanOptions& options, std::source_location where) {
   using internal::Joined;
   using internal::Part;
   const Values operands = Joined(carries, sequences);
   internal::Builder* builder = internal::BuilderOf(internal::ToOperands(operands, where));
-  std::optional<Scanned> traced;
+  std::optional<ScanResult> traced;
   const internal::Body body = internal::AsLoopFromHere(builder, [&](const Values& arguments) {
     traced =
         step(Part(arguments, 0, carries.size()), Part(arguments, carries.size(), sequences.size()));

@@ -55,7 +55,7 @@ class Bounded {
       const Values next = Cond(
           running, [&] { return Replay(call.builder, *loop_.body, arguments); },
           [&] { return Values(now); });
-      return Scanned{Joined(next, {&running, 1})};
+      return ScanResult{Joined(next, {&running, 1})};
     };
     const Value start = Resolve(call.builder, true, kBool);
     // One step more than the bound shows whether the loop would have gone on.

@@ -46,7 +46,7 @@ Culprit Blame(const Node& node, const Tensor& result,
 }
 
 Environment InIteration(const Environment& outer, int64_t position) {
-  return {.key = IterationKey(outer.key, position), .training = outer.training};
+  return {.key = KeyStep::OfIteration(position).From(outer.key), .training = outer.training};
 }
 
 List EvaluateScan(const Node& node, List operands, const Environment& environment) {
@@ -61,10 +61,10 @@ List EvaluateScan(const Node& node, List operands, const Environment& environmen
     for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
       arguments[k].tensor = Tensor(RowOf(operands[k].tensor, position));
     }
-    const List step =
-        Evaluate(*scan.body,
-                 {.key = scan.KeyAt(environment.key, position), .training = environment.training},
-                 arguments);
+    const List step = Evaluate(
+        *scan.body,
+        {.key = scan.StepAt(position).From(environment.key), .training = environment.training},
+        arguments);
     std::copy_n(step.begin(), scan.carries, arguments.begin());
     for (size_t k = scan.carries; k < step.size(); ++k) {
       CopyElements(step[k].tensor, RowOf(results[k].tensor, position));

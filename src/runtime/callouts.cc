@@ -49,7 +49,7 @@ class CalloutRun {
       for (size_t k = scan.carries; k < results; ++k) {
         body.SetOutput(k, Result(k) + position * callout_.bytes[k]);
       }
-      if (body.plan.draws) body.key = scan.KeyAt(tile_.workspace.key, position);
+      if (body.plan.draws) body.key = scan.StepAt(position).From(tile_.workspace.key);
       RunIteration(body, i);
     }
     FinishCarries(length);
@@ -66,7 +66,7 @@ class CalloutRun {
     for (int64_t i = 0;; ++i) {
       for (size_t k = 0; k < CarryCount(); ++k) condition.SetInput(k, Carry(k, i));
       if (condition.plan.draws || body.plan.draws) {
-        condition.key = body.key = IterationKey(tile_.workspace.key, i);
+        condition.key = body.key = KeyStep::OfIteration(i).From(tile_.workspace.key);
       }
       Execute(condition);
       if (!proceed) return FinishCarries(i);
@@ -82,6 +82,7 @@ class CalloutRun {
   Workspace& Subplan(size_t i) const {
     Workspace& subplan = *Nested().subplans[i];
     subplan.profiler = tile_.workspace.profiler;
+    subplan.stop = tile_.workspace.stop;
     return subplan;
   }
   size_t CarryCount() const { return Nested().spare_carries.size(); }
@@ -97,6 +98,7 @@ class CalloutRun {
   }
 
   void RunIteration(Workspace& body, int64_t done) const {
+    RequireNotStopped(*body.stop);
     for (size_t k = 0; k < CarryCount(); ++k) {
       body.SetInput(k, Carry(k, done));
       body.SetOutput(k, Carry(k, done + 1));

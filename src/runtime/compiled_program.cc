@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <mutex>
 
+#include "absl/strings/numbers.h"
 #include "graph/error.h"
+#include "graph/limits.h"
 #include "graph/philox.h"
 #include "graph/state_store.h"
 #include "graph/strided.h"
@@ -22,6 +24,15 @@ int CountLanes(int threads) {
   const auto allowed = static_cast<int>(
       tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
   return threads == 0 ? allowed : std::min(threads, allowed);
+}
+
+int GpuOrdinal(const std::string& device) {
+  int ordinal = 0;
+  Require(device == "cuda" ||
+              (device.starts_with("cuda:") &&
+               absl::SimpleAtoi(device.substr(device.find(':') + 1), &ordinal) && ordinal >= 0),
+          "the device \"", device, "\" is not one of cpu, cuda and cuda:N");
+  return ordinal;
 }
 
 void AppendLayout(PlanKey& key, DType dtype, const Extents& shape, const Extents& strides) {
@@ -66,7 +77,12 @@ CompiledProgram::CompiledProgram(Source source, Signature signature, State state
     : source_(std::move(source)),
       signature_(std::move(signature)),
       state_(std::move(state)),
+      checks_finite_(options.check_finite),
       plans_(options.cache_bytes, CountLanes(options.threads)) {
+  if (options.device != "cpu") {
+    gpu_ = cuda::OpenQueue(GpuOrdinal(options.device), source_, signature_, options);
+    return;
+  }
   if (options.threads > 1) arena_.emplace(CountLanes(options.threads));
   {
     const std::shared_lock lock(state_.store().mutex);
@@ -74,7 +90,7 @@ CompiledProgram::CompiledProgram(Source source, Signature signature, State state
       state_data_.push_back(state_.store().At(tensor.name).data());
     }
   }
-  PlanAhead();
+  if (signature_.HasFixedShapes()) PlanAhead();
 }
 
 // Without named dimensions the usual plan is known now, and so are the errors that making it finds.
@@ -84,24 +100,35 @@ void CompiledProgram::PlanAhead() {
     const Extents shape = ToExtents(type.shape);
     AppendLayout(key, type.dtype, shape, RowMajorStrides(shape));
   };
-  for (const NamedType& input : signature_.inputs) {
-    if (!IsKnown(input.type.shape)) return;
-    append_dense(input.type);
-  }
+  for (const NamedType& input : signature_.inputs) append_dense(input.type);
   std::ranges::for_each(signature_.outputs, append_dense);
-  plans_.Insert(key, MakePlan(source_, {}, signature_.DenseBoundary()));
+  plans_.Insert(key, PlanWithinLimits({}, signature_.DenseBoundary()));
+}
+
+Plan CompiledProgram::PlanWithinLimits(const DimBindings& bindings,
+                                       const Boundary& boundary) const {
+  Plan plan = MakePlan(source_, bindings, boundary);
+  RequireMemory("the run's arrays",
+                SaturatingAdd(plan.summary.arena_bytes, plan.summary.scratch_bytes),
+                source_.limits);
+  return plan;
 }
 
 std::vector<Tensor> CompiledProgram::Run(Feeds feeds, const RunOptions& options) const {
   const DimBindings bindings = signature_.Bind(signature_.Match(feeds));
-  std::vector<Tensor> outputs;
+  std::vector<Type> types;
+  Dim bytes = 0;
   for (size_t i = 0; i < signature_.outputs.size(); ++i) {
-    const Type type = signature_.OutputType(i, bindings);
-    const Extents shape = ToExtents(type.shape);
+    const Type& type = types.emplace_back(signature_.OutputType(i, bindings));
     // Inputs that are too small for a node can make a size negative. The compiler names the node.
-    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) Summarize(bindings);
-    outputs.emplace_back(type.dtype, shape);
+    if (std::ranges::any_of(type.shape, [](const Dim& dim) { return dim.size() < 0; })) {
+      Summarize(bindings);
+    }
+    bytes = bytes + type.Bytes();
   }
+  RequireMemory("the outputs", bytes.size(), source_.limits);
+  std::vector<Tensor> outputs;
+  for (const Type& type : types) outputs.emplace_back(type.dtype, ToExtents(type.shape));
   RunInto(feeds, std::vector<MutableTensorView>(outputs.begin(), outputs.end()), options);
   return outputs;
 }
@@ -118,14 +145,38 @@ GivenInputs CompiledProgram::Match(Feeds feeds, std::span<const MutableTensorVie
 Plan CompiledProgram::PlanFor(const GivenInputs& inputs,
                               std::span<const MutableTensorView> outputs) const {
   const DimBindings bindings = signature_.Bind(inputs);
-  Boundary boundary = signature_.BoundaryFor(inputs, bindings, outputs);
+  signature_.RequireOutputs(bindings, outputs);
+  Boundary boundary = signature_.BoundaryFor(inputs, outputs);
   boundary.outputs_overlap_inputs = AnyOverlap(inputs, outputs);
-  return MakePlan(source_, bindings, boundary);
+  return PlanWithinLimits(bindings, boundary);
 }
 
 void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
                               const RunOptions& options) const {
   const GivenInputs inputs = Match(feeds, outputs);
+  try {
+    gpu_ ? gpu_->Enqueue(inputs, outputs, StateFor(options), options, true)
+         : RunOnCpu(inputs, outputs, options);
+  } catch (Error& error) {
+    BlameNonFinite(error, source_, signature_, inputs, StateFor(options));
+    throw;
+  }
+}
+
+// Finding the node that made a NaN takes the run's inputs, so such a program does not queue.
+void CompiledProgram::Enqueue(Feeds feeds, std::span<const MutableTensorView> outputs,
+                              const RunOptions& options) const {
+  if (!gpu_ || checks_finite_) return RunInto(feeds, outputs, options);
+  gpu_->Enqueue(Match(feeds, outputs), outputs, StateFor(options), options, false);
+}
+
+void CompiledProgram::Flush() const {
+  if (gpu_) gpu_->Flush();
+}
+
+void CompiledProgram::RunOnCpu(const GivenInputs& inputs,
+                               std::span<const MutableTensorView> outputs,
+                               const RunOptions& options) const {
   PlanKey key = {static_cast<int64_t>(AnyOverlap(inputs, outputs))};
   for (const TensorView* input : inputs) {
     if (input == nullptr) {
@@ -143,32 +194,23 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
   Workspace& workspace = lease.workspace();
   SetArrays(workspace, inputs, outputs);
 
-  const State& state = options.state == nullptr ? state_ : *options.state;
+  const State& state = StateFor(options);
   const auto profiler =
       options.profile == nullptr ? nullptr : std::make_unique<Profiler>(workspace.plan);
   workspace.profiler = profiler.get();
-  try {
-    if (arena_ && workspace.plan.uses_threads) {
-      arena_->execute([&] { RunOnState(workspace, state); });
-    } else {
-      RunOnState(workspace, state);
-    }
-  } catch (Error& error) {
-    BlameNonFinite(error, source_, signature_, inputs, state);
-    throw;
+  workspace.stop = &options.stop;
+  if (arena_ && workspace.plan.uses_threads) {
+    arena_->execute([&] { RunOnState(workspace, state); });
+  } else {
+    RunOnState(workspace, state);
   }
   if (profiler) *options.profile = profiler->Report();
 }
 
 void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const {
   StateStore& store = state.store();
-  std::unique_lock writing(store.mutex, std::defer_lock);
-  std::shared_lock reading(store.mutex, std::defer_lock);
-  if (workspace.plan.writes_state) {
-    writing.lock();
-  } else if (!state_data_.empty()) {
-    reading.lock();
-  }
+  std::optional<RunLock> lock;
+  if (!state_data_.empty()) lock.emplace(store, workspace.plan.writes_state);
   SetState(workspace, store);
   ExecuteStep(workspace, store);
 }
@@ -190,7 +232,7 @@ void SetArrays(Workspace& workspace, const GivenInputs& inputs,
 }
 
 PlanSummary CompiledProgram::Summarize(const DimBindings& dims) const {
-  return MakePlan(source_, dims, signature_.DenseBoundary()).summary;
+  return gpu_ ? gpu_->Summarize(dims) : MakePlan(source_, dims, signature_.DenseBoundary()).summary;
 }
 
 }  // namespace pullback::internal

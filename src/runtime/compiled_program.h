@@ -6,9 +6,10 @@
 #include <span>
 
 #include "compiler/make_plan.h"
+#include "compiler/signature.h"
+#include "cuda/queue.h"
 #include "graph/state_store.h"
 #include "runtime/plan_cache.h"
-#include "runtime/signature.h"
 
 namespace pullback::internal {
 
@@ -20,6 +21,9 @@ class CompiledProgram {
   std::vector<Tensor> Run(Feeds feeds, const RunOptions& options) const;
   void RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
                const RunOptions& options) const;
+  void Enqueue(Feeds feeds, std::span<const MutableTensorView> outputs,
+               const RunOptions& options) const;
+  void Flush() const;
   PlanSummary Summarize(const DimBindings& dims) const;
 
   // The steps of a run, for one that is prepared. SetState needs the store's lock.
@@ -27,17 +31,26 @@ class CompiledProgram {
   Plan PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs) const;
   void SetState(Workspace& workspace, StateStore& store) const;
   const State& state() const { return state_; }
+  bool is_on_gpu() const { return gpu_ != nullptr; }
 
  private:
   void PlanAhead();
+  Plan PlanWithinLimits(const DimBindings& bindings, const Boundary& boundary) const;
+  const State& StateFor(const RunOptions& options) const {
+    return options.state == nullptr ? state_ : *options.state;
+  }
+  void RunOnCpu(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
+                const RunOptions& options) const;
   void RunOnState(Workspace& workspace, const State& state) const;
 
   Source source_;
   Signature signature_;
   State state_;
+  bool checks_finite_;
   std::vector<void*> state_data_;
   mutable std::optional<tbb::task_arena> arena_;
   mutable PlanCache plans_;
+  std::unique_ptr<cuda::Queue> gpu_;  // Null on the CPU.
 };
 
 void SetArrays(Workspace& workspace, const GivenInputs& inputs,

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "graph/control_flow.h"
 #include "graph/philox.h"
 #include "runtime/profiler.h"
 #include "runtime/tile.h"
@@ -13,13 +14,14 @@
 namespace pullback::internal {
 namespace {
 
-void RunChunk(const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
+void RunChunk(const Stage& stage, const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
   const int64_t first = pass.chunks == 1 ? 0 : chunk * pass.tiles / pass.chunks;
   const int64_t end = pass.chunks == 1 ? pass.tiles : (chunk + 1) * pass.tiles / pass.chunks;
   Profiler* profiler = workspace.profiler;
   const Profiler::Clock::time_point start =
       profiler == nullptr ? Profiler::Clock::time_point() : Profiler::Clock::now();
   for (int64_t index = first; index < end; ++index) {
+    if (stage.may_stop) RequireNotStopped(*workspace.stop);
     const int64_t row = index * pass.tile_rows;
     const Tile tile = {.workspace = workspace,
                        .scratch = workspace.scratch(lane),
@@ -38,7 +40,9 @@ void RunChunk(const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
 
 void RunAlone(const Stage& stage, Workspace& workspace) {
   for (const Pass& pass : stage.passes) {
-    for (int64_t chunk = 0; chunk < pass.chunks; ++chunk) RunChunk(pass, chunk, workspace, 0);
+    for (int64_t chunk = 0; chunk < pass.chunks; ++chunk) {
+      RunChunk(stage, pass, chunk, workspace, 0);
+    }
   }
 }
 
@@ -52,7 +56,7 @@ void RunLane(const Stage& stage, Workspace& workspace, int lane, int lanes) {
       if (task >= cursor.end) break;
       const Pass& pass =
           *std::prev(std::ranges::upper_bound(stage.passes, task, {}, &Pass::first_task));
-      RunChunk(pass, task - pass.first_task, workspace, lane);
+      RunChunk(stage, pass, task - pass.first_task, workspace, lane);
     }
   }
 }
@@ -85,13 +89,15 @@ void RunStages(std::span<const Stage> stages, Workspace& workspace) {
 
 void RunOnState(Workspace& workspace, StateStore& store) {
   const Plan& plan = workspace.plan;
+  if (plan.state_count > 0) store.Fetch();
   if (plan.packing_stages > 0 && (workspace.packed_store.lock().get() != &store ||
                                   workspace.packed_version != store.version)) {
+    workspace.packed_store.reset();
     RunStages(std::span(plan.stages).first(plan.packing_stages), workspace);
     workspace.packed_store = store.weak_from_this();
   }
-  // What the plan itself writes is not packed.
-  workspace.packed_version = plan.writes_state ? ++store.version : store.version.load();
+  if (plan.writes_state) store.NoteWrite();
+  workspace.packed_version = store.version;  // What the plan itself writes is not packed.
   RunStages(std::span(plan.stages).subspan(plan.packing_stages), workspace);
 }
 
@@ -106,8 +112,7 @@ void ExecuteStep(Workspace& workspace, StateStore& store) {
   try {
     RunOnState(workspace, store);
   } catch (...) {
-    int64_t unless_another_run_drew = step + 1;
-    store.step.compare_exchange_strong(unless_another_run_drew, step);
+    store.GiveBackStep(step);
     throw;
   }
 }

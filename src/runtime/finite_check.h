@@ -4,8 +4,8 @@
 #pragma once
 
 #include "compiler/make_plan.h"
+#include "compiler/signature.h"
 #include "graph/error.h"
-#include "runtime/signature.h"
 
 namespace pullback::internal {
 

@@ -32,7 +32,10 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
   program_->SetState(workspace_, state_.store());
 }
 
-void PreparedRun::Run() { ExecuteStep(workspace_, state_.store()); }
+void PreparedRun::Run(const std::stop_token& stop) {
+  workspace_.stop = &stop;
+  ExecuteStep(workspace_, state_.store());
+}
 
 }  // namespace internal
 
@@ -41,8 +44,8 @@ Runner::Runner(Runner&& other) noexcept = default;
 Runner& Runner::operator=(Runner&& other) noexcept = default;
 Runner::~Runner() = default;
 
-absl::Status Runner::Run() {
-  return internal::CatchErrors([this] { prepared_->Run(); });
+absl::Status Runner::Run(const std::stop_token& stop) {
+  return internal::CatchErrors([&] { prepared_->Run(stop); });
 }
 
 }  // namespace pullback

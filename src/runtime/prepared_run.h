@@ -11,7 +11,7 @@ class PreparedRun {
   PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds feeds,
               std::span<const MutableTensorView> outputs, const State* state);
 
-  void Run();
+  void Run(const std::stop_token& stop);
 
  private:
   std::shared_ptr<const CompiledProgram> program_;  // It keeps the op definitions alive.

@@ -68,7 +68,8 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
   }
   Source source = {.function = ExtractFunction(builder, outputs),
                    .ops = builder.ops(),
-                   .target = {ChooseInstructionSet(options.instruction_set), options.fuse}};
+                   .target = {ChooseInstructionSet(options.instruction_set), options.fuse},
+                   .limits = builder.limits};
   source.training = options.training.value_or(CollectBoundary(source.function, signature));
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
   return Program(std::make_shared<const CompiledProgram>(std::move(source), std::move(signature),
@@ -97,9 +98,20 @@ absl::Status Program::RunInto(Feeds inputs, absl::Span<const MutableTensorView> 
   return CatchErrors([&] { compiled_->RunInto(inputs, outputs, options); });
 }
 
+absl::Status Program::Enqueue(Feeds inputs, absl::Span<const MutableTensorView> outputs,
+                              const RunOptions& options) const {
+  return CatchErrors([&] { compiled_->Enqueue(inputs, outputs, options); });
+}
+
+absl::Status Program::Flush() const {
+  return CatchErrors([&] { compiled_->Flush(); });
+}
+
 absl::StatusOr<Runner> Program::Prepare(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                                         const State* state) const {
   return CatchErrors([&] {
+    internal::Require(!compiled_->is_on_gpu(),
+                      "a Runner works on the CPU only; use Enqueue on a GPU");
     return Runner(std::make_unique<internal::PreparedRun>(compiled_, inputs, outputs, state));
   });
 }

@@ -2,18 +2,11 @@
 
 #include <cstring>
 
+#include "graph/control_flow.h"
 #include "graph/memory.h"
 #include "graph/saturate.h"
 
 namespace pullback::internal {
-namespace {
-
-size_t CarryCount(const Callout& callout) {
-  if (callout.op->primitive == Primitive::kScan) return callout.attributes.Int("carries");
-  return callout.op->primitive == Primitive::kWhile ? callout.results.size() : 0;
-}
-
-}  // namespace
 
 void Workspace::Free::operator()(std::byte* memory) const { FreeAligned(memory); }
 
@@ -35,7 +28,9 @@ Workspace::Workspace(const Plan& plan, int lanes)
     for (const auto& subplan : callout->subplans) {
       bytes_ += inner.subplans.emplace_back(std::make_unique<Workspace>(*subplan, lanes))->bytes();
     }
-    for (const Type& carry : std::span(callout->results).first(CarryCount(*callout))) {
+    for (const Type& carry :
+         std::span(callout->results)
+             .first(CarryCount(*callout->op, callout->attributes, callout->results))) {
       bytes_ += inner.spare_carries.emplace_back(carry.dtype, ToExtents(carry.shape)).byte_size();
     }
   }

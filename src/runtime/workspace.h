@@ -48,7 +48,8 @@ class Workspace {
   std::weak_ptr<StateStore> packed_store;
   uint64_t packed_version = 0;
   Profiler* profiler = nullptr;
-  std::vector<Cursor> cursors;  // One for each lane.
+  const std::stop_token* stop = nullptr;  // Each run sets it.
+  std::vector<Cursor> cursors;            // One for each lane.
   std::vector<Nested> nested;
 
  private:

@@ -32,39 +32,37 @@ std::string ChecksumOf(const TensorPointers& tensors, Metadata metadata) {
 }  // namespace
 
 void WriteCheckpoint(const State& state, const Position& position, const fs::path& path) {
-  const std::shared_lock lock(state.store().mutex);
+  const auto lock = state.store().LockToRead();
   TensorPointers tensors;
   for (const auto& [name, tensor] : state.store().tensors) tensors[name] = &tensor;
   Metadata metadata = {{kVersionKey, Text(kFormatVersion)},
                        {"seed", Text(state.seed())},
                        {"position", position.ToText()}};
   metadata["crc32"] = ChecksumOf(tensors, metadata);
-  Within([&] { return path.string(); }, [&] { WriteSafetensors(tensors, metadata, path); });
+  Within(path.string(), [&] { WriteSafetensors(tensors, metadata, path); });
 }
 
 SavedRun ReadCheckpoint(const fs::path& path) {
-  return Within([&] { return path.string(); },
-                [&] {
-                  SafetensorsFile file(path);
-                  int version = 0;
-                  uint64_t seed = 0;
-                  Require(absl::SimpleAtoi(file.metadata[kVersionKey], &version) &&
-                              absl::SimpleAtoi(file.metadata["seed"], &seed),
-                          "it is not a checkpoint");
-                  if (version > kFormatVersion) {
-                    throw Error(
-                        Text("checkpoint version ", version, " is newer than this Pullback"),
-                        absl::StatusCode::kUnimplemented);
-                  }
-                  const State state(seed);
-                  TensorPointers tensors;
-                  for (const auto& [name, entry] : file.entries) {
-                    tensors[name] = &(state.store().tensors[name] = file.Read(entry));
-                  }
-                  Require(ChecksumOf(tensors, file.metadata) == file.metadata["crc32"],
-                          "it is damaged: its checksum is wrong");
-                  return SavedRun{state, Position::FromText(file.metadata["position"])};
-                });
+  return Within(path.string(), [&] {
+    SafetensorsFile file(path);
+    int version = 0;
+    uint64_t seed = 0;
+    Require(absl::SimpleAtoi(file.metadata[kVersionKey], &version) &&
+                absl::SimpleAtoi(file.metadata["seed"], &seed),
+            "it is not a checkpoint");
+    if (version > kFormatVersion) {
+      throw Error(Text("checkpoint version ", version, " is newer than this Pullback"),
+                  absl::StatusCode::kUnimplemented);
+    }
+    const State state(seed);
+    TensorPointers tensors;
+    for (const auto& [name, entry] : file.entries) {
+      tensors[name] = &(state.store().tensors[name] = file.Read(entry));
+    }
+    Require(ChecksumOf(tensors, file.metadata) == file.metadata["crc32"],
+            "it is damaged: its checksum is wrong");
+    return SavedRun{state, Position::FromText(file.metadata["position"])};
+  });
 }
 
 CheckpointFolder::CheckpointFolder(CheckpointOptions options) : options_(std::move(options)) {

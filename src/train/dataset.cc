@@ -71,7 +71,7 @@ struct MappedNpy {
 
 class PaddedExamples {
  public:
-  PaddedExamples(std::vector<NamedTensors> examples, PaddingOptions options)
+  PaddedExamples(std::vector<NamedTensors> examples, PaddedDatasetOptions options)
       : examples_(std::move(examples)), options_(std::move(options)) {
     Require(!options_.padded.empty() && options_.multiple > 0,
             "padding needs an array to pad, and a positive multiple");
@@ -131,7 +131,7 @@ class PaddedExamples {
   }
 
   std::vector<NamedTensors> examples_;
-  PaddingOptions options_;
+  PaddedDatasetOptions options_;
 };
 
 }  // namespace
@@ -189,7 +189,7 @@ absl::StatusOr<Dataset> MappedDataset(const std::map<std::string, std::filesyste
 }
 
 absl::StatusOr<Dataset> PaddedDataset(std::vector<NamedTensors> examples,
-                                      const PaddingOptions& options) {
+                                      const PaddedDatasetOptions& options) {
   return CatchErrors([&] {
     const auto all = std::make_shared<const internal::PaddedExamples>(std::move(examples), options);
     return Dataset{

@@ -24,9 +24,14 @@ constexpr int kSummaryValue = 1;
 constexpr int kTag = 1;
 constexpr int kSimpleValue = 2;
 
+// Not the overload for a temporary, whose name clang and GCC mangle differently.
+void AddBytes(Fields& fields, int field, const std::string& bytes) {
+  fields.AddLengthDelimited(field, bytes);
+}
+
 std::string Encoded(const Fields& fields) {
   std::string bytes;
-  fields.SerializeToString(&bytes);
+  Require(fields.SerializeToString(&bytes), "an event is too large");
   return bytes;
 }
 
@@ -37,7 +42,7 @@ std::string Event(int64_t step, int field, const std::string& contents) {
                                                std::chrono::system_clock::now().time_since_epoch())
                                                .count()));
   event.AddVarint(kStep, step);
-  event.AddLengthDelimited(field, contents);
+  AddBytes(event, field, contents);
   return Encoded(event);
 }
 
@@ -78,9 +83,9 @@ void EventLog::Add(int64_t step, const std::string& prefix, const Scores& scores
   Fields summary;
   for (const auto& [name, score] : scores) {
     Fields value;
-    value.AddLengthDelimited(kTag, prefix + name);
+    AddBytes(value, kTag, prefix + name);
     value.AddFixed32(kSimpleValue, std::bit_cast<uint32_t>(static_cast<float>(score)));
-    summary.AddLengthDelimited(kSummaryValue, Encoded(value));
+    AddBytes(summary, kSummaryValue, Encoded(value));
   }
   WriteRecord(Event(step, kSummary, Encoded(summary)));
 }

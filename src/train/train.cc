@@ -116,11 +116,10 @@ class Trainer {
               checkpoints_.emplace(options_.checkpoints).ReadLatest([&](const std::string& line) {
                 progress_.Say(line);
               })) {
-        Within([&] { return Text("cannot resume from ", options_.checkpoints.folder.string()); },
-               [&] {
-                 RequireSameRun(position_, saved->position, "its checkpoint");
-                 RequireOk(state_.CopyFrom(saved->state));
-               });
+        Within(Text("cannot resume from ", options_.checkpoints.folder.string()), [&] {
+          RequireSameRun(position_, saved->position, "its checkpoint");
+          RequireOk(state_.CopyFrom(saved->state));
+        });
         state_.set_seed(saved->state.seed());
         position_ = saved->position;
         saved_step_ = position_.step;
@@ -227,9 +226,9 @@ class Trainer {
     position_.random_step += minibatches;
     OnFirstRank([&] {
       if (validator_) {
-        report.scores.merge(
-            Within([] { return std::string("validation"); },
-                   [&] { return validator_->Score(*options_.validation, options_.batch.size); }));
+        report.scores.merge(Within("validation", [&] {
+          return validator_->Score(*options_.validation, options_.batch.size);
+        }));
       }
       position_.history.push_back(report);
       if (IsBest(report)) KeepAsBest();
@@ -257,7 +256,7 @@ class Trainer {
     if (checkpoints_) {
       checkpoints_->SaveBest(state_, position_);
     } else if (options_.monitor.patience) {
-      best_ = state_.Clone();
+      best_ = Unwrap(state_.Clone());
     }
   }
 

@@ -68,7 +68,7 @@ uint32_t Fingerprint(const Function& function, uint32_t sum) {
 
 TrainingGraph::TrainingGraph(const Graph& original, std::vector<Goal> original_goals,
                              std::vector<Metric> original_metrics)
-    : graph(original.state(), original.builder().ops()),
+    : graph(original.state(), original.builder().ops(), original.builder().limits),
       goals(std::move(original_goals)),
       metrics(std::move(original_metrics)) {
   RequireOk(original.status());

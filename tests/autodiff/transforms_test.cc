@@ -92,7 +92,7 @@ TEST_F(Transform, ALoopRefusesTheDrawsOfAnOpOutsideIt) {
   const Value x = Vector({1, 2});
   const Value y = Dropout(x);
   Scan({}, {graph.Eye(2)}, [&](const Values&, const Values& rows) {
-    return Scanned{{}, {Grad(y, x, {.upstream = rows[0]})}};
+    return ScanResult{{}, {Grad(y, x, {.upstream = rows[0]})}};
   });
   EXPECT_THAT(graph.status(), FailsWith("the draws of a random op outside the loop"));
 }
@@ -167,11 +167,11 @@ TEST_F(Transform, CheckpointedRegionsKeepTheirMasksAndPlanLessMemory) {
 }
 
 Values ScanWithGradients(Value first, Value rows, const ScanOptions& options) {
-  const Scanned scanned = Scan(
+  const ScanResult scanned = Scan(
       {first}, {rows},
       [](const Values& carries, const Values& row) {
         const Value next = Tanh(Dropout(carries[0], {.rate = 0.2, .seed = 1}) + row[0]);
-        return Scanned{{next}, {Sum(next)}};
+        return ScanResult{{next}, {Sum(next)}};
       },
       options);
   const auto [for_first, for_rows] =
@@ -200,8 +200,8 @@ TEST_F(Transform, ACheckpointedScanGivesTheSameResultsAtAnyLength) {
 TEST_F(Transform, ACheckpointedScanPlansATenthOfTheMemory) {
   const Value first = Data(RandomTensor({64}, 1));
   const auto bytes = [&](int64_t every) {
-    const Scanned scanned =
-        Scan({first}, {}, [](const Values& h, const Values&) { return Scanned{{Sin(h[0])}}; },
+    const ScanResult scanned =
+        Scan({first}, {}, [](const Values& h, const Values&) { return ScanResult{{Sin(h[0])}}; },
              {.length = 10'000, .checkpoint_every = every});
     return PlannedBytes({Grad(Sum(scanned.carries[0]), first)});
   };

@@ -18,8 +18,9 @@ TEST_F(Building, AnErrorNamesTheLineTheOpTheScopeAndBothShapes) {
   const NameScope projection(graph, "proj");
   const Value w = graph.Parameter("w", {768, 10}, Zeros());
   MatMul(x, w);
+  const std::string line = Line(-1);
   EXPECT_EQ(graph.status().message(),
-            Line(-1) + "MatMul \"encoder/proj\": inner sizes differ: [batch, 784] and [768, 10]");
+            line + "MatMul \"encoder/proj\": inner sizes differ: [batch, 784] and [768, 10]");
 }
 
 TEST_F(Building, AnOperatorCatchesItsLineAndTheFirstErrorStays) {

@@ -23,7 +23,7 @@ TEST_F(StateTest, SetRefusesAnotherTypeOrName) {
 }
 
 TEST_F(StateTest, ACloneIsIndependentAndCanBeRunOnAndBlended) {
-  State clone = state.Clone();
+  State clone = Ok(state.Clone());
   Ok(clone.Set("w", MakeTensor({2, 2}, {5, 5, 5, 5})));
   const Program program = Ok(Compile(graph, {Sum(w)}));
   EXPECT_EQ(Ok(program.Run())[0].item(), 4);
@@ -35,7 +35,7 @@ TEST_F(StateTest, ACloneIsIndependentAndCanBeRunOnAndBlended) {
 }
 
 TEST_F(StateTest, AFailedCopyChangesNothing) {
-  State source = state.Clone();
+  State source = Ok(state.Clone());
   Ok(source.Set("w", Tensor(kFloat32, {2, 2})));
   graph.Variable("z", {}, Zeros());
   EXPECT_THAT(state.CopyFrom(source), FailsWith("holds no \"z\""));

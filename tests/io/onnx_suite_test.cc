@@ -28,7 +28,7 @@ bool IsExempt(const std::string& name) {
 template <typename Message>
 Message Parsed(const fs::path& path) {
   Message message;
-  message.ParseFromString(ReadWholeFile(path));
+  EXPECT_TRUE(message.ParseFromString(ReadWholeFile(path))) << path;
   return message;
 }
 

@@ -115,7 +115,7 @@ TEST_F(Onnx, ALocalFunctionTakesItsCallersAttributes) {
   slope.set_f(0.25);
   EXPECT_TRUE(Near(Ok(Ok(CompileOutputs(Ok(Imported()))).Run())[0], {-0.5, 2}));
   function.mutable_node(0)->set_op_type("Leak");
-  EXPECT_THAT(Imported(), FailsWith("nest deeper than 64"));
+  EXPECT_THAT(Imported(), FailsWith("nest too deep: the limit \"nesting\" is 64"));
 }
 
 TEST_F(Onnx, UnsupportedOperatorsAreListedAtOnce) {

@@ -74,7 +74,7 @@ TEST_F(Weights, APackedCopyIsNeverStale) {
     return Ok(program.Run({{"x", ones}}, {.state = state}))[0].item() / 64'000;
   };
   EXPECT_EQ(run(), 1);
-  const State before = graph.state().Clone();
+  const State before = Ok(graph.state().Clone());
   Ok(graph.state().Set("matrix", MakeTensor({40, 40}, Numbers(1600, 3))));
   EXPECT_EQ(run(), 3);
   Ok(Ok(Compile(graph, {WithUpdates(w, {{matrix, matrix + 1}})})).Run());

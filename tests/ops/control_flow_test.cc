@@ -6,7 +6,7 @@ namespace {
 using ControlFlow = GraphTest;
 
 Values Doubled(const Values& now) { return {2 * now[0]}; }
-Scanned DoublingStep(const Values& carries, const Values& /*rows*/) {
+ScanResult DoublingStep(const Values& carries, const Values& /*rows*/) {
   return {Doubled(carries), carries};
 }
 
@@ -28,7 +28,7 @@ TEST_F(ControlFlow, AScanKeepsNoHistoryUnlessADerivativeNeedsIt) {
 TEST_F(ControlFlow, AScanOfAnyLengthHandsItsCarriesOn) {
   const Value x = Vector({1, 3});
   for (const int64_t steps : {0, 1, 2, 3}) {
-    const Scanned scanned = Scan({x}, {}, DoublingStep, {.length = steps});
+    const ScanResult scanned = Scan({x}, {}, DoublingStep, {.length = steps});
     const double scale = 1 << steps;
     EXPECT_TRUE(Gives(scanned.carries[0], {scale, 3 * scale}));
     EXPECT_TRUE(Gives(Sum(scanned.outputs[0]), {4 * (scale - 1)}));
@@ -38,7 +38,7 @@ TEST_F(ControlFlow, AScanOfAnyLengthHandsItsCarriesOn) {
 
 TEST_F(ControlFlow, CarriesCanSwapPlaces) {
   const auto fibonacci = [](const Values& pair, const Values&) {
-    return Scanned{{pair[1], pair[0] + pair[1]}};
+    return ScanResult{{pair[1], pair[0] + pair[1]}};
   };
   EXPECT_TRUE(Gives(Scan({Scalar(0), Scalar(1)}, {}, fibonacci, {.length = 10}).carries[0], {55}));
 }
@@ -79,7 +79,7 @@ TEST_F(ControlFlow, AWhileWithoutABoundRunsButHasNoDerivative) {
 TEST_F(ControlFlow, DropoutInALoopDrawsAfreshAndBackpropSeesTheSameMasks) {
   const Value x = graph.Variable("x", {200}, Ones());
   const auto drop = [&](const Values& carries, const Values&) {
-    return Scanned{carries, {Dropout(x)}};
+    return ScanResult{carries, {Dropout(x)}};
   };
   const Value rows = Scan({x}, {}, drop, {.length = 2}).outputs[0];
   const Value total = While(
@@ -99,7 +99,7 @@ TEST_F(ControlFlow, DropoutInALoopDrawsAfreshAndBackpropSeesTheSameMasks) {
 TEST_F(ControlFlow, ABodyCanDeclareParametersAndTakeGradients) {
   const auto descend = [&](const Values& carries, const Values&) {
     const Value goal = graph.Parameter("goal", {}, FillWith(8));
-    return Scanned{{carries[0] - 0.25 * Grad(Square(carries[0] - goal), carries[0])}};
+    return ScanResult{{carries[0] - 0.25 * Grad(Square(carries[0] - goal), carries[0])}};
   };
   const Value end = Scan({Scalar(0)}, {}, descend, {.length = 3}).carries[0];
   EXPECT_TRUE(Gives(end, {7}));
@@ -109,24 +109,24 @@ TEST_F(ControlFlow, ABodyCanDeclareParametersAndTakeGradients) {
 TEST_F(ControlFlow, CapturesThatDependOnEachOtherAreCountedOnce) {
   const Value a = Scalar(2);
   const Value b = 3 * a;
-  const Value y =
-      Scan({Scalar(0)}, {}, [&](const Values& c, const Values&) { return Scanned{{c[0] + a * b}}; },
-           {.length = 2})
-          .carries[0];
+  const Value y = Scan({Scalar(0)}, {},
+                       [&](const Values& c, const Values&) { return ScanResult{{c[0] + a * b}}; },
+                       {.length = 2})
+                      .carries[0];
   EXPECT_TRUE(Gives(Grad(y, a), {24}));
   EXPECT_TRUE(Gives(Jvp(y, a, Scalar(1)), {24}));
 }
 
 TEST_F(ControlFlow, AnErrorInABodyNamesItsOwnLineAndLeavesTheResultsUsable) {
   int line = 0;
-  const Scanned scanned = Scan({Vector({1, 2})}, {},
-                               [&](const Values& carries, const Values&) {
-                                 line =
-                                     static_cast<int>(std::source_location::current().line()) + 1;
-                                 const Value bad = carries[0] + Vector({1, 2, 3});
-                                 return Scanned{{bad}, {bad, bad}};
-                               },
-                               {.length = 2});
+  const ScanResult scanned =
+      Scan({Vector({1, 2})}, {},
+           [&](const Values& carries, const Values&) {
+             line = static_cast<int>(std::source_location::current().line()) + 1;
+             const Value bad = carries[0] + Vector({1, 2, 3});
+             return ScanResult{{bad}, {bad, bad}};
+           },
+           {.length = 2});
   EXPECT_THAT(graph.status(), FailsWith("control_flow_test.cc:" + std::to_string(line) +
                                         ": Add: shapes do not broadcast"));
   EXPECT_EQ(scanned.outputs.size(), 2);
@@ -140,7 +140,7 @@ TEST_F(ControlFlow, AnErrorInABodyNamesItsOwnLineAndLeavesTheResultsUsable) {
 
 TEST_F(ControlFlow, ACarryMustKeepItsType) {
   Scan({Scalar(0)}, {Data({2, 2}, {1, 2, 3, 4})},
-       [](const Values& c, const Values& rows) { return Scanned{{c[0] + rows[0]}}; });
+       [](const Values& c, const Values& rows) { return ScanResult{{c[0] + rows[0]}}; });
   EXPECT_THAT(graph.status(),
               FailsWith("Scan: value 0 of the next carries must be float32[], not float32[2]"));
 }

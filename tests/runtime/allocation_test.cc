@@ -46,7 +46,7 @@ TEST(RunnerTransform, NeitherAllocatesNorMakesASystemCall) {
   const Value matrix = Narrow(model.logits, 0, 0, 10);
   const Value small =
       Scan({Sum(Sort(Inverse(matrix)))}, {matrix}, [](const Values& sum, const Values& row) {
-        return Scanned{{sum[0] + Sum(CumSum(row[0]))}};
+        return ScanResult{{sum[0] + Sum(CumSum(row[0]))}};
       }).carries[0];
   std::array<float, 2> results = {};
   Runner runner = Ok(Ok(Compile(model.graph, {model.step, small}))

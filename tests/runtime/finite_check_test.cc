@@ -38,7 +38,7 @@ TEST_F(FiniteCheck, BlamesTheDataForItsOwnNanButNotForAnInfiniteMask) {
 
 TEST_F(FiniteCheck, LooksInsideLoops) {
   const auto step = [](const Values& carries, const Values&) {
-    return Scanned{{Sqrt(carries[0]) - 1}};
+    return ScanResult{{Sqrt(carries[0]) - 1}};
   };
   EXPECT_THAT(Checked(Scan({Scalar(9)}, {}, step, {.length = 9}).carries[0]),
               FailsWith("Sqrt: it makes a NaN"));

@@ -7,11 +7,11 @@
 #include <sstream>
 
 #include "compiler/expand.h"
+#include "compiler/signature.h"
 #include "graph/error.h"
 #include "graph/function.h"
 #include "graph/philox.h"
 #include "reference/evaluate.h"
-#include "runtime/signature.h"
 
 namespace pullback {
 

@@ -12,7 +12,7 @@
 namespace pullback {
 
 // What one step of a Scan gives, and what the whole Scan gives.
-struct Scanned {
+struct ScanResult {
   Values carries;
   Values outputs = {};  // Of the whole Scan, each step's along a new first axis.
 };
@@ -27,10 +27,10 @@ struct ScanOptions {
 
 // Runs `step` on each row of the sequences in turn, handing the carries on. Random ops draw afresh
 // in each step.
-Scanned Scan(const Values& carries, const Values& sequences,
-             const std::function<Scanned(const Values& carries, const Values& rows)>& step,
-             const ScanOptions& options = {},
-             std::source_location where = std::source_location::current());
+ScanResult Scan(const Values& carries, const Values& sequences,
+                const std::function<ScanResult(const Values& carries, const Values& rows)>& step,
+                const ScanOptions& options = {},
+                std::source_location where = std::source_location::current());
 
 // Runs only the branch that the bool scalar `predicate` picks. Both give the same types.
 Values Cond(Operand predicate, const std::function<Values()>& if_true,

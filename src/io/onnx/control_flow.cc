@@ -1,5 +1,6 @@
 // If, Loop and Scan.
 #include "io/onnx/operator.h"
+#include "pullback/autodiff.h"
 
 namespace pullback::internal {
 namespace {
@@ -60,10 +61,10 @@ class Loop {
 
   Values Counted(const Dim& steps) const {
     const size_t count = first_.size();
-    const Scanned scanned =
+    const ScanResult scanned =
         Scan(first_, {Iota(n_.builder, steps)}, [&](const Values& carries, const Values& rows) {
           const Values next = Step(rows[0], always_, carries);
-          return Scanned{Part(next, 1, count), Joined({}, std::span(next).subspan(1 + count))};
+          return ScanResult{Part(next, 1, count), Joined({}, std::span(next).subspan(1 + count))};
         });
     return Joined(scanned.carries, scanned.outputs);
   }
@@ -111,13 +112,13 @@ Values ScanOf(OnnxCall n, const Values& inputs) {
                             ? Reverse(rows, 0)
                             : rows);
   }
-  Scanned scanned =
+  ScanResult scanned =
       Scan(Part(inputs, 0, carry_count), sequences, [&](const Values& carries, const Values& rows) {
         const Values next =
             n.context.ImportSubgraph(n.Attribute("body").g(), Joined(carries, rows));
         Require(next.size() >= carry_count, "the body has too few outputs");
-        return Scanned{Part(next, 0, carry_count),
-                       Part(next, carry_count, next.size() - carry_count)};
+        return ScanResult{Part(next, 0, carry_count),
+                          Part(next, carry_count, next.size() - carry_count)};
       });
   for (size_t i = 0; const Value stacked : scanned.outputs) {
     scanned.carries.push_back(

@@ -360,7 +360,7 @@ void ExportOnnx(const Graph& graph, const std::filesystem::path& path) {
     out.Input(*leaves.insert(name).first, TypeOf(value));
   }
   StateStore& store = builder.state().store();
-  const std::shared_lock lock(store.mutex);
+  const auto lock = store.LockToRead();
   for (const Node& node : function.nodes) {
     if (IsStateful(node.op->primitive)) {
       out.Initializer(*leaves.insert(LeafName(node)).first, store.At(LeafName(node)));

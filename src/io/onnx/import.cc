@@ -10,9 +10,6 @@
 namespace pullback::internal {
 namespace {
 
-constexpr int kDeepestNesting = 64;        // Of subgraphs and function calls.
-constexpr int64_t kMostNodes = 2'000'000;  // Once the functions are inlined.
-
 // These change neither the shapes nor, beyond rounding and the choice of random draws, the values.
 constexpr std::array<std::string_view, 10> kIgnoredAttributes = {
     "consumed_inputs", "hidden_size", "kernel_shape",      "output_sequence", "round_mode",
@@ -38,8 +35,7 @@ class Importer : public OnnxContext {
 
   void Run() {
     onnx::GraphProto& graph = model_.graph();
-    Scope top = {
-        .opset = Within([&] { return model_.path().string(); }, [&] { return model_.Opset(); })};
+    Scope top = {.opset = Within(model_.path().string(), [&] { return model_.Opset(); })};
     const Override current(scope_, &top);
     for (onnx::TensorProto& stored : *graph.mutable_initializer()) {
       Entry("initializer", stored.name(), [&] { Define(stored.name(), AddInitializer(stored)); });
@@ -113,7 +109,12 @@ class Importer : public OnnxContext {
     return results;
   }
 
-  Tensor Read(const onnx::TensorProto& message) const override {
+  // A small file can name the same external data any number of times.
+  Tensor Read(const onnx::TensorProto& message) override {
+    const Type type = {FromOnnx(message.data_type()),
+                       Shape(message.dims().begin(), message.dims().end())};
+    RequireValidShape(type.shape);
+    RequireMemory("the tensors", bytes_read_ += type.Bytes().size(), options_.limits);
     return ReadOnnxTensor(message, FolderOf(model_.path()));
   }
 
@@ -219,9 +220,13 @@ class Importer : public OnnxContext {
   void AddNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
     for (const onnx::NodeProto& node : nodes) {
       Entry(node.op_type(), node.name(), [&] {
-        Require(scope_->depth <= kDeepestNesting, "functions and subgraphs nest deeper than ",
-                kDeepestNesting);
-        Require(++node_count_ <= kMostNodes, "the model has more than ", kMostNodes, " nodes");
+        const Limits& limits = options_.limits;
+        if (scope_->depth > limits.nesting) {
+          FailAtLimit("functions and subgraphs nest too deep", "nesting", limits.nesting);
+        }
+        if (++node_count_ > limits.nodes) {
+          FailAtLimit("there are too many nodes", "nodes", limits.nodes);
+        }
         Items inputs;
         for (const std::string& name : node.input()) {
           inputs.push_back(name.empty() ? Item() : Lookup(name));
@@ -307,6 +312,7 @@ class Importer : public OnnxContext {
   StaticValues statics_;
   Scope* scope_ = nullptr;
   int64_t node_count_ = 0;
+  int64_t bytes_read_ = 0;
   int last_named_ = -1;
 };
 
@@ -314,12 +320,11 @@ class Importer : public OnnxContext {
 
 // A pass that learns the role of an input or initializer is made again with that knowledge.
 Graph ImportOnnx(const std::filesystem::path& path, const LoadOptions& options) {
-  const auto model =
-      Within([&] { return path.string(); }, [&] { return std::make_unique<OnnxModel>(path); });
+  const auto model = Within(path.string(), [&] { return std::make_unique<OnnxModel>(path); });
   const State state;
   for (Roles roles;;) {
     const Roles before = roles;
-    Graph graph(state, options.ops);
+    Graph graph(state, options.ops, options.limits);
     Importer(*model, options, graph.builder(), roles).Run();
     if (roles != before) continue;
     std::erase_if(state.store().tensors, [&](const auto& entry) {

@@ -1,5 +1,6 @@
 // Operators that read and write at computed positions.
 #include "io/onnx/operator.h"
+#include "pullback/autodiff.h"
 
 namespace pullback::internal {
 namespace {

@@ -16,7 +16,7 @@ constexpr int kFunctionOverload = 13;
 
 std::vector<std::string> FieldsNumbered(int number, const google::protobuf::MessageLite& message) {
   google::protobuf::UnknownFieldSet fields;
-  fields.ParseFromString(message.SerializeAsString());
+  Require(fields.ParseFromString(message.SerializeAsString()), "it is damaged");
   std::vector<std::string> found;
   for (int i = 0; i < fields.field_count(); ++i) {
     const auto& field = fields.field(i);

@@ -9,7 +9,7 @@
 #include "io/onnx/tensors.h"
 #include "ops/rules.h"
 #include "ops/subgraphs.h"
-#include "pullback/pullback.h"
+#include "pullback/ops.h"
 
 namespace pullback::internal {
 
@@ -25,7 +25,7 @@ class OnnxContext {
   // If the value is an initializer, it will not be trained.
   virtual void MarkAsStatistic(Value value) = 0;
   virtual Values ImportSubgraph(const onnx::GraphProto& graph, const Values& arguments) = 0;
-  virtual Tensor Read(const onnx::TensorProto& message) const = 0;
+  virtual Tensor Read(const onnx::TensorProto& message) = 0;
 };
 
 // One node. Its inputs are in the dtypes that they are computed in. Its methods throw Error.

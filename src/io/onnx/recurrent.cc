@@ -80,13 +80,13 @@ Values RunDirection(const Direction& d, Cell cell, Value x, const Values& first,
   OnnxCall n = d.node();
   const auto step = [&](const Values& states, const Values& rows) {
     Values next = cell(d, states, rows[0]);
-    if (!n.Has(4)) return Scanned{next, {next[0]}};
+    if (!n.Has(4)) return ScanResult{next, {next[0]}};
     const Value running = Unsqueeze(rows[1] < AsIndices(n[4]), 1);
     const Value output = Where(running, next[0], 0);
     for (size_t i = 0; i < next.size(); ++i) next[i] = Where(running, next[i], states[i]);
-    return Scanned{next, {output}};
+    return ScanResult{next, {output}};
   };
-  const Scanned scanned =
+  const ScanResult scanned =
       Scan(first, {d.Driven(x, 1), Iota(n.builder, x.dim(0))}, step, {.reverse = reverse});
   return Joined(scanned.outputs, scanned.carries);
 }

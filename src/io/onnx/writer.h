@@ -58,8 +58,8 @@ class OnnxWriter {
   onnx::ModelProto model_;
   onnx::GraphProto* graph_;  // The one that nodes are added to.
   std::set<Name> taken_;
-  std::map<std::string, std::pair<Name, int64_t>>
-      axes_;  // An input and axis for each named dimension.
+  // An input and axis for each named dimension.
+  std::map<std::string, std::pair<Name, int64_t>> axes_;
   std::map<std::string, Name> sizes_;
   std::vector<TensorPtr> constants_;
   std::vector<const Tensor*> initializers_;

@@ -10,10 +10,10 @@ namespace {
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 // h ← tanh(h·w + x[t]), with an integer counter beside it, and h·(steps so far) as each output.
-Scanned Filter(X x, bool reverse) {
+ScanResult Filter(X x, bool reverse) {
   const auto step = [&](const Values& carries, const Values& rows) {
     const Value h = Tanh(carries[1] * x[2] + rows[0]);
-    return Scanned{{carries[0] + 1, h}, {h * Cast(carries[0] + 1, h.dtype())}};
+    return ScanResult{{carries[0] + 1, h}, {h * Cast(carries[0] + 1, h.dtype())}};
   };
   return Scan({Cast(ZerosLike(x[2]), kInt32), x[0]}, {x[1]}, step, {.reverse = reverse});
 }
@@ -27,11 +27,11 @@ double Filtered(A a, int64_t column, int64_t steps, bool reverse) {
 // Each row multiplies the carry by all of its elements, or adds their sum if its first is negative.
 Value Nested(X x) {
   const auto multiply = [](const Values& carries, const Values& element) {
-    return Scanned{{carries[0] * element[0]}};
+    return ScanResult{{carries[0] * element[0]}};
   };
   return Scan({x[0]}, {x[1]},
               [&](const Values& carries, const Values& row) {
-                return Scanned{Cond(
+                return ScanResult{Cond(
                     Select(row[0], 0, 0) < 0, [&] { return Values{carries[0] + Sum(row[0])}; },
                     [&] { return Scan(carries, row, multiply).carries; })};
               })

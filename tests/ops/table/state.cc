@@ -9,7 +9,7 @@ namespace {
 
 Value Threes(X x, const char* op) {
   return internal::Build(op, {x[0]}, [&](internal::Builder& builder) {
-    return AddStateful(builder, op, "threes", {x[0].dtype(), {4}}, FillWith(3));
+    return AddStateful(builder, op, builder.Scoped("threes"), {x[0].dtype(), {4}}, FillWith(3));
   });
 }
 

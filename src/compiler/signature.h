@@ -13,8 +13,8 @@ namespace pullback::internal {
 struct NamedType {
   std::string name;
   Type type;
-  bool needed =
-      true;  // An input that no output needs may still be given, and binds its dimensions.
+  // An input that no output needs may still be given, and binds its dimensions.
+  bool needed = true;
 };
 
 // For each input of the graph, the caller's array or null.
@@ -24,9 +24,11 @@ using GivenInputs = absl::InlinedVector<const TensorView*, 16>;
 struct Signature {
   GivenInputs Match(Feeds feeds) const;
   DimBindings Bind(const GivenInputs& given) const;
-  Boundary BoundaryFor(const GivenInputs& given, const DimBindings& bindings,
+  void RequireOutputs(const DimBindings& bindings, std::span<const MutableTensorView> given) const;
+  Boundary BoundaryFor(const GivenInputs& given,
                        std::span<const MutableTensorView> given_outputs) const;
   Boundary DenseBoundary() const;
+  bool HasFixedShapes() const;
   Type OutputType(size_t index, const DimBindings& bindings) const;
 
   std::vector<NamedType> inputs;

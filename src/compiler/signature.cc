@@ -1,4 +1,4 @@
-#include "runtime/signature.h"
+#include "compiler/signature.h"
 
 #include <algorithm>
 
@@ -79,22 +79,31 @@ Boundary Signature::DenseBoundary() const {
   return boundary;
 }
 
-Boundary Signature::BoundaryFor(const GivenInputs& given, const DimBindings& bindings,
-                                std::span<const MutableTensorView> given_outputs) const {
-  Boundary boundary = DenseBoundary();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (given[i] != nullptr) boundary.inputs[i] = given[i]->strides();
-  }
+bool Signature::HasFixedShapes() const {
+  return std::ranges::all_of(inputs,
+                             [](const NamedType& input) { return IsKnown(input.type.shape); });
+}
+
+void Signature::RequireOutputs(const DimBindings& bindings,
+                               std::span<const MutableTensorView> given) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const TensorView& output = given_outputs[i];
+    const TensorView& output = given[i];
     const Type type = OutputType(i, bindings);
     Require(type.Describes(output), "output ", i, " must be ", type, ", not ", TypeOf(output));
     for (int axis = 0; axis < output.rank() && output.size() > 0; ++axis) {
       Require(output.strides()[axis] != 0 || output.shape()[axis] == 1, "output ", i,
               " has a stride of 0, so its elements overlap");
     }
-    boundary.outputs[i] = output.strides();
   }
+}
+
+Boundary Signature::BoundaryFor(const GivenInputs& given,
+                                std::span<const MutableTensorView> given_outputs) const {
+  Boundary boundary = DenseBoundary();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (given[i] != nullptr) boundary.inputs[i] = given[i]->strides();
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) boundary.outputs[i] = given_outputs[i].strides();
   return boundary;
 }
 

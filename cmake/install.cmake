@@ -1,0 +1,28 @@
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/pullback)
+
+install(TARGETS pullback EXPORT pullback)
+install(DIRECTORY include/pullback proto/pullback TYPE INCLUDE)
+install(EXPORT pullback NAMESPACE pullback:: FILE pullback-targets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(pullback-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/pullback-config.cmake ${PROJECT_BINARY_DIR}/pullback-config-version.cmake
+  DESTINATION ${package_folder})
+if(TARGET pullback_command)
+  install(TARGETS pullback_command)
+endif()
+if(TARGET pullback_mpi)
+  install(TARGETS pullback_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_CONTACT "The Pullback developers")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  # dpkg-shlibdeps adds the libraries that the binaries load. These are for the headers.
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, libeigen3-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "graphviz, openmpi-bin")
+  include(CPack)
+endif()

@@ -1,0 +1,4 @@
+include(CMakeFindDependencyMacro)
+find_dependency(absl)
+find_dependency(Eigen3 NO_MODULE)
+include(${CMAKE_CURRENT_LIST_DIR}/pullback-targets.cmake)

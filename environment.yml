@@ -1,0 +1,24 @@
+# conda-forge's current libraries and clang, for machines without Debian's. See docs/install.md.
+name: pullback
+channels:
+  - conda-forge
+dependencies:
+  - clangxx
+  - cmake
+  - ninja
+  - pkg-config
+  - cli11
+  - eigen
+  - libabseil
+  - libhwy
+  - libonnx
+  - libprotobuf
+  - libzip
+  - nlohmann_json
+  - sleef
+  - tbb-devel
+  - zlib
+  # For the tests and benchmarks.
+  - benchmark
+  - gmock
+  - gtest

@@ -1,0 +1,15 @@
+// Built in place of the rest of this folder where there is no CUDA toolkit.
+
+#include "cuda/queue.h"
+#include "graph/error.h"
+
+namespace pullback::internal::cuda {
+
+std::unique_ptr<Queue> OpenQueue(int /*ordinal*/, const Source& /*source*/,
+                                 const Signature& /*signature*/,
+                                 const CompileOptions& /*options*/) {
+  throw Error("CUDA is not available: this Pullback was built without the CUDA toolkit",
+              absl::StatusCode::kUnavailable);
+}
+
+}  // namespace pullback::internal::cuda

@@ -1,0 +1,111 @@
+#include "cuda/array_builder.h"
+
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal::cuda {
+namespace {
+
+using Kind = Array::Kind;
+
+const char* CombinerOf(Primitive reduction) {
+  switch (reduction) {
+    case Primitive::kSum: return "Add";
+    case Primitive::kProd: return "Mul";
+    case Primitive::kMax: return "Maximum";
+    default: return "Minimum";
+  }
+}
+
+// Into how many parts each row is cut: enough to fill the GPU, and to keep a thread's own sum short
+// and so accurate. A number that divides the length leaves no remainder to take care of.
+int64_t CountParts(const Domain& domain) {
+  constexpr int64_t kFewestStepsToCut = 16;
+  constexpr int64_t kMostSteps = 256;
+  const int64_t steps = domain.length / domain.lanes();
+  if (steps < kFewestStepsToCut) return 1;
+  const int64_t wanted = std::clamp(CeilDiv(kThreadsToFillAGpu, domain.rows() * domain.lanes()),
+                                    CeilDiv(steps, kMostSteps), steps / 2);
+  for (int64_t parts = wanted; 2 * parts > wanted; --parts) {
+    if (domain.length % parts == 0) return parts;
+  }
+  return wanted;
+}
+
+}  // namespace
+
+View ArrayBuilder::Add(Array array) {
+  array.node = node;
+  arrays.push_back(std::move(array));
+  return View::Whole(static_cast<int>(arrays.size()) - 1, arrays.back().shape);
+}
+
+View ArrayBuilder::Fill(Tensor scalar, const Extents& shape) {
+  const DType dtype = scalar.dtype();
+  return Broadcasted(Add({.kind = Kind::kLiteral,
+                          .dtype = dtype,
+                          .value = std::make_shared<Tensor>(std::move(scalar))}),
+                     shape);
+}
+
+View ArrayBuilder::Iota(int64_t count) { return Add({Kind::kIota, kInt64, {count}}); }
+
+View ArrayBuilder::Map(std::string function, DType dtype, const Extents& shape,
+                       std::vector<View> operands, std::string failure) {
+  for (View& operand : operands) operand = Broadcasted(operand, shape);
+  return Add({.kind = Kind::kMap,
+              .dtype = dtype,
+              .shape = shape,
+              .operands = std::move(operands),
+              .function = std::move(function),
+              .failure = std::move(failure)});
+}
+
+View ArrayBuilder::Dense(const View& x) {
+  const Kind kind = arrays[x.array].kind;
+  const bool in_memory = kind != Kind::kLiteral && kind != Kind::kIota;
+  return x.size() == 0 || (in_memory && x.is_dense()) ? x : Copy(x);
+}
+
+// An element tries the parts in turn, so many are joined a few at a time.
+View ArrayBuilder::Concat(const std::vector<View>& parts) {
+  constexpr int64_t kMostParts = 32;
+  if (parts.size() == 1) return parts[0];
+  if (std::ssize(parts) > kMostParts) {
+    std::vector<View> joined;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const auto end = first + std::min(kMostParts, parts.end() - first);
+      joined.push_back(Concat({std::exchange(first, end), end}));
+    }
+    return Concat(joined);
+  }
+  Extents shape = {parts[0].shape()[0], 0, parts[0].shape()[2]};
+  for (const View& part : parts) shape[1] += part.shape()[1];
+  return Add({Kind::kConcat, DTypeOf(parts[0]), shape, parts});
+}
+
+View ArrayBuilder::Reduce(Primitive reduction, const View& x) {
+  const Domain domain = Domain::Of(x.shape());
+  if (domain.length == 1) return x;
+  if (const int64_t parts = CountParts(domain); parts > 1) {
+    return ReduceInParts(reduction, x, parts);
+  }
+  return Add({.kind = Kind::kReduce,
+              .dtype = DTypeOf(x),
+              .shape = {domain.outer, 1, domain.inner},
+              .operands = {x},
+              .function = CombinerOf(reduction),
+              .value = std::make_shared<Tensor>(ReductionIdentity(reduction, DTypeOf(x)))});
+}
+
+View ArrayBuilder::ReduceInParts(Primitive reduction, const View& x, int64_t parts) {
+  const auto [outer, length, inner] = Domain::Of(x.shape());
+  const int64_t rest = length % parts;
+  const View cut =
+      Reshaped(Narrowed(x, 1, 0, length - rest), {outer * parts, length / parts, inner});
+  View total = Reduce(reduction, Reshaped(Reduce(reduction, cut), {outer, parts, inner}));
+  if (rest == 0) return total;
+  return Map(CombinerOf(reduction), DTypeOf(x), total.shape(),
+             {total, Reduce(reduction, Narrowed(x, 1, length - rest, rest))});
+}
+
+}  // namespace pullback::internal::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cuda/arrays.h"
+#include "graph/primitive.h"
+
+namespace pullback::internal::cuda {
+
+// Adds arrays on behalf of one node at a time. No view is empty unless a comment says so.
+class ArrayBuilder {
+ public:
+  DType DTypeOf(const View& view) const { return arrays[view.array].dtype; }
+
+  View Add(Array array);
+  // The shape may be empty.
+  View Fill(Tensor scalar, const Extents& shape);
+  View Iota(int64_t count);
+  // The operands are broadcast to `shape`.
+  View Map(std::string function, DType dtype, const Extents& shape, std::vector<View> operands,
+           std::string failure = "");
+  View Cast(const View& x, DType dtype) { return Map("Cast", dtype, x.shape(), {x}); }
+  View Copy(const View& x) { return Cast(x, DTypeOf(x)); }
+  // The same elements, adjacent in memory. An empty view stays as it is.
+  View Dense(const View& x);
+  // Joins parts [outer, any, inner].
+  View Concat(const std::vector<View>& parts);
+  // From [outer, length, inner] to [outer, 1, inner].
+  View Reduce(Primitive reduction, const View& x);
+
+  Arrays arrays;
+  const Node* node = nullptr;
+
+ private:
+  View ReduceInParts(Primitive reduction, const View& x, int64_t parts);
+};
+
+}  // namespace pullback::internal::cuda

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "cuda/libraries.h"
+#include "cuda/plan.h"
+
+namespace pullback::internal::cuda {
+
+struct Module {
+  std::string source;
+  std::shared_ptr<CUmod_st> handle;
+  CUfunction loop_key;
+  std::vector<CUfunction> kernels;
+};
+
+// Memory of the device.
+struct Memory {
+  CUdeviceptr address = 0;
+  std::shared_ptr<void> owner;
+};
+
+// One GPU. All programs share its one stream, which keeps those that share a state in order. What
+// it hands out is released once the stream is done with it. Its methods throw Error.
+class Device {
+ public:
+  // It lasts as long as the process, as the GPU's primary context does.
+  static Device& Open(int ordinal);
+
+  // Gives this thread the GPU's context, and sole use of the stream. All below needs one.
+  class Turn {
+   public:
+    explicit Turn(Device& device);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    Device& device_;
+    std::unique_lock<std::recursive_mutex> lock_;
+    bool pushed_;
+  };
+
+  Memory Allocate(int64_t bytes);
+  std::shared_ptr<std::byte> AllocatePinned(int64_t bytes);
+  std::shared_ptr<const Module> Load(const Plan& plan);
+  // Records what `issue` puts on the stream, in place of running it.
+  std::shared_ptr<CUgraphExec_st> Capture(absl::FunctionRef<void()> issue);
+  std::shared_ptr<CUevent_st> NewEvent();
+
+  // These go on the stream. The host's memory must stay as it is until they are done.
+  void Upload(CUdeviceptr to, const void* from, int64_t bytes);
+  void Download(void* to, CUdeviceptr from, int64_t bytes);
+  void Copy(CUdeviceptr to, CUdeviceptr from, int64_t bytes);
+  void Launch(CUfunction kernel, int64_t blocks, int64_t threads, std::span<uint64_t> arguments);
+  void Multiply(const Product& product, const std::array<CUdeviceptr, 3>& arrays, bool allow_tf32);
+  void Replay(CUgraphExec graph);
+  void Record(CUevent event);
+
+  void Wait();
+  void Wait(CUevent event);
+
+ private:
+  explicit Device(int ordinal);
+  template <typename T>
+  std::shared_ptr<T> Own(T* handle, auto release);
+  void StartCublas();
+
+  Driver driver_;
+  Nvrtc nvrtc_;
+  std::optional<Cublas> cublas_;
+  std::recursive_mutex mutex_;  // A user's kernel may itself run a program.
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+  int architecture_ = 0;
+  cublasHandle_t cublas_handle_ = nullptr;
+  Memory cublas_workspace_;
+  std::list<std::shared_ptr<const Module>> modules_;  // The most recently used first.
+};
+
+}  // namespace pullback::internal::cuda

@@ -1,0 +1,48 @@
+#pragma once
+
+// How a group's work is spread over threads and blocks.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "pullback/tensor.h"
+
+namespace pullback::internal::cuda {
+
+inline constexpr int64_t kBlockThreads = 256;
+// About half of what an A100 or an H100 holds at once.
+inline constexpr int64_t kThreadsToFillAGpu = 1 << 17;
+
+constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Positions [outer, length, inner]. A row is those that differ only along the length, and is what a
+// reduction reduces. Without one the length is 1.
+struct Domain {
+  static Domain Of(const Extents& shape) { return {shape[0], shape[1], shape[2]}; }
+
+  int64_t rows() const { return outer * inner; }
+  int64_t size() const { return rows() * length; }
+  // Adjacent threads take adjacent elements: of one row if it lies along memory, or else of
+  // adjacent rows.
+  bool lanes_are_adjacent() const { return inner == 1; }
+  // The threads that share a row.
+  int64_t lanes() const {
+    constexpr int64_t kWarp = 32;
+    const auto round_up = [](int64_t n) {
+      return static_cast<int64_t>(std::bit_ceil<uint64_t>(n));
+    };
+    return std::min(round_up(length), std::clamp(round_up(CeilDiv(kThreadsToFillAGpu, rows())),
+                                                 lanes_are_adjacent() ? kWarp : 1,
+                                                 kBlockThreads / std::min(kWarp, round_up(inner))));
+  }
+  int64_t rows_per_block() const { return kBlockThreads / lanes(); }
+  int64_t blocks() const { return CeilDiv(rows(), rows_per_block()); }
+  bool operator==(const Domain&) const = default;
+
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+};
+
+}  // namespace pullback::internal::cuda

@@ -1,0 +1,166 @@
+#include "cuda/lower.h"
+
+#include "cuda/lowerings.h"
+#include "graph/apply.h"
+#include "graph/stateful.h"
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal::cuda {
+namespace {
+
+using Kind = Array::Kind;
+using Views = std::vector<View>;
+
+class Lowering {
+ public:
+  Lowering(const Function& function, const Boundary& boundary)
+      : function_(function), boundary_(boundary) {}
+
+  Arrays Run() && {
+    for (const Node& node : function_.nodes) {
+      builder_.node = &node;
+      Views operands;
+      for (const ValueId id : node.operands) operands.push_back(views_[id.node][id.result]);
+      views_.push_back(LowerNode(node, operands));
+    }
+    for (size_t i = 0; i < function_.results.size(); ++i) {
+      const ValueId id = function_.results[i];
+      const View& result = views_[id.node][id.result];
+      builder_.node = &function_.nodes[id.node];
+      if (result.size() == 0) continue;
+      if (i < boundary_.outputs.size()) {
+        StoreOutput(result, static_cast<int>(i));
+      } else {
+        StoreUpdate(result, boundary_.updated[i - boundary_.outputs.size()]);
+      }
+    }
+    return std::move(builder_.arrays);
+  }
+
+ private:
+  Views LowerNode(const Node& node, const Views& operands) {
+    if (std::ranges::all_of(node.types, [](const Type& type) { return type.Bytes() == 0; })) {
+      Views results;
+      for (const Type& type : node.types) {
+        results.push_back(builder_.Fill(Tensor(type.dtype, {}), ToExtents(type.shape)));
+      }
+      return results;
+    }
+    // Polygamma needs more bits than a GPU's floats have.
+    const Primitive primitive = node.op->primitive;
+    if (IsControlFlow(primitive) || primitive == Primitive::kPolygamma) {
+      return LowerCallout(node, operands);
+    }
+    if (primitive == Primitive::kHostKernel) return LowerHostKernel(node, operands);
+    return {Reshaped(IsLeaf(primitive) ? LowerLeaf(node) : LowerPrimitive(node, operands),
+                     ResultShape(builder_))};
+  }
+
+  View LowerLeaf(const Node& node) {
+    Array leaf = {Kind::kLeaf, node.types[0].dtype, ResultShape(builder_)};
+    const auto at = [&](Home home, int index) {
+      leaf.home = home;
+      leaf.index = index;
+      return builder_.Add(leaf);
+    };
+    switch (node.op->primitive) {
+      case Primitive::kConstant:
+        leaf.value = node.attributes.Get<TensorPtr>("value");
+        return leaf.size() == 1 ? builder_.Fill(*leaf.value, leaf.shape) : at(Home::kConstant, 0);
+      case Primitive::kRandomKey: return at(Home::kKey, 0);
+      case Primitive::kArgument: return at(Home::kInput, static_cast<int>(views_.size()));
+      case Primitive::kInput: return at(Home::kInput, boundary_.input_index.at(LeafName(node)));
+      default: return at(Home::kState, boundary_.state_index.at(LeafName(node)));
+    }
+  }
+
+  // The result has the right elements in the right order, but may have another shape.
+  View LowerPrimitive(const Node& node, const Views& operands) {
+    const Primitive primitive = node.op->primitive;
+    const DType dtype = node.types[0].dtype;
+    const Extents shape = ResultShape(builder_);
+    if (IsElementwise(primitive)) {
+      return builder_.Map(node.op->name, dtype, shape, operands, FailureOf(node, {}));
+    }
+    if (primitive == Primitive::kIota) {
+      return builder_.Cast(builder_.Iota(ElementCount(shape)), dtype);
+    }
+    if (primitive == Primitive::kConcat) return LowerConcat(node, operands);
+    const View& x = operands[0];
+    if (primitive == Primitive::kGatherRows) return LowerGather(builder_, x, operands[1]);
+    if (x.size() == 0) {
+      return builder_.Fill(
+          ReductionIdentity(IsReduction(primitive) ? primitive : Primitive::kSum, dtype), shape);
+    }
+    if (IsView(primitive)) return Viewed(x, node);
+    if (IsReduction(primitive)) return LowerReduction(builder_, x);
+    if (primitive == Primitive::kOverlapAdd) return LowerOverlapAdd(builder_, x);
+    if (primitive == Primitive::kScatterAddRows) return LowerScatterAdd(builder_, x, operands[1]);
+    if (primitive == Primitive::kBatchMatMul) return LowerBatchMatMul(builder_, x, operands[1]);
+    const int64_t draws_per_key = ElementCount(shape) / x.size();
+    return builder_.Map("UniformDraws", dtype, {x.size(), draws_per_key},
+                        {Reshaped(x, {x.size(), 1}), builder_.Iota(draws_per_key)});
+  }
+
+  View LowerConcat(const Node& node, const Views& operands) {
+    const int64_t axis = NormalizeAxis(node.attributes.Int("axis"), node.types[0].shape);
+    Views parts;
+    for (const View& part : operands) {
+      if (part.size() > 0) parts.push_back(Reshaped(part, AroundAxis(part.shape(), axis)));
+    }
+    return builder_.Concat(parts);
+  }
+
+  // Sorting and running sums have a parallel form. The second result of a sort is only room.
+  Views LowerHostKernel(const Node& node, const Views& operands) {
+    if (node.op->name == "RecurRows" && operands.size() == 1) {
+      return {LowerRunningSum(builder_, operands[0])};
+    }
+    if (node.op->name != "RankRows") return LowerCallout(node, operands);
+    const View order = ArgSort(builder_, operands[0], node.attributes.Bool("descending"));
+    return {Narrowed(order, 1, 0, ResultShape(builder_)[1]),
+            builder_.Fill(Tensor(kInt64, {}), ToExtents(node.types[1].shape))};
+  }
+
+  Views LowerCallout(const Node& node, Views operands) {
+    for (View& operand : operands) operand = builder_.Dense(operand);
+    const View callout = builder_.Add({Kind::kCallout, kUint8, {0}, operands});
+    Views results;
+    for (const Type& type : node.types) {
+      results.push_back(
+          builder_.Add({Kind::kCalloutResult, type.dtype, ToExtents(type.shape), {callout}}));
+    }
+    return results;
+  }
+
+  void Move(const View& view, Home home, int index) {
+    builder_.arrays[view.array].home = home;
+    builder_.arrays[view.array].index = index;
+  }
+
+  void StoreOutput(const View& view, int index) {
+    const View dense = builder_.Dense(view);
+    const Array& array = builder_.arrays[dense.array];
+    Move(array.home == Home::kArena && array.size() == view.size() ? dense : builder_.Copy(dense),
+         Home::kOutput, index);
+  }
+
+  // Commits run side by side, so none may read the state.
+  void StoreUpdate(const View& view, int index) {
+    const bool reads_state = builder_.arrays[view.array].home == Home::kState;
+    Move(builder_.Copy(reads_state ? builder_.Copy(view) : view), Home::kState, index);
+  }
+
+  const Function& function_;
+  const Boundary& boundary_;
+  ArrayBuilder builder_;
+  std::vector<Views> views_;  // For each node so far.
+};
+
+}  // namespace
+
+Arrays Lower(const Function& function, const Boundary& boundary) {
+  return Lowering(function, boundary).Run();
+}
+
+}  // namespace pullback::internal::cuda

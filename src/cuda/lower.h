@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/boundary.h"
+#include "cuda/arrays.h"
+
+namespace pullback::internal::cuda {
+
+// Inputs and outputs are dense, whatever strides the boundary gives. The result points into
+// `function`.
+Arrays Lower(const Function& function, const Boundary& boundary);
+
+}  // namespace pullback::internal::cuda

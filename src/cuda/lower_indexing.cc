@@ -1,0 +1,69 @@
+#include "cuda/lowerings.h"
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal::cuda {
+namespace {
+
+// Each in [0, count). One that is out of range fails the run, and becomes 0.
+View ValidIndices(ArrayBuilder& builder, const View& indices, const Extents& indexed) {
+  return builder.Map("Index", kInt64, indices.shape(),
+                     {indices, builder.Fill(Tensor::Scalar(indexed[1]), {})},
+                     FailureOf(*builder.node, std::array{Type{kInt64, ToShape(indexed)}}));
+}
+
+}  // namespace
+
+View LowerGather(ArrayBuilder& builder, const View& data, const View& indices) {
+  const Extents shape = ResultShape(builder);
+  const DType dtype = builder.DTypeOf(data);
+  const View valid =
+      Reshaped(ValidIndices(builder, indices, data.shape()), {shape[0], shape[1], 1});
+  if (data.size() == 0) return builder.Fill(Tensor(dtype, {}), shape);
+  return builder.Add({Array::Kind::kGather, dtype, shape, {data, Broadcasted(valid, shape)}});
+}
+
+// Atomic additions would give other bits in each run, so every element collects its own terms. It
+// looks through all the picks if that is little work, and otherwise finds its own by sorting them.
+View LowerScatterAdd(ArrayBuilder& builder, const View& updates, const View& indices) {
+  constexpr int64_t kFewPicks = 4;
+  constexpr int64_t kLittleWork = 1 << 25;
+  const Extents shape = ResultShape(builder);
+  const auto [batch, count, width] = Domain::Of(shape);
+  const int64_t picks = updates.shape()[1];
+  const DType dtype = builder.DTypeOf(updates);
+  const View valid = ValidIndices(builder, indices, shape);
+  if (picks > std::max(kFewPicks, kLittleWork / ElementCount(shape))) {
+    return builder.Add({Array::Kind::kLookup,
+                        dtype,
+                        shape,
+                        {builder.Dense(updates), valid, ArgSort(builder, valid, false)},
+                        "PickedSum",
+                        {picks, count, width}});
+  }
+  const Extents all = {batch, picks, count, width};
+  const View is_picked = builder.Map(
+      "Equal", kBool, all,
+      {Reshaped(valid, {batch, picks, 1, 1}), Reshaped(builder.Iota(count), {count, 1})});
+  const View terms = builder.Map("Where", dtype, all,
+                                 {is_picked, Reshaped(updates, {batch, picks, 1, width}),
+                                  builder.Fill(Tensor(dtype, {}), {})});
+  return builder.Reduce(Primitive::kSum, Reshaped(terms, {batch, picks, count * width}));
+}
+
+// A merge sort, in which each element of each round is found by a search of its own.
+View ArgSort(ArrayBuilder& builder, const View& keys, bool descending) {
+  const int64_t length = keys.shape()[1];
+  const View dense = builder.Dense(keys);
+  View order = builder.Copy(Broadcasted(builder.Iota(length), keys.shape()));
+  for (int64_t run = 1; run < length; run *= 2) {
+    order = builder.Add({Array::Kind::kLookup,
+                         kInt64,
+                         keys.shape(),
+                         {dense, order},
+                         "Merged",
+                         {length, run, descending ? 1 : 0}});
+  }
+  return order;
+}
+
+}  // namespace pullback::internal::cuda

@@ -1,0 +1,238 @@
+#include "cuda/plan.h"
+
+#include <map>
+#include <set>
+
+#include "compiler/address_space.h"
+#include "cuda/fuse.h"
+#include "cuda/lower.h"
+#include "cuda/prelude.h"
+#include "cuda/write_kernel.h"
+#include "graph/control_flow.h"
+#include "graph/saturate.h"
+
+namespace pullback::internal::cuda {
+namespace {
+
+using Kind = Array::Kind;
+
+Routine PlanRoutine(const Function& function, const Boundary& boundary, bool fuse, Plan& plan);
+
+class RoutinePlanner {
+ public:
+  RoutinePlanner(const Function& function, const Boundary& boundary, bool fuse, Plan& plan)
+      : function_(function),
+        fuse_(fuse),
+        plan_(plan),
+        arrays_(Lower(function, boundary)),
+        groups_(Fuse(arrays_, fuse)),
+        summary_index_(arrays_.size(), -1) {}
+
+  Routine Run() && {
+    std::map<int, Stage> stages;
+    for (int i = 0; i < std::ssize(arrays_); ++i) {
+      Array& array = arrays_[i];
+      routine_.draws |= array.home == Home::kKey;
+      if (array.home == Home::kConstant) PlaceConstant(array);
+      if (array.kind == Kind::kCallout) callouts_.emplace(i, PlanCallout(array));
+      if (array.kind == Kind::kCallout || array.kind == Kind::kProduct) {
+        stages[array.stage].calls.push_back(i);
+      }
+    }
+    for (const Group& group : groups_) stages[group.stage].groups.push_back(&group);
+    PlanArena();
+    for (const auto& [number, stage] : stages) {
+      for (const int call : stage.calls) AddCall(call);
+      AddLaunches(stage.groups);
+    }
+    return std::move(routine_);
+  }
+
+ private:
+  struct Stage {
+    std::vector<int> calls;
+    std::vector<const Group*> groups;
+  };
+
+  void PlaceConstant(Array& constant) {
+    constant.address =
+        std::exchange(plan_.constant_bytes, plan_.constant_bytes + Aligned(constant.bytes()));
+    plan_.constants.push_back({constant.address, constant.value});
+  }
+
+  // Its own addresses are counted from the start of its room, which this gives its size.
+  Callout PlanCallout(Array& array) {
+    Callout callout = {*array.node};
+    const Primitive primitive = array.node->op->primitive;
+    routine_.waits |= primitive != Primitive::kScan;
+    if (!IsControlFlow(primitive)) return callout;
+    int64_t arena_bytes = 0;
+    int64_t launches = 1;
+    for (const auto& [name, attribute] : array.node->attributes) {
+      const auto* subgraph = std::get_if<FunctionPtr>(&attribute);
+      if (subgraph == nullptr) continue;
+      const Routine& inner = callout.subroutines.emplace_back(
+          PlanRoutine(**subgraph, DenseBoundary(**subgraph), fuse_, plan_));
+      arena_bytes = std::max(arena_bytes, inner.summary.arena_bytes);
+      launches = SaturatingAdd(launches, inner.launches);
+      routine_.draws |= inner.draws;
+      routine_.waits |= inner.waits;
+    }
+    if (primitive == Primitive::kScan) {
+      routine_.launches =
+          SaturatingAdd(routine_.launches,
+                        SaturatingMul(launches, ScanForm(array.node->attributes).length.size()));
+    }
+    const auto take = [&](int64_t bytes) {
+      return Address{.offset = std::exchange(array.shape[0], array.shape[0] + Aligned(bytes))};
+    };
+    for (size_t k = 0; k < CarryCount(*array.node->op, array.node->attributes, array.node->types);
+         ++k) {
+      callout.spare_carries.push_back(take(array.node->types[k].Bytes().size()));
+    }
+    callout.key = take(sizeof(uint64_t));
+    callout.proceed = take(sizeof(bool));
+    callout.arena = take(arena_bytes);
+    return callout;
+  }
+
+  // An array lives from its own stage to that of its last reader.
+  void PlanArena() {
+    std::vector<int> last_read(arrays_.size());
+    for (const Array& array : arrays_) {
+      if (array.inlined) continue;
+      ForEachRead(arrays_, array, [&](const View& view, bool) {
+        last_read[view.array] = std::max(last_read[view.array], array.stage);
+      });
+    }
+    std::vector<Lifetime> lifetimes;
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      Array& array = arrays_[i];
+      if (!array.stored || array.home != Home::kArena || array.size() == 0) continue;
+      lifetimes.push_back({array.stage, std::max(array.stage, last_read[i]), Aligned(array.bytes()),
+                           &array.address});
+    }
+    routine_.summary.arena_bytes = PlaceInOneSpace(lifetimes);
+  }
+
+  Address AddressOf(int index, int64_t element = 0) const {
+    const Array& array = arrays_[index];
+    return {array.home, array.index, array.address + element * SizeOf(array.dtype)};
+  }
+  Address AddressOf(const View& view) const { return AddressOf(view.array, view.offset()); }
+
+  void AddCall(int index) {
+    const Array& array = arrays_[index];
+    const size_t group = routine_.summary.groups.size();
+    if (array.kind == Kind::kProduct) {
+      plan_.multiplies = true;
+      const View& left = array.operands[0];
+      const View& right = array.operands[1];
+      routine_.steps.push_back({Product{array.dtype,
+                                        array.shape[0],
+                                        array.shape[1],
+                                        left.shape()[2],
+                                        array.shape[2],
+                                        LayoutForCublas(left).value(),
+                                        LayoutForCublas(right).value(),
+                                        {AddressOf(left), AddressOf(right), AddressOf(index)}},
+                                group});
+      routine_.launches = SaturatingAdd(routine_.launches, 1);
+      return Summarize({array.stage, {array.shape[0] * array.shape[1]}, {index}}, RunsOn::kCublas);
+    }
+    Callout& callout = callouts_.at(index);
+    Summarize({array.stage, {}, {index}},
+              array.node->op->primitive == Primitive::kScan ? RunsOn::kGpu : RunsOn::kCpu);
+    for (const ValueId id : array.node->operands) {
+      callout.operand_types.push_back(function_.TypeOf(id));
+    }
+    for (const View& operand : array.operands) callout.operands.push_back(AddressOf(operand));
+    for (int result = index + 1; result <= index + std::ssize(array.node->types); ++result) {
+      callout.results.push_back(AddressOf(result));
+      summary_index_[result] = static_cast<int>(group);
+    }
+    for (Address& spare : callout.spare_carries) spare.offset += array.address;
+    for (Address* own : {&callout.key, &callout.proceed, &callout.arena}) {
+      own->offset += array.address;
+    }
+    routine_.steps.push_back({std::move(callout), group});
+  }
+
+  void AddLaunches(std::span<const Group* const> groups) {
+    while (!groups.empty()) {
+      size_t count = 1;
+      for (int64_t weight = groups[0]->weight; fuse_ && count < groups.size(); ++count) {
+        weight += groups[count]->weight;
+        if (weight > kMostWeightInALaunch) break;
+      }
+      const KernelText kernel = WriteKernel(arrays_, groups.first(count), plan_.failures);
+      Launch launch = {plan_.kernel_count++, kernel.blocks};
+      plan_.source += Text("\nextern \"C\" __global__ void __launch_bounds__(kBlockThreads) ",
+                           KernelName(launch.kernel), kernel.definition);
+      for (const int array : kernel.arrays) launch.arguments.push_back(AddressOf(array));
+      routine_.steps.push_back({std::move(launch), routine_.summary.groups.size()});
+      routine_.launches = SaturatingAdd(routine_.launches, 1);
+      for (const Group* group : groups.first(count)) Summarize(*group, RunsOn::kGpu);
+      groups = groups.subspan(count);
+    }
+  }
+
+  void Summarize(const Group& group, RunsOn runs_on) {
+    const Domain& domain = group.domain;
+    GroupSummary summary = {.stage = group.stage,
+                            .rows = domain.rows(),
+                            .tile_rows = domain.rows(),
+                            .tasks = 1,
+                            .runs_on = runs_on};
+    if (arrays_[group.members[0]].is_generated()) {
+      summary.tile_rows = std::min(domain.rows(), domain.rows_per_block());
+      summary.tasks = domain.blocks();
+    }
+    std::set<int> reads;
+    for (const int member : group.members) {
+      ListOps(arrays_[member], summary.ops);
+      NoteSource(*arrays_[member].node->origin, summary);
+      ForEachRead(arrays_, arrays_[member],
+                  [&](const View& view, bool) { reads.insert(summary_index_[view.array]); });
+    }
+    reads.erase(-1);
+    summary.reads.assign(reads.begin(), reads.end());
+    for (const int member : group.members) {
+      summary_index_[member] = static_cast<int>(routine_.summary.groups.size());
+    }
+    routine_.summary.groups.push_back(std::move(summary));
+  }
+
+  void ListOps(const Array& array, std::vector<std::string>& ops) const {
+    if (array.kind == Kind::kLiteral || array.kind == Kind::kIota) return;
+    for (const View& operand : array.operands) {
+      if (arrays_[operand.array].inlined) ListOps(arrays_[operand.array], ops);
+    }
+    const bool copies =
+        array.function == "Cast" && arrays_[array.operands[0].array].dtype == array.dtype;
+    ops.push_back(copies ? "Copy" : array.node->op->name);
+  }
+
+  const Function& function_;
+  bool fuse_;
+  Plan& plan_;
+  Arrays arrays_;
+  std::vector<Group> groups_;
+  std::vector<int> summary_index_;  // Of the group that computes each array.
+  std::map<int, Callout> callouts_;
+  Routine routine_;
+};
+
+Routine PlanRoutine(const Function& function, const Boundary& boundary, bool fuse, Plan& plan) {
+  return RoutinePlanner(function, boundary, fuse, plan).Run();
+}
+
+}  // namespace
+
+Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
+  Plan plan = {.source = Text("constexpr int kBlockThreads = ", kBlockThreads, ";\n", kPrelude)};
+  plan.main = PlanRoutine(Optimize(source, bindings), boundary, source.target.fuse, plan);
+  return plan;
+}
+
+}  // namespace pullback::internal::cuda

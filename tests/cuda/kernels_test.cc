@@ -1,0 +1,148 @@
+// What the generated kernels compute, against the CPU.
+#include "cuda/gpu_test.h"
+#include "model.h"
+#include "ops/table/instance.h"
+#include "support/random_graph.h"
+
+namespace pullback {
+namespace bench {
+void PrintTo(const Workload& workload, std::ostream* out) { *out << workload.name; }
+}  // namespace bench
+
+namespace {
+
+using table::Instance;
+using table::Row;
+
+class CudaOpTable : public GpuTest, public testing::WithParamInterface<Row> {};
+
+// Compiling is most of the time, so both dtypes share one program.
+TEST_P(CudaOpTable, MatchesTheCpuWithItsDerivatives) {
+  const Instance instance(GetParam(), kFloat64);
+  Values narrow;
+  for (const Value input : instance.inputs) {
+    narrow.push_back(IsFloat(input.dtype()) ? Cast(input, kFloat32) : input);
+  }
+  Values outputs = instance.WithDerivatives();
+  if (instance.graph.state().Names().empty()) {
+    std::ranges::copy(table::WithDerivatives(GetParam().build(narrow), narrow),
+                      std::back_inserter(outputs));
+  }
+  ExpectLikeCpu(instance.graph, outputs, instance.feeds, 1e-4);
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, CudaOpTable, testing::ValuesIn(table::AllRows()),
+                         [](const auto& info) { return info.param.name; });
+
+class CudaGradients : public GpuTest {};
+
+TEST_F(CudaGradients, PassTheChecker) {
+  const table::Rows rows = table::AllRows();
+  // Each check compiles three programs, which the simulator is slow at.
+  for (size_t i = 0; i < rows.size(); i += Counter() == nullptr ? 1 : 40) {
+    const Instance instance(rows[i], kFloat64);
+    if (instance.differentiable.empty()) continue;
+    const GradientReport report =
+        Ok(CheckGradients(instance.graph, {instance.result, Sum(instance.differentiable[0])},
+                          instance.feeds, {.most_elements = 8, .device = "cuda"}));
+    EXPECT_TRUE(report.passed) << rows[i].name << ": " << report.ToString();
+  }
+}
+
+class CudaRandomGraphs : public GpuTest, public testing::WithParamInterface<int> {};
+
+TEST_P(CudaRandomGraphs, MatchTheCpu) {
+  const int seed = GetParam();
+  const RandomGraph random =
+      seed % 2 == 0 ? RandomGraph(seed, {0, 1, 1, 2, 2, 3, 3, 5, 7, 17}, 3000, seed % 4 == 0)
+                    : RandomGraph(seed, {1, 3, 8, 16, 24, 33, 64, 130, 257, 1000}, 70'000);
+  ExpectLikeCpu(random.graph, random.WithGradients(), random.feeds, 1e-8, seed % 10 != 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, CudaRandomGraphs, testing::Range(0, 40));
+
+class CudaWorkloads : public GpuTest, public testing::WithParamInterface<bench::Workload> {};
+
+TEST_P(CudaWorkloads, TrainAsOnTheCpu) {
+  bench::Arrays arrays;
+  const auto losses = [&](const CompileOptions& options) {
+    bench::Model model(arrays, GetParam().dtype);
+    const Program step = Ok(Compile(model.graph, {GetParam().build(model)}, options));
+    return Numbers{Ok(step.Run(model.feeds))[0].item(), Ok(step.Run(model.feeds))[0].item()};
+  };
+  EXPECT_TRUE(Near(losses(OnGpu()), losses({}), 1e-4));
+}
+
+INSTANTIATE_TEST_SUITE_P(Steps, CudaWorkloads, testing::ValuesIn(bench::Workloads()),
+                         [](const auto& info) { return info.param.name; });
+
+class CudaKernels : public GpuTest {};
+
+TEST_F(CudaKernels, DrawTheCpusOwnBitsInLoopsToo) {
+  const Value x = Data(RandomTensor({7, 301}, 1));
+  const auto body = [](const Values& carries, const Values& rows) {
+    return ScanResult{{Dropout(carries[0] + rows[0])}, {Dropout(rows[0])}};
+  };
+  const Values outputs = {
+      Dropout(x), Scan({Select(x, 0, 0)}, {x}, body).carries[0],
+      Scan({Select(x, 0, 0)}, {x}, body, {.reverse = true, .checkpoint_every = 3}).carries[0]};
+  ExpectLikeCpu(graph, outputs, {}, 0);
+}
+
+TEST_F(CudaKernels, AgreeAtTheEdgesOfEachFunction) {
+  const Numbers edges = {kNan,  -kInf, -1e30, -100, -2.5, -1, -0.5, -0.0, 0,
+                         1e-40, 0.5,   1,     1.5,  2.5,  89, 1e30, kInf};
+  Values outputs;
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    const Value x = Vector(edges, dtype);
+    const Value y = Unsqueeze(x, 1);
+    outputs.insert(outputs.end(),
+                   {Sigmoid(x), Tanh(x), Softplus(x), Log1p(x), Round(x), Lgamma(x), Pow(x, y),
+                    Atan2(x, y), Maximum(x, y), Minimum(x, y), MulOrZero(x, y), x / y, x <= y,
+                    Max(x), ArgSort(x), ArgSort(x, {.descending = true})});
+  }
+  for (const DType dtype : {kInt32, kInt64}) {
+    const Value x = Vector({-1e30, -7, -2, -1, 1, 2, 7, 1e30}, dtype);
+    const Value y = Unsqueeze(x, 1);
+    outputs.insert(outputs.end(), {x + y, x * y, x / y, Rem(x, y), Pow(x, y), Abs(x),
+                                   MatMul(x * y, x * y), CumSum(x)});
+  }
+  ExpectLikeCpu(graph, outputs);
+}
+
+TEST_F(CudaKernels, ConvertBetweenAllDTypes) {
+  const std::array all = {kFloat32, kFloat64,  kInt32, kInt64, kBool,
+                          kFloat16, kBFloat16, kInt8,  kUint8};
+  Values outputs;
+  for (const DType from : all) {
+    const Value x =
+        Vector({kNan,    -kInf,  -3e9,        -129,        -0.7,       0,          0x1p-25,
+                0x3p-25, 6.1e-5, 1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x1p-8, 1 + 0x3p-8, 127.5,
+                256,     65519,  65520,       0x1p31,      0x1p63,     1e300},
+               from);
+    for (const DType to : all) outputs.push_back(Cast(x, to));
+  }
+  ExpectLikeCpu(graph, outputs, {}, 0);
+}
+
+TEST_F(CudaKernels, ReduceLongAxesOfAnyLength) {
+  const Value prime = Data(RandomTensor({100'003}, 1, kFloat64));
+  const Value tall = Data(RandomTensor({3, 4099, 5}, 2, kFloat64));
+  ExpectLikeCpu(graph,
+                {Sum(prime), Min(prime), Softmax(prime), Sum(tall, {.axes = {1}}),
+                 Max(tall, {.axes = {0, 1}}), Softmax(tall, 1)},
+                {}, 1e-10);
+}
+
+TEST_F(CudaKernels, SortJoinAndScatterAtLargerSizes) {
+  const Value table = Data(RandomTensor({3000, 20}, 1));
+  const Value picks = Data(RandomTensor({1001}, 2, kInt64, -50, 50));
+  Values rows;
+  for (int64_t i = 0; i < 1100; i += 11) rows.push_back(Select(table, 0, i));
+  ExpectLikeCpu(graph, {Grad(Sum(Square(Gather(table, picks))), table), ArgSort(picks),
+                        TopK(table, 3, {.axis = 0}).indices,
+                        CumSum(table, {.axis = 0, .reverse = true}), Concat(rows, 0)});
+}
+
+}  // namespace
+}  // namespace pullback

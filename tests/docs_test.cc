@@ -1,0 +1,73 @@
+// Each page's code, which the build has extracted, as the body of one function.
+#include <iostream>
+
+#include "cuda/gpu_test.h"
+#include "pullback/eigen.h"
+
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
+
+namespace {
+
+namespace pb = pullback;
+
+absl::Status GuidePage() {
+#include "docs/guide.inc"
+  return absl::OkStatus();
+}
+
+absl::Status DerivativesPage() {
+#include "docs/derivatives.inc"
+  return absl::OkStatus();
+}
+
+absl::Status TrainingPage() {
+#include "docs/training.inc"
+  return absl::OkStatus();
+}
+
+absl::Status OnnxPage() {
+#include "docs/onnx.inc"
+  return absl::OkStatus();
+}
+
+absl::Status LimitsPage() {
+#include "docs/limits.inc"
+  return absl::OkStatus();
+}
+
+absl::Status CudaPage() {
+#include "docs/cuda.inc"
+  return absl::OkStatus();
+}
+
+// Runs it in a folder that has the model which the pages load.
+absl::Status InNewFolder(absl::Status (*page)()) {
+  const pb::TempFolder folder;
+  pb::Graph graph;
+  graph.Output("logits",
+               pb::layers::Dense("dense", graph.Input("image", pb::kFloat32, {"batch", 4}), 3));
+  pb::Ok(Save(graph, folder / "model.onnx"));
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder / "");
+  absl::Status status = page();
+  std::filesystem::current_path(before);
+  return status;
+}
+
+TEST(Docs, TheirCodeRuns) {
+  for (const auto page : {GuidePage, DerivativesPage, TrainingPage, OnnxPage, LimitsPage}) {
+    EXPECT_EQ(InNewFolder(page), absl::OkStatus());
+  }
+}
+
+TEST(Docs, TheReadmeShowsTheQuickstart) {
+  EXPECT_THAT(pb::ReadWholeFile(PULLBACK_SOURCE_DIR "/README.md"),
+              testing::HasSubstr(pb::ReadWholeFile(PULLBACK_SOURCE_DIR "/examples/quickstart.cc")));
+}
+
+using CudaDocs = pb::GpuTest;
+
+TEST_F(CudaDocs, TheirCodeRuns) { EXPECT_EQ(InNewFolder(CudaPage), absl::OkStatus()); }
+
+}  // namespace
