@@ -14,15 +14,15 @@ target_link_libraries(pullback_objects PUBLIC
   $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>
   PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-if(PULLBACK_FUZZ)
-  target_compile_options(pullback_objects PRIVATE -fsanitize=fuzzer-no-link)
-endif()
-
 # Kernels need their short fixed loops unrolled, and never read errno.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc graph/convert.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-Wno-ignored-attributes"
   SKIP_PRECOMPILE_HEADERS ON)
+if(PULLBACK_FUZZ)
+  target_compile_options(pullback_objects PRIVATE -fsanitize=fuzzer-no-link)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()
 # Highway 1.0 marks its NEON code so, and GCC will not inline that into std::array's unmarked
 # constructor. No compiler emits these instructions unasked, so any ARMv8 still runs the result.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)

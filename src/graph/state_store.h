@@ -15,6 +15,9 @@
 
 namespace pullback::internal {
 
+// Whether a count of steps that a file holds leaves room to go on counting.
+constexpr bool CanCountOn(int64_t count) { return count < int64_t{1} << 61; }
+
 // A tensor of the state in a GPU's memory. Either side is brought up to date only when it is read.
 struct DeviceCopy {
   enum class Newer : uint8_t { kNeither, kHost, kDevice };

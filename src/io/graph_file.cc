@@ -142,6 +142,7 @@ std::vector<int> Parse(TensorSource& source, const Limits& limits, proto::GraphF
   RequireKnownVersion(file);
   Require(file.format_version() > 0, "it must begin with \"format_version: ", kFormatVersion, "\"");
   Require(file.has_graph(), "it is cut short: there is no graph in it");
+  Require(CanCountOn(file.graph().step()), "its step is out of range");
   return node_lines;
 }
 

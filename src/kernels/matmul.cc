@@ -211,12 +211,21 @@ struct Product {
     StoreLanes<kWhole>(sum, Tag<T>(), to, count);
   }
 
+  // Short runs keep the rounding of a long sum small, at any vector width.
   template <int kRows>
   static HWY_INLINE void DotRows(const KernelCall& call, int64_t first_row) {
+    constexpr int64_t kRun = 256 * kStep;
+    for (int64_t start = 0; start < call.extent[1]; start += kRun) {
+      DotRun<kRows>(call, first_row, start, std::min(kRun, call.extent[1] - start));
+    }
+  }
+
+  template <int kRows>
+  static HWY_INLINE void DotRun(const KernelCall& call, int64_t first_row, int64_t start,
+                                int64_t inner) {
     const Tag<T> d;
-    const int64_t inner = call.extent[1];
-    const T* left = call.Row<T>(1, first_row, 0);
-    const T* right = call.Row<T>(2, 0, 0);
+    const T* left = call.Row<T>(1, first_row, 0) + start;
+    const T* right = call.Row<T>(2, 0, 0) + start;
     const int64_t stride = call.stride(1, 0);
     std::array<V, kRows> sums;
     for (V& sum : sums) sum = hn::Zero(d);
@@ -235,7 +244,8 @@ struct Product {
     }
     for (int r = 0; r < kRows; ++r) {
       T& result = *call.Row<T>(0, first_row + r, 0);
-      result = (call.accumulate ? result : 0) + CombineLanes<Primitive::kAdd>(d, sums[r]);
+      result =
+          (call.accumulate || start > 0 ? result : 0) + CombineLanes<Primitive::kAdd>(d, sums[r]);
     }
   }
 };

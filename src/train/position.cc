@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "graph/error.h"
+#include "graph/state_store.h"
 #include "nlohmann/json.hpp"
 
 namespace pullback::internal {
@@ -46,8 +47,9 @@ Position Position::FromText(const std::string& text) {
         report.scores[score.key()] = NumberOf(score.value());
       }
     }
-    Require(position.minibatch >= 0 && position.step >= 0 && position.best_epoch >= 0 &&
-                position.best_epoch <= position.epoch,
+    Require(position.minibatch >= 0 && position.step >= 0 &&
+                CanCountOn(std::max({position.minibatch, position.step, position.random_step})) &&
+                position.best_epoch >= 0 && position.best_epoch <= position.epoch,
             "its position is out of range");
     return position;
   } catch (const Json::exception& error) {

@@ -1,6 +1,7 @@
 #include "fuzz/exercise.h"
 
 #include <condition_variable>
+#include <deque>
 #include <thread>
 
 #include "graph/error.h"

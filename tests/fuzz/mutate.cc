@@ -43,6 +43,11 @@ T Pick(const std::vector<T>& choices, std::mt19937& random) {
   return choices[random() % choices.size()];
 }
 
+bool IsNameOrMessage(const FieldDescriptor& field) {
+  return field.cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE || field.name() == "name" ||
+         field.name() == "output" || field.name() == "input";
+}
+
 int64_t AnyInteger(std::mt19937& random) {
   if (random() % 3 != 0) return static_cast<int64_t>(random() % 12) - 3;
   return Pick<int64_t>({100, 4097, INT32_MAX, INT32_MIN, int64_t{1} << 32, int64_t{1} << 43,
@@ -79,7 +84,11 @@ void Mutate(Message& message, std::mt19937& random) {
   std::vector<Place> places;
   ListPlaces(message, places);
   if (places.empty()) return;
-  const Place place = Pick(places, random);
+  // Most places are names, and changing one only breaks a reference.
+  Place place = Pick(places, random);
+  for (int tries = 0; tries < 3 && IsNameOrMessage(*place.field); ++tries) {
+    place = Pick(places, random);
+  }
   Message* owner = place.message;
   const FieldDescriptor* field = place.field;
   const Reflection* reflection = owner->GetReflection();

@@ -77,6 +77,7 @@ TEST_F(GraphFile, AnErrorNamesTheFileTheNodeAndTheCause) {
       {"parameter { name: 'w' shape: '1000000, 1000000' raw: 'abc' }",
        ": Parameter \"w\": float32[1000000, 1000000] takes 4000000000000 bytes, but the data has "
        "3"},
+      {"step: 9223372036854775807", ": its step is out of range"},
       {"parameter { name: 'w' }", ": Parameter \"w\": give exactly one of"},
       {"variable { name: 'n' dtype: INT8 ints: 300 }",
        ": Variable \"n\": the value 300 does not fit int8"},

@@ -200,7 +200,11 @@ TEST_F(Edges, LongSumsKeepTheirAccuracyAlongAnyAxis) {
   for (const float element : {1.0F, 0.1F}) {
     std::ranges::fill(memory, element);
     for (const bool fuse : {true, false}) {
-      for (size_t i = 0; const Tensor& sum : Compute(graph, sums, {{x, memory}}, {.fuse = fuse})) {
+      // The narrower its vectors, the more terms each lane adds up.
+      const std::vector<std::string> sets = InstructionSets();
+      const std::string& set = fuse ? sets[0] : sets[sets.size() > 1 ? sets.size() - 2 : 0];
+      for (size_t i = 0; const Tensor& sum : Compute(graph, sums, {{x, memory}},
+                                                     {.instruction_set = set, .fuse = fuse})) {
         EXPECT_TRUE(Near(sum, {5e7 * element}, element == 1 ? 0 : 2e-5))
             << "sum " << i << (fuse ? ", fused" : "");
         ++i;

@@ -70,7 +70,8 @@ TEST_F(LongRuns, TenThousandBatchSizesStayWithinTheCachesBudget) {
   const int64_t before = BytesInUse();
   for (int64_t batch = 1; batch <= 10'000; ++batch) {
     Ok(program.Run({{x, {data.values<float>().data(), {batch, 2}}}}));
-    if (batch % 100 == 0) ASSERT_LT(BytesInUse() - before, 2 * kBudget) << batch;
+    if (batch % 100 != 0) continue;
+    ASSERT_LT(BytesInUse() - before, 2 * kBudget) << batch;
   }
 }
 

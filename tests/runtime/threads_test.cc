@@ -21,9 +21,10 @@ TEST_F(Threads, OneTwoAndEightGiveTheSameBits) {
   }
 }
 
-TEST_F(Threads, ManyCanShareAProgramAndItsPlanCache) {
+void ExpectEightCanShareAProgramAndItsPlanCache(int threads_of_each) {
   const Classifier model;
-  const Program program = Ok(Compile(model.graph, {model.loss}, {.cache_bytes = 100'000}));
+  const Program program =
+      Ok(Compile(model.graph, {model.loss}, {.threads = threads_of_each, .cache_bytes = 100'000}));
   const auto loss_of = [&](int64_t batch) {
     return Ok(program.Run(Classifier(batch).feeds()))[0].item();
   };
@@ -36,6 +37,33 @@ TEST_F(Threads, ManyCanShareAProgramAndItsPlanCache) {
       }
     });
   }
+}
+
+TEST_F(Threads, ManyCanShareAProgramAndItsWorkers) {
+  ExpectEightCanShareAProgramAndItsPlanCache(0);
+}
+
+// ThreadSanitizer runs these two. It cannot see oneTBB's own synchronization, so they use none.
+TEST(PlainThreads, CanShareAProgramAndItsPlanCache) {
+  ExpectEightCanShareAProgramAndItsPlanCache(1);
+}
+
+TEST(PlainThreads, CanTrainEvaluateAndCopyOneState) {
+  const Classifier model(40);
+  const Program step = Ok(Compile(model.graph, {model.step}, {.threads = 1}));
+  const Program loss = Ok(Compile(model.graph, {model.loss}, {.threads = 1}));
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 8; ++thread) {
+    threads.emplace_back([&] {
+      Ok(step.Run(model.feeds()));
+      const State clone = Ok(model.graph.state().Clone());
+      Ok(loss.Run(model.feeds()));
+      Ok(step.Run(model.feeds(), {.state = &clone}));
+    });
+  }
+  threads.clear();
+  const std::vector<Tensor> in_sequence = Classifier(40).Train({.threads = 1}, 8);
+  EXPECT_TRUE(SameBits(model.Train({}, 0), {in_sequence.begin() + 8, in_sequence.end()}));
 }
 
 TEST_F(Threads, StepsFromInsideTheCallersTasksTakeTurns) {

@@ -2,7 +2,9 @@
 
 #include <csignal>
 
+#include "graph/error.h"
 #include "support/regression.h"
+#include "train/position.h"
 
 namespace pullback {
 namespace {
@@ -175,6 +177,15 @@ TEST_F(Checkpoints, ADamagedOneIsPassedOverUnlessItIsTheLast) {
   damage("step-000000018.safetensors");
   damage("step-000000024.safetensors");
   EXPECT_THAT(Run(4), FailsWith("its checksum is wrong"));
+}
+
+TEST(Positions, ACountThatWouldOverflowIsRefused) {
+  using internal::Position;
+  for (const Position& position : {Position{.minibatch = INT64_MAX}, Position{.step = INT64_MAX},
+                                   Position{.random_step = INT64_MAX}}) {
+    EXPECT_THAT(internal::CatchErrors([&] { Position::FromText(position.ToText()); }),
+                FailsWith("out of range"));
+  }
 }
 
 // A limit on the size of files fails a write as a full disk does.
