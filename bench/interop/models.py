@@ -80,7 +80,7 @@ def compare(
 
 def export_resnet(module: torch.nn.Module, dynamo: bool) -> Path:
     path = FOLDER / ("resnet18.onnx" if dynamo else "resnet18_torchscript.onnx")
-    axes = (
+    axes: dict[str, object] = (
         {"dynamic_shapes": ({0: "batch"},)} if dynamo else {"dynamic_axes": {"image": {0: "batch"}}}
     )
     names = {"input_names": ["image"], "output_names": ["logits"]}

@@ -6,6 +6,7 @@
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "io/file.h"
+#include "train/fingerprint.h"
 
 namespace pullback::internal {
 namespace {
@@ -26,42 +27,6 @@ std::vector<Value*> ValuesIn(std::vector<Goal>& goals, std::vector<Metric>& metr
   }
   for (Metric& metric : metrics) values.insert(values.end(), {&metric.predictions, &metric.labels});
   return values;
-}
-
-uint32_t Fingerprint(const Function& function, uint32_t sum);
-
-uint32_t Fingerprint(const Attribute& attribute, uint32_t sum) {
-  return std::visit(
-      [sum]<typename T>(const T& value) {
-        if constexpr (std::same_as<T, FunctionPtr>) {
-          return Fingerprint(*value, sum);
-        } else if constexpr (std::same_as<T, TensorPtr>) {
-          return Checksum(BytesOf(*value), sum);
-        } else if constexpr (std::same_as<T, Ints>) {
-          return Checksum(ToString(Extents(value.begin(), value.end())), sum);
-        } else if constexpr (std::same_as<T, LossReduce>) {
-          return Checksum(Text(static_cast<int>(value)), sum);
-        } else {
-          return Checksum(Text(value), sum);
-        }
-      },
-      attribute);
-}
-
-// Attributes at their defaults are left out, so that a later version may add some.
-uint32_t Fingerprint(const Function& function, uint32_t sum) {
-  for (const Node& node : function.nodes) {
-    sum = Checksum(Text(node.op->name, node.types[0]), sum);
-    for (const ValueId id : node.operands) sum = Checksum(Text(" ", id.node, ":", id.result), sum);
-    for (const AttributeSpec& spec : node.op->attributes) {
-      const Attribute* value = node.attributes.Find(spec.name);
-      if (value != nullptr &&
-          (spec.presence != AttributeSpec::Presence::kDefaulted || *value != spec.fallback)) {
-        sum = Fingerprint(*value, Checksum(spec.name, sum));
-      }
-    }
-  }
-  return sum;
 }
 
 }  // namespace

@@ -39,6 +39,19 @@ TEST_F(Command, RunPrintsTheOutputs) {
   EXPECT_EQ(out, "prediction: float32[2] [4.5, 9]\nloss: float32[] 11\n");
 }
 
+TEST_F(Command, RunsAndShowsAPlanOnCuda) {
+  const int status = Call("run --input x=x.npy g.pbtxt --inputs data.npz --device cuda");
+  if (status == 1 && err.find("CUDA") != std::string::npos) GTEST_SKIP() << "no GPU: " << err;
+  EXPECT_EQ(out, "prediction: float32[2] [4.5, 9]\nloss: float32[] 11\n") << err;
+  EXPECT_EQ(Call("inspect g.pbtxt --plan --device cuda"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("GPU"));
+}
+
+TEST_F(Command, TakesLimits) {
+  EXPECT_EQ(Call("inspect g.pbtxt --limit-nodes 2"), 1);
+  EXPECT_THAT(err, HasSubstr("the limit \"nodes\" is 2"));
+}
+
 TEST_F(Command, GradSavesAGraphWhoseRunSavesTheGradients) {
   ASSERT_EQ(Call("grad g.pbtxt --of loss -o all.pb"), 0) << err;
   ASSERT_EQ(Call("grad all.pb --of loss --wrt x,y -o more.pbtxt"), 0) << err;
