@@ -48,9 +48,8 @@ absl::Status TimeBareSteps(benchmark::State& state, const Graph& graph, Value lo
 absl::Status Measure(benchmark::State& state, const Settings& settings, const Epoch& epoch,
                      bool bare) {
   static const absl::StatusOr<Dataset> kData = fashion_mnist::Read("train");
-  static const auto kRanks = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr
-                                 ? JoinMpi().value()
-                                 : nullptr;  // NOLINT(*-mt-unsafe)
+  const bool under_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;  // NOLINT(*-mt-unsafe)
+  static const auto kRanks = under_mpirun ? JoinMpi().value() : nullptr;
   if (!kData.ok()) return kData.status();
   Graph graph;
   const Value images =

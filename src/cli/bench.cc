@@ -85,7 +85,8 @@ void Bench(const BenchArguments& arguments) {
   Loaded loaded = LoadGraph(arguments);
   const Graph& graph = loaded.graph;
   NamedTensors& inputs = loaded.inputs;
-  MakeUpMissingInputs(graph, ReadDims(graph, arguments.dims), kUsualDimSize, inputs);
+  MakeUpMissingInputs(graph, ReadDims(graph, arguments.dims), kUsualDimSize, arguments.limits,
+                      inputs);
   const std::vector<Feed> feeds = ToFeeds(inputs);
 
   std::optional<Program> program;

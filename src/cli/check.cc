@@ -14,7 +14,7 @@ void CheckGraph(const CheckArguments& arguments) {
   Loaded loaded = LoadGraph(arguments);
   const Graph& graph = loaded.graph;
   NamedTensors& inputs = loaded.inputs;
-  MakeUpMissingInputs(graph, {}, kSizeOfUnboundDims, inputs);
+  MakeUpMissingInputs(graph, {}, kSizeOfUnboundDims, arguments.limits, inputs);
   Values outputs;
   for (const NamedValue& output : graph.outputs()) {
     if (IsFloat(output.value.dtype())) outputs.push_back(output.value);

@@ -109,16 +109,23 @@ DimBindings ReadDims(const Graph& graph, const std::vector<std::string>& assignm
 
 // Floats between 0.1 and 0.9 suit logarithms and probabilities, and the integer 0 is a valid index.
 void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_sizes,
-                         NamedTensors& inputs) {
+                         const Limits& limits, NamedTensors& inputs) {
   dims.merge(BindGiven(graph, inputs));
   dims = BindOthers(graph, dims, other_sizes);
   std::mt19937_64 random(graph.state().seed());
   std::uniform_real_distribution<double> uniform(0.1, 0.9);
+  Dim bytes = 0;
   for (const auto& [name, value] : graph.inputs()) {
     if (inputs.contains(name)) continue;
     Extents shape;
     for (const Dim& dim : value.shape()) {
       shape.push_back(std::max<int64_t>(dim.Bind(dims).size(), 0));
+    }
+    bytes = bytes + Dim(ElementCount(shape)) * (SizeOf(kFloat64) + SizeOf(value.dtype()));
+    if (bytes.size() > limits.memory_bytes) {
+      throw Failure(
+          absl::StrFormat("making up the inputs needs %d bytes: the limit \"memory_bytes\" is %d",
+                          bytes.size(), limits.memory_bytes));
     }
     Tensor drawn(kFloat64, shape);
     for (double& element : drawn.values<double>()) element = uniform(random);

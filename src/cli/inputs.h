@@ -30,6 +30,6 @@ DimBindings ReadDims(const Graph& graph, const std::vector<std::string>& assignm
 
 // A dimension takes its size from `dims`, or else from a given input, or else from `other_sizes`.
 void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_sizes,
-                         NamedTensors& inputs);
+                         const Limits& limits, NamedTensors& inputs);
 
 }  // namespace pullback::cli

@@ -26,9 +26,10 @@ class Library {
 // The headers rename a function whose meaning has changed, so the name is expanded before it is
 // quoted.
 #define PULLBACK_QUOTED(name) #name
-#define PULLBACK_FUNCTION(name)                                 \
-  decltype(&::name) name = reinterpret_cast<decltype(&::name)>( \
-      Find(PULLBACK_QUOTED(name)))  // NOLINT(*-macro-parentheses)
+// NOLINTBEGIN(*-macro-parentheses)
+#define PULLBACK_FUNCTION(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(Find(PULLBACK_QUOTED(name)))
+// NOLINTEND(*-macro-parentheses)
 
 struct Driver : Library {
   Driver() : Library("libcuda.so.1") {}

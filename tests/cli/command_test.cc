@@ -50,6 +50,8 @@ TEST_F(Command, RunsAndShowsAPlanOnCuda) {
 TEST_F(Command, TakesLimits) {
   EXPECT_EQ(Call("inspect g.pbtxt --limit-nodes 2"), 1);
   EXPECT_THAT(err, HasSubstr("the limit \"nodes\" is 2"));
+  EXPECT_EQ(Call("bench g.pbtxt --dim batch=1000000000000"), 1);
+  EXPECT_THAT(err, HasSubstr("the limit \"memory_bytes\""));
 }
 
 TEST_F(Command, GradSavesAGraphWhoseRunSavesTheGradients) {
