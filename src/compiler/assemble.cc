@@ -24,6 +24,12 @@ std::vector<int64_t> BytesPerStep(const Callout& callout) {
   return bytes;
 }
 
+int64_t TasksWithin(const Instruction& instruction) {
+  if (!instruction.callout || instruction.callout->subplans.empty()) return 1;
+  const Plan& body = *instruction.callout->subplans[0];
+  return body.rows_apart ? body.stages.back().tasks : 1;
+}
+
 class Assembler {
  public:
   Assembler(const Function& function, const Loops& loops, const Boundary& boundary,
@@ -63,12 +69,13 @@ class Assembler {
     for (const Group& group : all) {
       if (group.operations.empty()) continue;
       groups.push_back(&group);
-      nanoseconds += group.nanoseconds;
+      nanoseconds += group.nanoseconds_to_share();
       tasks += group.chunks;
     }
     if (groups.empty()) return;
     const bool shared = tasks > 1 && nanoseconds >= kNanosecondsWorthSharing;
     plan_.uses_threads |= shared;
+    plan_.rows_apart = shared && groups[0]->repeats > 1;
     if (shared || plan_.stages.size() == plan_.packing_stages || plan_.stages.back().shared) {
       plan_.stages.push_back({.shared = shared});
     }
@@ -100,6 +107,7 @@ class Assembler {
     if (!appends) pass.instructions.reserve(group.operations.size());
     for (const int index : group.operations) {
       pass.instructions.push_back(ToInstruction(loops_.operations[index], pass.rows));
+      summary.tasks = std::max(summary.tasks, TasksWithin(pass.instructions.back()));
       summary.ops.emplace_back(loops_.operations[index].name);
       NoteSource(*loops_.operations[index].node->origin, summary);
       for (const Access& result : loops_.operations[index].results()) {
@@ -196,7 +204,7 @@ class Assembler {
     for (const auto& [name, attribute] : node.attributes) {
       if (KindOf(attribute) != AttributeKind::kGraph) continue;
       const Plan& inner = *callout->subplans.emplace_back(
-          std::make_unique<Plan>(plan_subgraph_(*std::get<FunctionPtr>(attribute))));
+          std::make_unique<Plan>(plan_subgraph_(node, *std::get<FunctionPtr>(attribute))));
       plan_.draws |= inner.draws;
       plan_.uses_threads |= inner.uses_threads;
       plan_.own_bytes += inner.own_bytes;

@@ -7,7 +7,7 @@
 
 namespace pullback::internal {
 
-using SubgraphPlanner = absl::FunctionRef<Plan(const Function&)>;
+using SubgraphPlanner = absl::FunctionRef<Plan(const Node& owner, const Function&)>;
 
 // Turns the annotated loops of `function` into instructions.
 Plan Assemble(const Function& function, const Loops& loops, const Boundary& boundary,

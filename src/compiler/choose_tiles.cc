@@ -16,11 +16,14 @@ constexpr double kNanosecondsPerL3Byte = 0.05;
 
 constexpr double kNanosecondsPerChunk = 10'000;
 constexpr double kMostChunks = 4096;
+// Each step of a loop moves a chunk to other memory, which streams badly in short pieces.
+constexpr double kMostChunksByRepeats = 32;
 // Writing a chunk's partial results and combining them, which often crosses between cores.
 constexpr double kNanosecondsPerPartialByte = 0.1;
 // How much of a group's time may go to cutting it finer than one thread would want: for a second
-// task, and for more.
+// task, for a second in a loop of short steps, and for more.
 constexpr double kPriceOfTwoTasks = 0.4;
+constexpr double kPriceOfTwoShortTasks = 0.15;
 constexpr double kPriceOfManyTasks = 0.02;
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -84,9 +87,11 @@ class CostModel {
   int64_t BestTileCount(int64_t chunks) const {
     int64_t best = 1;
     double least = Overhead(1);
+    const double price_of_two =
+        group_.nanoseconds < kNanosecondsWorthSharing ? kPriceOfTwoShortTasks : kPriceOfTwoTasks;
     for (int64_t tiles = 2; tiles <= group_.rows; tiles *= 2) {
       const double overhead = Overhead(tiles);
-      const double price = tiles > chunks ? 0 : (tiles == 2 ? kPriceOfTwoTasks : kPriceOfManyTasks);
+      const double price = tiles > chunks ? 0 : (tiles == 2 ? price_of_two : kPriceOfManyTasks);
       if (overhead < least + price * group_.nanoseconds) best = tiles;
       least = tiles == 2 && best == 2 ? overhead : std::min(least, overhead);
     }
@@ -117,8 +122,11 @@ class CostModel {
 };
 
 int64_t WantedChunks(const Loops& loops, const Group& group) {
-  if (group.nanoseconds < kNanosecondsWorthSharing) return 1;
-  double chunks = std::min(group.nanoseconds / kNanosecondsPerChunk, kMostChunks);
+  if (group.nanoseconds_to_share() < kNanosecondsWorthSharing) return 1;
+  double chunks = std::clamp(
+      group.nanoseconds / kNanosecondsPerChunk,
+      std::min(group.nanoseconds_to_share() / kNanosecondsPerChunk, kMostChunksByRepeats),
+      kMostChunks);
   for (double partial_bytes = 0; const int index : group.operations) {
     const Buffer& result = loops.buffers[loops.operations[index].arrays[0].buffer];
     if (!result.partial) continue;
@@ -140,12 +148,14 @@ void ChooseTile(const Loops& loops, Group& group) {
         std::min(group.rows, RoundUp(group.tile_rows, group.tile_rows >= 256 ? 64 : 16));
   }
   // Whole register tiles, where one of many small tiles would end in a few slow rows of a product.
-  const auto splits_product = [&](int index) {
-    return loops.operations[index].fewest_rows == 2 * kProductTileRows &&
-           loops.operations[index].rows() == group.rows;
-  };
-  if (group.tile_rows < 32 && group.tiles() >= 16 &&
-      std::ranges::any_of(group.operations, splits_product)) {
+  double in_products = 0;
+  for (const int index : group.operations) {
+    const Operation& operation = loops.operations[index];
+    if (operation.fewest_rows == 2 * kProductTileRows && operation.rows() == group.rows) {
+      in_products += operation.nanoseconds;
+    }
+  }
+  if (group.tile_rows < 32 && group.tiles() >= 16 && in_products > group.nanoseconds / 10) {
     group.tile_rows = RoundUp(group.tile_rows, kProductTileRows);
   }
   group.chunks = std::min(chunks, group.tiles());

@@ -22,6 +22,7 @@ struct Buffer {
   int index = 0;         // Among the inputs, outputs, state tensors or constants.
   bool partial = false;  // Holds one result for each chunk of its writer's group.
   bool packed = false;   // A copy of state, which lasts from run to run.
+  bool working = false;  // Scratch inside one kernel, of which every tile needs the whole.
   int64_t chunks = 1;
   int64_t address = 0;  // In the arena or the scratch.
   absl::InlinedVector<int, 1> writers;
@@ -41,6 +42,7 @@ struct Operation {
     kMap,  // Each result element needs only the operand elements at its own position.
     kGeneral,
     kProduct,
+    kPack,     // Puts the right operand of a product into the form that its kernel reads.
     kCombine,  // Reduces a partial buffer.
     kCommit,   // Copies to the state or an output once nothing can fail or needs the old contents.
     kCallout,  // A host kernel or control flow. It has one loop, over dense arrays.
@@ -70,6 +72,7 @@ struct Operation {
 // Operations that run together tile by tile. A row of the group is the same fraction of each.
 struct Group {
   int64_t tiles() const { return (rows + tile_rows - 1) / tile_rows; }
+  double nanoseconds_to_share() const { return nanoseconds * static_cast<double>(repeats); }
 
   int stage = 0;
   std::vector<int> operations;  // In order of execution.
@@ -77,6 +80,7 @@ struct Group {
   int64_t tile_rows = 0;
   int64_t chunks = 1;  // Runs of tiles, each one task.
   double nanoseconds = 0;
+  int64_t repeats = 1;  // The steps of a Scan that one task takes its rows through.
 };
 
 struct Loops {

@@ -78,8 +78,10 @@ class Lowering {
       return std::nullopt;
     }
     if (matrix.transposed) std::swap(nested->rows, nested->columns);
+    const View& right = ViewOf(node.operands[1]);
+    if (const auto product = LowerWinograd(builder_, *nested, right)) return Views{*product};
     if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
-    return Views{LowerNestedMatMul(builder_, *nested, ViewOf(node.operands[1]))};
+    return Views{LowerNestedMatMul(builder_, *nested, right)};
   }
 
   Views LowerNode(const Node& node) {

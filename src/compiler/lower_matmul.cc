@@ -31,6 +31,16 @@ View Merged(const View& view) {
   return {{view.offset, loops.loops, loops.arrays[0].strides}, view.buffer};
 }
 
+// A weight gradient sums over the batch, which lies outermost in its left operand. Summing tile by
+// tile spares storing both operands, and costs a result for each chunk.
+bool IsBetterByPartials(const NestedMatrix& a, int64_t columns, DType dtype) {
+  const int64_t rows = a.rows.size();
+  const int64_t inner = a.columns.size();
+  const int64_t size = rows * columns;
+  return (rows == 1 || a.columns.strides[0] > a.rows.strides[0]) && inner * size >= 1 << 16 &&
+         size * SizeOf(dtype) <= kCachedBytes && inner * (rows + columns) >= 16 * size;
+}
+
 class ProductLoops {
  public:
   // `batch` has the batch axes of the left operand. The result and `b` have unit column strides.
@@ -55,7 +65,7 @@ class ProductLoops {
   }
 
   void Add(bool by_dots) && {
-    const bool partial = IsBetterByPartials();
+    const bool partial = batch_loops_ == 0 && IsBetterByPartials(a_, columns_, dtype_);
     // The kernel runs the last level of the rows, and the last two of the inner axis unless tiling
     // needs the outer of those.
     const size_t row_levels = a_.rows.shape.size();
@@ -109,15 +119,6 @@ class ProductLoops {
     operation_.arrays[2].reach = (runs - 1) * a_.columns.shape.back() * right_row_stride_;
   }
 
-  // A weight gradient sums over the batch, which lies outermost in its left operand. Summing tile
-  // by tile spares storing both operands, and costs a result for each chunk.
-  bool IsBetterByPartials() const {
-    const int64_t size = result_.size();
-    return batch_loops_ == 0 && (rows_ == 1 || a_.columns.strides[0] > a_.rows.strides[0]) &&
-           inner_ * size >= 1 << 16 && size * SizeOf(dtype_) <= kCachedBytes &&
-           inner_ * (rows_ + columns_) >= 16 * size;
-  }
-
   void SplitResult(size_t outer_row_loops) {
     const size_t row_loop = operation_.loops.size() - kKernelLoops;
     const auto outer = std::span(operation_.loops).first(batch_loops_ + outer_row_loops);
@@ -166,15 +167,15 @@ bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
   const int64_t depth = inner.back() * (inner.size() > 1 ? inner[inner.size() - 2] : 1);
   // Each run of rows reads the whole right operand, and so needs to be long if that leaves the
   // cache.
-  const bool right_is_cached =
-      a.columns.size() * columns * int64_t{sizeof(float)} <= 2 * kCachedBytes;
+  const int64_t read_at_once =
+      a.columns.size() / (IsBetterByPartials(a, columns, kFloat32) ? inner[0] : 1);
+  const bool right_is_cached = read_at_once * columns * SizeOf(kFloat32) <= 2 * kCachedBytes;
   return columns > 1 && a.rows.shape.back() >= (right_is_cached ? 3 : 32) && depth >= 8;
 }
 
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b) {
   const View result = AllocateResult(builder);
-  const View right = b.strides[0] < 0 ? builder.Dense(b) : builder.WithUnitStride(b, 1);
-  ProductLoops(builder, Axes(a.rows, 0, 0), a, right, result).Add(false);
+  ProductLoops(builder, Axes(a.rows, 0, 0), a, AsRightOperand(builder, b), result).Add(false);
   return result;
 }
 

@@ -25,6 +25,13 @@ std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows);
 // Whether its runs are long enough for a product with this many columns to be faster than a copy.
 bool SuitsTheKernel(const NestedMatrix& a, int64_t columns);
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b);
+// The same with fewer multiplications, if `a` has a form that allows it and that is faster.
+std::optional<View> LowerWinograd(LoopBuilder& builder, const NestedMatrix& a, const View& b);
+
+// The matrix as the right operand of a nested one: with adjacent columns and ascending rows.
+inline View AsRightOperand(LoopBuilder& builder, const View& b) {
+  return b.strides[0] < 0 ? builder.Dense(b) : builder.WithUnitStride(b, 1);
+}
 
 // The data may be empty.
 View LowerGather(LoopBuilder& builder, const View& data, const View& indices);

@@ -8,9 +8,11 @@
 #include "compiler/lower.h"
 #include "compiler/pack_state.h"
 #include "compiler/plan_memory.h"
+#include "compiler/separate_rows.h"
 #include "compiler/share_scan_values.h"
 #include "compiler/simplify.h"
 #include "compiler/update_in_place.h"
+#include "graph/control_flow.h"
 #include "graph/function.h"
 
 namespace pullback::internal {
@@ -27,18 +29,24 @@ Function OptimizeScans(Function function, const OpsPtr& ops) {
   return HoistFromScans(function, ops);
 }
 
-Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Target& target) {
+// `owner` is the node that has the function as a subgraph, if one does.
+Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Target& target,
+                    const Node* owner = nullptr) {
   Loops loops = Lower(function, boundary, target);
   MarkPacking(loops);
   const Dependencies dependencies = FindDependencies(loops, target.fuse);
   AssignStages(loops, dependencies);
   PackFirst(loops);
   Fuse(loops, dependencies);
+  if (target.fuse && owner != nullptr && owner->op->primitive == Primitive::kScan) {
+    const ScanForm scan(owner->attributes);
+    SeparateRows(loops, static_cast<int>(scan.carries), scan.length.size());
+  }
   UpdateInPlace(loops);
   ChooseTiles(loops);
   PlanMemory(loops);
-  return Assemble(function, loops, boundary, [&](const Function& subgraph) {
-    return PlanPrimitives(subgraph, DenseBoundary(subgraph), target);
+  return Assemble(function, loops, boundary, [&](const Node& node, const Function& subgraph) {
+    return PlanPrimitives(subgraph, DenseBoundary(subgraph), target, &node);
   });
 }
 

@@ -9,11 +9,12 @@ void MarkPacking(Loops& loops) {
     return loops.operations[reader].kind == Operation::Kind::kCommit;
   };
   for (const Operation& operation : loops.operations) {
-    if (operation.kind != Operation::Kind::kMap || operation.name != "Copy") continue;
+    const bool copies = operation.kind == Operation::Kind::kMap && operation.name == "Copy";
+    if (!copies && operation.kind != Operation::Kind::kPack) continue;
     const Buffer& source = loops.buffers[operation.arrays[1].buffer];
     Buffer& copy = loops.buffers[operation.arrays[0].buffer];
     const bool steady = source.packed || (source.home == Home::kState && source.writers.empty());
-    copy.packed = steady && copy.home == Home::kArena && copy.size <= source.size &&
+    copy.packed = steady && copy.home == Home::kArena && (!copies || copy.size <= source.size) &&
                   std::ranges::none_of(copy.readers, commits);
   }
 }

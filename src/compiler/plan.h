@@ -96,6 +96,7 @@ struct Plan {
   bool draws = false;
   bool writes_state = false;
   bool uses_threads = false;
+  bool rows_apart = false;  // Of a Scan's body: each task of the last stage may run ahead alone.
   int64_t own_bytes = 0;    // Roughly what the plan itself takes.
   int64_t arena_bytes = 0;  // Without those of its subplans, which the summary adds.
   PlanSummary summary;

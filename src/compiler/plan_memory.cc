@@ -54,7 +54,7 @@ class ScratchPlanner {
 
  private:
   int64_t TileBytes(const Buffer& buffer) const {
-    return Room(buffer.bytes() / group_.rows * group_.tile_rows);
+    return Room(buffer.working ? buffer.bytes() : buffer.bytes() / group_.rows * group_.tile_rows);
   }
 
   // A map overwrites an operand that it is the last to read, whose lines are in L1 already.

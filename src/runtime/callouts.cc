@@ -37,22 +37,14 @@ class CalloutRun {
 
   void Scan() const {
     const ScanForm scan(callout_.attributes);
-    const int64_t length = scan.length.size();
-    Workspace& body = Subplan(0);
-    PassOperands(body);
-    const size_t results = callout_.results.size();
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t position = scan.reverse ? length - 1 - i : i;
-      for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
-        body.SetInput(k, Operand(k) + position * callout_.bytes[results + k]);
-      }
-      for (size_t k = scan.carries; k < results; ++k) {
-        body.SetOutput(k, Result(k) + position * callout_.bytes[k]);
-      }
-      if (body.plan.draws) body.key = scan.StepAt(position).From(tile_.workspace.key);
-      RunIteration(body, i);
+    if (const Plan& plan = *callout_.subplans[0]; plan.rows_apart) {
+      ShareTasks(*Nested().subplans[0], plan.stages.back().tasks, [&](int64_t task, int lane) {
+        RunSteps(scan, Subplan(lane), [task](Workspace& body) { ExecuteRows(body, task); });
+      });
+    } else {
+      RunSteps(scan, Subplan(0), Execute);
     }
-    FinishCarries(length);
+    FinishCarries(scan.length.size());
   }
 
   void While() const {
@@ -71,7 +63,8 @@ class CalloutRun {
       Execute(condition);
       if (!proceed) return FinishCarries(i);
       loop.RequireWithinBound(i);
-      RunIteration(body, i);
+      BeginIteration(body, i);
+      Execute(body);
     }
   }
 
@@ -97,13 +90,30 @@ class CalloutRun {
     for (size_t i = 0; i < callout_.operands.size(); ++i) subplan.SetInput(i, Operand(i));
   }
 
-  void RunIteration(Workspace& body, int64_t done) const {
+  void RunSteps(const ScanForm& scan, Workspace& body, const auto& execute) const {
+    const int64_t length = scan.length.size();
+    PassOperands(body);
+    const size_t results = callout_.results.size();
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t position = scan.reverse ? length - 1 - i : i;
+      for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
+        body.SetInput(k, Operand(k) + position * callout_.bytes[results + k]);
+      }
+      for (size_t k = scan.carries; k < results; ++k) {
+        body.SetOutput(k, Result(k) + position * callout_.bytes[k]);
+      }
+      if (body.plan.draws) body.key = scan.StepAt(position).From(tile_.workspace.key);
+      BeginIteration(body, i);
+      execute(body);
+    }
+  }
+
+  void BeginIteration(Workspace& body, int64_t done) const {
     RequireNotStopped(*body.stop);
     for (size_t k = 0; k < CarryCount(); ++k) {
       body.SetInput(k, Carry(k, done));
       body.SetOutput(k, Carry(k, done + 1));
     }
-    Execute(body);
   }
 
   void FinishCarries(int64_t iterations) const {

@@ -48,42 +48,28 @@ void RunAlone(const Stage& stage, Workspace& workspace) {
 
 // A lane starts on the same tasks in every run, whose data its core may still hold. When those are
 // done it helps the others, so a thread that comes late or never costs little.
-void RunLane(const Stage& stage, Workspace& workspace, int lane, int lanes) {
-  for (int turn = 0; turn < lanes; ++turn) {
-    Workspace::Cursor& cursor = workspace.cursors[(lane + turn) % lanes];
+void RunLane(std::span<Workspace::Cursor> cursors, int lane, Task run) {
+  for (size_t turn = 0; turn < cursors.size(); ++turn) {
+    Workspace::Cursor& cursor = cursors[(lane + turn) % cursors.size()];
     while (cursor.next.load(std::memory_order_relaxed) < cursor.end) {
       const int64_t task = cursor.next.fetch_add(1, std::memory_order_relaxed);
       if (task >= cursor.end) break;
-      const Pass& pass =
-          *std::prev(std::ranges::upper_bound(stage.passes, task, {}, &Pass::first_task));
-      RunChunk(stage, pass, task - pass.first_task, workspace, lane);
+      run(task, lane);
     }
   }
 }
 
-void RunShared(const Stage& stage, Workspace& workspace, int lanes) {
-  for (int lane = 0; lane < lanes; ++lane) {
-    workspace.cursors[lane].next.store(lane * stage.tasks / lanes, std::memory_order_relaxed);
-    workspace.cursors[lane].end = (lane + 1) * stage.tasks / lanes;
-  }
-  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
-  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles.
-  tbb::this_task_arena::isolate([&] {
-    tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::parallel_for(
-        0, lanes, [&](int lane) { RunLane(stage, workspace, lane, lanes); },
-        tbb::static_partitioner(), context);
+void RunShared(const Stage& stage, Workspace& workspace) {
+  ShareTasks(workspace, stage.tasks, [&](int64_t task, int lane) {
+    const Pass& pass =
+        *std::prev(std::ranges::upper_bound(stage.passes, task, {}, &Pass::first_task));
+    RunChunk(stage, pass, task - pass.first_task, workspace, lane);
   });
 }
 
 void RunStages(std::span<const Stage> stages, Workspace& workspace) {
   for (const Stage& stage : stages) {
-    const int64_t lanes = stage.shared ? std::min(stage.tasks, std::ssize(workspace.cursors)) : 1;
-    if (lanes == 1) {
-      RunAlone(stage, workspace);
-    } else {
-      RunShared(stage, workspace, static_cast<int>(lanes));
-    }
+    stage.shared ? RunShared(stage, workspace) : RunAlone(stage, workspace);
   }
 }
 
@@ -103,7 +89,31 @@ void RunOnState(Workspace& workspace, StateStore& store) {
 
 }  // namespace
 
+void ShareTasks(Workspace& workspace, int64_t tasks, Task run) {
+  const auto lanes = static_cast<int>(std::min(tasks, std::ssize(workspace.cursors)));
+  const auto cursors = std::span(workspace.cursors).first(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    cursors[lane].next.store(lane * tasks / lanes, std::memory_order_relaxed);
+    cursors[lane].end = (lane + 1) * tasks / lanes;
+  }
+  if (lanes == 1) return RunLane(cursors, 0, run);
+  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
+  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles.
+  tbb::this_task_arena::isolate([&] {
+    tbb::task_group_context context(tbb::task_group_context::isolated);
+    tbb::parallel_for(
+        0, lanes, [&](int lane) { RunLane(cursors, lane, run); }, tbb::static_partitioner(),
+        context);
+  });
+}
+
 void Execute(Workspace& workspace) { RunStages(workspace.plan.stages, workspace); }
+
+void ExecuteRows(Workspace& workspace, int64_t task) {
+  const std::span<const Stage> stages = workspace.plan.stages;
+  RunStages(stages.first(stages.size() - 1), workspace);
+  RunChunk(stages.back(), stages.back().passes[0], task, workspace, 0);
+}
 
 void ExecuteStep(Workspace& workspace, StateStore& store) {
   if (!workspace.plan.draws) return RunOnState(workspace, store);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "graph/state_store.h"
 #include "runtime/workspace.h"
 
@@ -7,6 +8,12 @@ namespace pullback::internal {
 
 // Runs the workspace's plan, in the TBB arena of the caller. Throws Error.
 void Execute(Workspace& workspace);
+// For a plan whose rows are apart: only those of one task of its last stage, on the calling thread.
+void ExecuteRows(Workspace& workspace, int64_t task);
+
+// Runs the tasks side by side, each in one of the workspace's lanes.
+using Task = absl::FunctionRef<void(int64_t task, int lane)>;
+void ShareTasks(Workspace& workspace, int64_t tasks, Task run);
 
 // The same for a whole program, whose draws take the next step of `store` unless it fails.
 void ExecuteStep(Workspace& workspace, StateStore& store);

@@ -27,6 +27,9 @@ Workspace::Workspace(const Plan& plan, int lanes)
     Nested& inner = nested.emplace_back();
     for (const auto& subplan : callout->subplans) {
       bytes_ += inner.subplans.emplace_back(std::make_unique<Workspace>(*subplan, lanes))->bytes();
+      for (int lane = 1; subplan->rows_apart && lane < lanes; ++lane) {
+        bytes_ += inner.subplans.emplace_back(std::make_unique<Workspace>(*subplan, 1))->bytes();
+      }
     }
     for (const Type& carry :
          std::span(callout->results)

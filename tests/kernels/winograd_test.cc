@@ -1,0 +1,146 @@
+// Each case is compared with the same convolution in float64, which is computed directly.
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+struct Sizes {
+  int64_t images;
+  int64_t height;
+  int64_t width;
+  int64_t inputs;
+  int64_t outputs;
+};
+
+class Winograd : public GraphTest {
+ protected:
+  // Small integers, on which both ways are exact.
+  void Fill(const Sizes& s, bool padded = true) {
+    const int64_t margin = padded ? 0 : 2;
+    const auto integers = [](const Extents& shape, uint64_t seed) {
+      return MakeTensor(shape, RandomTensor(shape, seed, kInt64, -3, 4).ToDoubles());
+    };
+    x = integers({s.images, s.height + margin, s.width + margin, s.inputs}, 1);
+    filters = integers({3, 3, s.inputs, s.outputs}, 2);
+    upstream = integers({s.images, s.height, s.width, s.outputs}, 3);
+    options.padding.same = padded;
+  }
+
+  // The outputs, and the gradients of the images and of the filters.
+  Values Convolve(DType dtype) {
+    const Value images = Cast(Data(x), dtype);
+    const Value weights = Cast(Data(filters), dtype);
+    const Value y = Conv(images, weights, options);
+    const Values gradients =
+        Grad(y, Values{images, weights}, {.upstream = Cast(Data(upstream), dtype)});
+    return {y, gradients[0], gradients[1]};
+  }
+
+  int64_t CountInPlan(const Value& value) {
+    int64_t count = 0;
+    for (const GroupSummary& group : Ok(Ok(Compile(graph, {value})).Summarize()).groups) {
+      count += std::ranges::count(group.ops, "Winograd");
+    }
+    return count;
+  }
+
+  void ExpectTheDirectResults(double tolerance) {
+    const Values narrow = Convolve(kFloat32);
+    const std::vector<Tensor> expected = Compute(graph, Convolve(kFloat64));
+    EXPECT_EQ(CountInPlan(narrow[0]), 1);
+    EXPECT_EQ(CountInPlan(narrow[2]), 1);
+    for (const std::string& set : InstructionSets()) {
+      const std::vector<Tensor> actual = Compute(graph, narrow, {}, {.instruction_set = set});
+      for (size_t i = 0; i < actual.size(); ++i) {
+        EXPECT_TRUE(Near(actual[i], expected[i].ToDoubles(), tolerance)) << i << " on " << set;
+      }
+    }
+  }
+
+  Tensor x;
+  Tensor filters;
+  Tensor upstream;
+  ConvOptions options;
+};
+
+// Even and odd sizes and ragged channels, cut by images, by bands and by either kind of channel.
+constexpr std::array<Sizes, 8> kSizes = {{{9, 4, 6, 16, 32},
+                                          {8, 7, 5, 21, 70},
+                                          {1, 12, 13, 33, 17},
+                                          {3, 8, 20, 70, 16},
+                                          {2, 9, 9, 24, 24},
+                                          {40, 2, 2, 20, 20},
+                                          {1, 11, 12, 130, 150},
+                                          {2, 8, 8, 150, 130}}};
+
+TEST_F(Winograd, IsExactOnSmallIntegers) {
+  for (const Sizes& sizes : kSizes) {
+    for (const bool padded : {true, false}) {
+      SCOPED_TRACE(testing::Message() << sizes.images << " x " << sizes.height << ", " << padded);
+      Fill(sizes, padded);
+      ExpectTheDirectResults(0);
+      graph = Graph();
+    }
+  }
+}
+
+TEST_F(Winograd, RoundsLikeASumOfProducts) {
+  Fill({8, 8, 8, 64, 64});
+  for (uint64_t seed = 0; Tensor * tensor : {&x, &filters, &upstream}) {
+    *tensor = RandomTensor(tensor->shape(), ++seed);
+  }
+  ExpectTheDirectResults(2e-5);
+}
+
+TEST_F(Winograd, KeepsInfinitiesAndNansWhereTheyBelong) {
+  for (const Sizes& sizes : {kSizes[1], kSizes[3], kSizes[7]}) {
+    for (Tensor* tensor : {&x, &filters, &upstream}) {
+      Fill(sizes);
+      tensor->values<float>()[tensor->size() / 2 + 1] = std::numeric_limits<float>::infinity();
+      tensor->values<float>().back() = std::numeric_limits<float>::quiet_NaN();
+      ExpectTheDirectResults(0);
+      graph = Graph();
+    }
+  }
+}
+
+TEST_F(Winograd, DoesNotOverflowEarly) {
+  Fill(kSizes[0]);
+  std::ranges::fill(x.values<float>(), 0x1p127F);
+  for (Tensor* tensor : {&filters, &upstream}) {
+    for (float& element : tensor->values<float>()) element *= 0x1p-20F;
+  }
+  ExpectTheDirectResults(0);
+}
+
+// Max pooling gives the gradient to the first of equals, so a flat background has to stay flat.
+TEST_F(Winograd, KeepsAFlatImageFlat) {
+  const Value flat = Broadcast(Data(RandomTensor({32}, 1)), {8, 9, 10, 32});
+  const Value y = Conv(Data(Compute(graph, {flat})[0]), Data(RandomTensor({3, 3, 32, 32}, 2)));
+  const Value spread = Max(Max(y, {{0, 1, 2}}) - Min(y, {{0, 1, 2}}));
+  EXPECT_EQ(CountInPlan(spread), 1);
+  EXPECT_TRUE(Gives(spread, {0}, 0));
+}
+
+TEST_F(Winograd, ReadsStridedArraysAndFollowsChangedFilters) {
+  const Value images = Narrow(Reverse(Data(RandomTensor({8, 9, 12, 32}, 1)), 0), 2, 1, 10);
+  const Value wide = graph.Parameter("filters", RandomTensor({3, 3, 32, 50}, 2));
+  const Value y = Conv(images, Narrow(wide, 3, 5, 40));
+  ASSERT_EQ(CountInPlan(y), 1);
+  const Program program = Ok(Compile(graph, {y}));
+  for (const uint64_t seed : {3, 4}) {
+    EXPECT_TRUE(Near(Ok(program.Run())[0], ComputePlainly(graph, {y})[0].ToDoubles(), 2e-5));
+    Ok(graph.state().Set("filters", RandomTensor({3, 3, 32, 50}, seed)));
+  }
+}
+
+TEST_F(Winograd, GivesTheSameBitsOnAnyNumberOfThreads) {
+  Fill({32, 8, 8, 32, 32});
+  x = RandomTensor(x.shape(), 1);
+  const Values results = Convolve(kFloat32);
+  EXPECT_TRUE(SameBits(Compute(graph, results, {}, {.threads = 1}),
+                       Compute(graph, results, {}, {.threads = 8})));
+}
+
+}  // namespace
+}  // namespace pullback
