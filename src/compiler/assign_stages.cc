@@ -6,10 +6,15 @@
 #include <algorithm>
 #include <limits>
 
+#include "compiler/disjoint_sets.h"
+
 namespace pullback::internal {
 namespace {
 
 using Stages = std::vector<int>;
+
+// Moving less work than this gains little, and may pull a larger group apart.
+constexpr double kNanosecondsWorthMoving = 50'000;
 
 bool IsCommit(const Operation& operation) { return operation.kind == Operation::Kind::kCommit; }
 
@@ -59,6 +64,37 @@ Stages Deadlines(const Loops& loops, const Stages& earliest) {
   return deadlines;
 }
 
+// Where operations that could all fuse have one stage in common, none waits for a later one.
+Stages KeepTogether(const Loops& loops, const Dependencies& dependencies, const Stages& earliest,
+                    Stages limits) {
+  const auto count = static_cast<int>(limits.size());
+  DisjointSets sets(count + loops.buffers.size());  // The operations, then the buffers.
+  for (int i = 0; i < count; ++i) {
+    for (const Dependency& d : dependencies[i]) {
+      if (d.local) sets.Join(count + d.buffer, i);
+    }
+    for (const Access& result : loops.operations[i].results()) sets.Join(count + result.buffer, i);
+  }
+  struct Window {
+    int first = 0;
+    int last = std::numeric_limits<int>::max();
+    double nanoseconds = 0;
+  };
+  std::vector<Window> windows(count + loops.buffers.size());
+  for (int i = 0; i < count; ++i) {
+    Window& window = windows[sets.Find(i)];
+    window = {std::max(window.first, earliest[i]), std::min(window.last, limits[i]),
+              window.nanoseconds + loops.operations[i].nanoseconds};
+  }
+  for (int i = 0; i < count; ++i) {
+    const Window& window = windows[sets.Find(i)];
+    if (window.first <= window.last && window.nanoseconds >= kNanosecondsWorthMoving) {
+      limits[i] = window.last;
+    }
+  }
+  return limits;
+}
+
 Stages PullChainEnds(const Loops& loops, const Dependencies& dependencies, const Stages& earliest,
                      Stages limits) {
   std::vector<bool> continues(loops.buffers.size());
@@ -87,9 +123,10 @@ Stages PullChainEnds(const Loops& loops, const Dependencies& dependencies, const
 
 void AssignStages(Loops& loops, const Dependencies& dependencies) {
   const Stages earliest = Earliest(loops, dependencies);
-  const Stages latest = Latest(loops, dependencies, Deadlines(loops, earliest));
-  const Stages stages =
-      Latest(loops, dependencies, PullChainEnds(loops, dependencies, earliest, latest));
+  Stages stages = Latest(loops, dependencies, Deadlines(loops, earliest));
+  for (const auto tighten : {KeepTogether, PullChainEnds}) {
+    stages = Latest(loops, dependencies, tighten(loops, dependencies, earliest, std::move(stages)));
+  }
   for (size_t i = 0; i < stages.size(); ++i) loops.operations[i].stage = stages[i];
 }
 

@@ -3,26 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/disjoint_sets.h"
 #include "graph/op_def.h"
 
 namespace pullback::internal {
 namespace {
-
-class DisjointSets {
- public:
-  explicit DisjointSets(size_t size) : parent_(size) {
-    std::iota(parent_.begin(), parent_.end(), 0);
-  }
-
-  int Find(int member) {
-    while (parent_[member] != member) member = parent_[member] = parent_[parent_[member]];
-    return member;
-  }
-  void Join(int a, int b) { parent_[Find(a)] = Find(b); }
-
- private:
-  std::vector<int> parent_;
-};
 
 DisjointSets Connect(const Loops& loops, const Dependencies& dependencies) {
   DisjointSets sets(loops.operations.size());

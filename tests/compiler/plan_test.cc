@@ -50,6 +50,15 @@ TEST_F(Planning, NeverMergesDraws) {
   EXPECT_EQ(Count(PlanOf({Dropout(x) + Dropout(x)}, {.training = true}), "UniformDraws"), 2);
 }
 
+TEST_F(Planning, KeepsAGroupWholeWhenOneOfItsSumsIsNeededEarly) {
+  const Value h = Tanh(x);
+  Value early = Sum(h, {{0}});
+  for (int stage = 0; stage < 3; ++stage) early = Sin(early - Max(early));
+  const PlanSummary plan = PlanOf({early, Sum(h * Exp(x), {{0}})});
+  EXPECT_EQ(Count(LargestGroup(plan), "Exp"), 1);
+  EXPECT_LT(plan.arena_bytes, 2048 * 512);
+}
+
 TEST_F(Planning, ViewsCostNothing) {
   const PlanSummary plan =
       PlanOf({Exp(Slice(Reshape(x, {1024, 2, 512}), {.axis = 1, .start = 1}))});
