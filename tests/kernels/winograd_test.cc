@@ -1,4 +1,6 @@
 // Each case is compared with the same convolution in float64, which is computed directly.
+#include <random>
+
 #include "support/testing.h"
 
 namespace pullback {
@@ -12,17 +14,18 @@ struct Sizes {
   int64_t outputs;
 };
 
+// Small ones, on which both ways are exact.
+Tensor Integers(const Extents& shape, uint64_t seed) {
+  return MakeTensor(shape, RandomTensor(shape, seed, kInt64, -3, 4).ToDoubles());
+}
+
 class Winograd : public GraphTest {
  protected:
-  // Small integers, on which both ways are exact.
   void Fill(const Sizes& s, bool padded = true) {
     const int64_t margin = padded ? 0 : 2;
-    const auto integers = [](const Extents& shape, uint64_t seed) {
-      return MakeTensor(shape, RandomTensor(shape, seed, kInt64, -3, 4).ToDoubles());
-    };
-    x = integers({s.images, s.height + margin, s.width + margin, s.inputs}, 1);
-    filters = integers({3, 3, s.inputs, s.outputs}, 2);
-    upstream = integers({s.images, s.height, s.width, s.outputs}, 3);
+    x = Integers({s.images, s.height + margin, s.width + margin, s.inputs}, 1);
+    filters = Integers({3, 3, s.inputs, s.outputs}, 2);
+    upstream = Integers({s.images, s.height, s.width, s.outputs}, 3);
     options.padding.same = padded;
   }
 
@@ -31,9 +34,9 @@ class Winograd : public GraphTest {
     const Value images = Cast(Data(x), dtype);
     const Value weights = Cast(Data(filters), dtype);
     const Value y = Conv(images, weights, options);
-    const Values gradients =
-        Grad(y, Values{images, weights}, {.upstream = Cast(Data(upstream), dtype)});
-    return {y, gradients[0], gradients[1]};
+    const auto [of_images, of_weights] =
+        Grad(Sum(y * Cast(Data(upstream), dtype)), images, weights);
+    return {Cast(y, kFloat32), Cast(of_images, kFloat32), Cast(of_weights, kFloat32)};
   }
 
   int64_t CountInPlan(const Value& value) {
@@ -81,6 +84,27 @@ TEST_F(Winograd, IsExactOnSmallIntegers) {
       ExpectTheDirectResults(0);
       graph = Graph();
     }
+  }
+}
+
+// Strides alone decide what is taken for 3×3 windows, so other convolutions come close to them.
+TEST_F(Winograd, IsNeverMistakenAboutOtherWindows) {
+  std::mt19937 random(1);
+  const auto pick = [&](std::initializer_list<int64_t> choices) {
+    return choices.begin()[random() % choices.size()];
+  };
+  for (int i = 0; i < 150; ++i) {
+    options = {.stride = {pick({1, 1, 2}), pick({1, 1, 2})},
+               .padding = {.before = {pick({0, 1, 2}), pick({0, 1})}},
+               .dilation = {pick({1, 1, 2}), pick({1, 1, 1, 2})}};
+    x = Integers({pick({1, 3, 8}), pick({11, 12, 16}), pick({12, 15}), pick({16, 19})}, i);
+    filters = Integers({pick({2, 3, 3, 3}), pick({3, 3, 6}), x.shape()[3], pick({20, 130})}, i);
+    upstream = Integers({1}, i + 1);
+    const std::vector<Tensor> actual = Compute(graph, Convolve(kFloat32));
+    for (size_t k = 0; const Tensor& expected : Compute(graph, Convolve(kFloat64))) {
+      EXPECT_TRUE(Near(actual[k++], expected.ToDoubles(), 0)) << "case " << i;
+    }
+    graph = Graph();
   }
 }
 
