@@ -3,39 +3,30 @@
 #include <algorithm>
 
 #include "graph/type.h"
-#include "nlohmann/json.hpp"
+#include "io/json.h"
 #include "pullback/io.h"
 
 namespace pullback {
 namespace internal {
 namespace {
 
-using Json = nlohmann::json;
-
 // In the order of DType.
 constexpr std::array<std::string_view, 9> kTypeNames = {"F32", "F64",  "I32", "I64", "BOOL",
                                                         "F16", "BF16", "I8",  "U8"};
+constexpr const char* kHeader = "the header";
 constexpr const char* kMetadata = "__metadata__";
 constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
-
-// The library reports bad JSON, a missing key or a wrong type by its own exceptions.
-template <typename Body>
-auto OnJson(const Body& body) {
-  try {
-    return body();
-  } catch (const Json::exception& error) {
-    Fail("the header is not valid: ", error.what());
-  }
-}
 
 SafetensorsFile::Entry ReadEntry(const Json& json, uint64_t data_start, uint64_t data_size) {
   const auto type_name = json.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(kTypeNames, type_name);
   Require(type != kTypeNames.end(), "the dtype ", type_name, " is not supported");
   const auto dtype = static_cast<DType>(type - kTypeNames.begin());
-  const auto sizes = json.at("shape").get<std::vector<int64_t>>();
-  const Extents shape(sizes.begin(), sizes.end());
-  const auto [begin, end] = json.at("data_offsets").get<std::array<uint64_t, 2>>();
+  Extents shape;
+  for (const Json& size : json.at("shape").get_ref<const Json::array_t&>())
+    shape.push_back(IntegerOf(size));
+  const auto begin = IntegerOf<uint64_t>(json.at("data_offsets").at(0));
+  const auto end = IntegerOf<uint64_t>(json.at("data_offsets").at(1));
   Require(begin <= end && end <= data_size, "the file is cut short");
   RequireBytesFor(dtype, shape, end - begin);
   return {dtype, shape, data_start + begin};
@@ -47,18 +38,20 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
   const auto length = static_cast<uint64_t>(file_.ReadTensor(0, kInt64, {}).values<int64_t>()[0]);
   Require(length <= kLongestHeader, "it is not a safetensors file");
   const uint64_t data_start = sizeof(length) + length;
-  const Json header = OnJson([&] { return Json::parse(file_.Read(sizeof(length), length)); });
+  const Json header =
+      OnJson(kHeader, [&] { return Json::parse(file_.Read(sizeof(length), length)); });
   Require(header.is_object(), "the header is not a JSON object");
   uint64_t claimed = data_start;
   for (const auto& item : header.items()) {
     Within(Text("tensor \"", item.key(), "\""), [&] {
       if (item.key() == kMetadata) {
-        metadata = OnJson(
-            [&] { return item.value().is_null() ? Metadata() : item.value().get<Metadata>(); });
+        metadata = OnJson(kHeader, [&] {
+          return item.value().is_null() ? Metadata() : item.value().get<Metadata>();
+        });
         return;
       }
-      const Entry& entry = entries[item.key()] =
-          OnJson([&] { return ReadEntry(item.value(), data_start, file_.size() - data_start); });
+      const Entry& entry = entries[item.key()] = OnJson(
+          kHeader, [&] { return ReadEntry(item.value(), data_start, file_.size() - data_start); });
       Require((claimed += ElementCount(entry.shape) * SizeOf(entry.dtype)) <= file_.size(),
               "it shares its data with another");
     });
@@ -80,7 +73,7 @@ void WriteSafetensors(const TensorPointers& tensors, const Metadata& metadata,
                     {"data_offsets", {offset, offset + tensor->byte_size()}}};
     offset += tensor->byte_size();
   }
-  std::string text = OnJson([&] { return header.dump(); });
+  std::string text = OnJson(kHeader, [&] { return header.dump(); });
   text.resize((text.size() + 7) / 8 * 8, ' ');
   AtomicFile file(path);
   file.Write(BytesOf(Tensor::Scalar<int64_t>(std::ssize(text))));

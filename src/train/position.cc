@@ -2,14 +2,11 @@
 
 #include <limits>
 
-#include "graph/error.h"
 #include "graph/state_store.h"
-#include "nlohmann/json.hpp"
+#include "io/json.h"
 
 namespace pullback::internal {
 namespace {
-
-using Json = nlohmann::json;
 
 // JSON has no NaN or infinity, and writes null for them.
 double NumberOf(const Json& json) {
@@ -31,18 +28,18 @@ std::string Position::ToText() const {
 }
 
 Position Position::FromText(const std::string& text) {
-  try {
+  return OnJson("its position", [&] {
     const Json json = Json::parse(text);
-    Position position = {.graph_fingerprint = json.at("graph"),
+    Position position = {.graph_fingerprint = IntegerOf<uint32_t>(json.at("graph")),
                          .data_order = json.at("data_order"),
-                         .minibatch = json.at("minibatch"),
-                         .step = json.at("step"),
-                         .random_step = json.at("random_step"),
-                         .best_epoch = json.at("best_epoch")};
+                         .minibatch = IntegerOf(json.at("minibatch")),
+                         .step = IntegerOf(json.at("step")),
+                         .random_step = IntegerOf(json.at("random_step")),
+                         .best_epoch = IntegerOf(json.at("best_epoch"))};
     for (const Json& sum : json.at("loss_sums")) position.loss_sums.push_back(NumberOf(sum));
     for (const Json& epoch : json.at("epochs")) {
       TrainReport& report =
-          position.history.emplace_back(TrainReport{++position.epoch, epoch.at("step")});
+          position.history.emplace_back(TrainReport{++position.epoch, IntegerOf(epoch.at("step"))});
       for (const auto& score : epoch.at("scores").items()) {
         report.scores[score.key()] = NumberOf(score.value());
       }
@@ -52,9 +49,7 @@ Position Position::FromText(const std::string& text) {
                 position.best_epoch >= 0 && position.best_epoch <= position.epoch,
             "its position is out of range");
     return position;
-  } catch (const Json::exception& error) {
-    Fail("its position is not valid: ", error.what());
-  }
+  });
 }
 
 }  // namespace pullback::internal

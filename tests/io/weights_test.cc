@@ -51,6 +51,16 @@ TEST_F(Weights, ASafetensorsFileThatIsCutShortAnywhereIsRefused) {
   EXPECT_THAT(LoadWeights(graph, folder / "model.pt"), FailsWith("pickled files are refused"));
 }
 
+TEST_F(Weights, ASafetensorsSizeThatIsNoIntegerIsRefused) {
+  Ok(SaveSafetensors({{"w", RandomTensor({1234}, 1)}}, folder / "w.safetensors"));
+  const std::string whole = ReadWholeFile(folder / "w.safetensors");
+  for (const char* size : {"1234", "4936"}) {
+    const std::string changed = std::string(whole).replace(whole.find(size), 4, "1e99");
+    EXPECT_THAT(LoadSafetensors(folder.Write("changed.safetensors", changed)),
+                FailsWith("not an integer"));
+  }
+}
+
 TEST_F(Weights, LargeTensorsFollowTheGraphInItsFile) {
   const Tensor big = RandomTensor({50, 50}, 1);
   graph.Output("y", graph.Parameter("big", big) + graph.Constant(big));

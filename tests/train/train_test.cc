@@ -188,6 +188,15 @@ TEST(Positions, ACountThatWouldOverflowIsRefused) {
   }
 }
 
+TEST(Positions, ANumberThatIsNoCountIsRefused) {
+  const std::string text = internal::Position{.graph_fingerprint = 77}.ToText();
+  for (const char* number : {"3.5e187", "1.5", "-1", "4294967296", "true"}) {
+    const std::string changed = std::string(text).replace(text.find("77"), 2, number);
+    EXPECT_THAT(internal::CatchErrors([&] { internal::Position::FromText(changed); }),
+                FailsWith("a count or a size is"));
+  }
+}
+
 // A limit on the size of files fails a write as a full disk does.
 TEST_F(Checkpoints, AFullDiskLeavesThePreviousOneWhole) {
   Ok(Run(1));
