@@ -23,8 +23,9 @@ SafetensorsFile::Entry ReadEntry(const Json& json, uint64_t data_start, uint64_t
   Require(type != kTypeNames.end(), "the dtype ", type_name, " is not supported");
   const auto dtype = static_cast<DType>(type - kTypeNames.begin());
   Extents shape;
-  for (const Json& size : json.at("shape").get_ref<const Json::array_t&>())
+  for (const Json& size : json.at("shape").get_ref<const Json::array_t&>()) {
     shape.push_back(IntegerOf(size));
+  }
   const auto begin = IntegerOf<uint64_t>(json.at("data_offsets").at(0));
   const auto end = IntegerOf<uint64_t>(json.at("data_offsets").at(1));
   Require(begin <= end && end <= data_size, "the file is cut short");
