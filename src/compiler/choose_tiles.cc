@@ -26,8 +26,6 @@ constexpr double kPriceOfTwoTasks = 0.4;
 constexpr double kPriceOfTwoShortTasks = 0.15;
 constexpr double kPriceOfManyTasks = 0.02;
 
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // 0 up to `low`, and rising to 1 at `high`.
 double Ramp(double x, double low, double high) {
   return std::clamp((x - low) / (high - low), 0.0, 1.0);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/op_def.h"
+#include "graph/round_up.h"
 #include "kernels/kernel.h"
 
 namespace pullback::internal {
@@ -71,7 +72,7 @@ struct Operation {
 
 // Operations that run together tile by tile. A row of the group is the same fraction of each.
 struct Group {
-  int64_t tiles() const { return (rows + tile_rows - 1) / tile_rows; }
+  int64_t tiles() const { return DivideUp(rows, tile_rows); }
   double nanoseconds_to_share() const { return nanoseconds * static_cast<double>(repeats); }
 
   int stage = 0;
@@ -101,10 +102,6 @@ bool ReadsWhatItWrites(const Operation& operation, const Access& operand);
 
 // The buffers of the scratch that this operation is the last to use.
 absl::InlinedVector<int, 4> ScratchDyingAt(const Loops& loops, int operation);
-
-inline int64_t RoundUp(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
 
 inline constexpr int64_t kCacheLine = 64;
 

@@ -16,7 +16,7 @@ constexpr int64_t kLargestPartialBytes = 640 << 10;
 
 // The sizes are those of the outputs, and the strides those of the inputs.
 struct Windows {
-  int64_t squares_per_image() const { return (height + 1) / 2 * ((width + 1) / 2); }
+  int64_t squares_per_image() const { return DivideUp(height, 2) * DivideUp(width, 2); }
   int64_t squares() const { return images * squares_per_image(); }
 
   int64_t images;
@@ -104,9 +104,8 @@ class WinogradLoops {
                            output_pixel},
             .loops = {windows_.images, bands, windows_.channels, outputs_},
             .split = !ByChannels() ? 1U : (transposed_ && windows_.channels >= outputs_ ? 2U : 3U),
-            .fewest_rows = ByChannels()
-                               ? kWinogradChannels
-                               : (kFewestSquares + squares_per_band - 1) / squares_per_band,
+            .fewest_rows =
+                ByChannels() ? kWinogradChannels : DivideUp(kFewestSquares, squares_per_band),
             .result_count = 2,
             .nanoseconds = NanosecondsToStream(spread * windows_.channels, kFloat32) *
                            static_cast<double>(outputs_ + kLeastProductOverSum) / 2};

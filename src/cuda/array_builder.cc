@@ -23,8 +23,8 @@ int64_t CountParts(const Domain& domain) {
   constexpr int64_t kMostSteps = 256;
   const int64_t steps = domain.length / domain.lanes();
   if (steps < kFewestStepsToCut) return 1;
-  const int64_t wanted = std::clamp(CeilDiv(kThreadsToFillAGpu, domain.rows() * domain.lanes()),
-                                    CeilDiv(steps, kMostSteps), steps / 2);
+  const int64_t wanted = std::clamp(DivideUp(kThreadsToFillAGpu, domain.rows() * domain.lanes()),
+                                    DivideUp(steps, kMostSteps), steps / 2);
   for (int64_t parts = wanted; 2 * parts > wanted; --parts) {
     if (domain.length % parts == 0) return parts;
   }

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "graph/round_up.h"
 #include "pullback/tensor.h"
 
 namespace pullback::internal::cuda {
@@ -13,8 +14,6 @@ namespace pullback::internal::cuda {
 inline constexpr int64_t kBlockThreads = 256;
 // About half of what an A100 or an H100 holds at once.
 inline constexpr int64_t kThreadsToFillAGpu = 1 << 17;
-
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Positions [outer, length, inner]. A row is those that differ only along the length, and is what a
 // reduction reduces. Without one the length is 1.
@@ -32,12 +31,12 @@ struct Domain {
     const auto round_up = [](int64_t n) {
       return static_cast<int64_t>(std::bit_ceil<uint64_t>(n));
     };
-    return std::min(round_up(length), std::clamp(round_up(CeilDiv(kThreadsToFillAGpu, rows())),
+    return std::min(round_up(length), std::clamp(round_up(DivideUp(kThreadsToFillAGpu, rows())),
                                                  lanes_are_adjacent() ? kWarp : 1,
                                                  kBlockThreads / std::min(kWarp, round_up(inner))));
   }
   int64_t rows_per_block() const { return kBlockThreads / lanes(); }
-  int64_t blocks() const { return CeilDiv(rows(), rows_per_block()); }
+  int64_t blocks() const { return DivideUp(rows(), rows_per_block()); }
   bool operator==(const Domain&) const = default;
 
   int64_t outer = 1;

@@ -14,7 +14,7 @@ namespace pullback::internal::cuda {
 
 // Every allocation starts on such a boundary, and cuBLAS is faster on arrays that do.
 inline constexpr int64_t kAlignment = 256;
-constexpr int64_t Aligned(int64_t bytes) { return CeilDiv(bytes, kAlignment) * kAlignment; }
+constexpr int64_t Aligned(int64_t bytes) { return RoundUp(bytes, kAlignment); }
 
 struct Address {
   Home home = Home::kArena;

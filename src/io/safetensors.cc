@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/round_up.h"
 #include "graph/type.h"
 #include "io/json.h"
 #include "pullback/io.h"
@@ -75,7 +76,7 @@ void WriteSafetensors(const TensorPointers& tensors, const Metadata& metadata,
     offset += tensor->byte_size();
   }
   std::string text = OnJson(kHeader, [&] { return header.dump(); });
-  text.resize((text.size() + 7) / 8 * 8, ' ');
+  text.resize(RoundUp(std::ssize(text), 8), ' ');
   AtomicFile file(path);
   file.Write(BytesOf(Tensor::Scalar<int64_t>(std::ssize(text))));
   file.Write(text);

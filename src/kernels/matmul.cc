@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/round_up.h"
 #include "graph/visit_dtype.h"
 #include "kernels/scalar_math.h"
 #include "kernels/targets.h"
@@ -35,8 +36,8 @@ struct Product {
     const int64_t runs = call.layout->parameters[0];
     const int64_t inner = call.extent[1];
     // A slab of the inner axis is part of a long run, or several short ones.
-    const int64_t pieces = (inner + kPanelDepth - 1) / kPanelDepth;
-    const int64_t depth = pieces == 1 ? inner : (inner + pieces - 1) / pieces;
+    const int64_t pieces = DivideUp(inner, kPanelDepth);
+    const int64_t depth = pieces == 1 ? inner : DivideUp(inner, pieces);
     const int64_t runs_per_slab = runs == 1 || pieces > 1 ? 1 : kPanelDepth / inner;
     for (int64_t run = 0; run < runs; run += runs_per_slab) {
       for (int64_t first = 0; first < inner; first += depth) {

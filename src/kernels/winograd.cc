@@ -4,6 +4,7 @@
 #include "kernels/winograd.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/targets.h"
 
@@ -176,8 +177,7 @@ class Images {
   // The next of the equal blocks that the squares are taken in.
   Range BlockAt(int64_t first) const {
     const int64_t left = squares() - first;
-    const int64_t blocks = (left + kWinogradSquares - 1) / kWinogradSquares;
-    return {first, (left + blocks - 1) / blocks};
+    return {first, DivideUp(left, DivideUp(left, kWinogradSquares))};
   }
 
   // Calls visit(index in the block, image, row, column).
@@ -208,7 +208,7 @@ class Images {
   const int64_t output_pixel;
 
  private:
-  static int64_t Halves(int64_t size) { return (size + 1) / 2; }
+  static int64_t Halves(int64_t size) { return DivideUp(size, 2); }
 
   const KernelCall& call_;
   size_t outputs_;

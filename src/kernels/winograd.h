@@ -3,6 +3,7 @@
 // networks" (2015). Only float32.
 #pragma once
 
+#include "graph/round_up.h"
 #include "kernels/kernel.h"
 
 namespace pullback::internal {
@@ -29,7 +30,7 @@ inline constexpr int64_t kWinogradChannels = 64;
 
 // The extra cache line keeps the planes from competing for one set of the cache.
 constexpr int64_t WinogradPlaneSize(int64_t rows, int64_t columns) {
-  return (rows * columns + 127) / 128 * 128 + 16;
+  return RoundUp(rows * columns, 128) + 16;
 }
 
 // In elements, and enough for either product.

@@ -23,8 +23,8 @@ class Workspace {
 
   // What a control-flow node runs in.
   struct Nested {
-    std::vector<std::unique_ptr<Workspace>>
-        subplans;                       // A body with rows apart has one for each lane.
+    // A body whose rows are apart has one for each lane.
+    std::vector<std::unique_ptr<Workspace>> subplans;
     std::vector<Tensor> spare_carries;  // A body cannot write the carries that it reads.
   };
 

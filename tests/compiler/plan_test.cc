@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "support/classifier.h"
+#include "support/plans.h"
 
 namespace pullback {
 namespace {
@@ -14,16 +15,6 @@ class Planning : public GraphTest {
 
   Value x = graph.Input("x", kFloat32, {2048, 512});
 };
-
-int64_t Count(const GroupSummary& group, const std::string& op) {
-  return std::ranges::count(group.ops, op);
-}
-
-int64_t Count(const PlanSummary& plan, const std::string& op) {
-  int64_t count = 0;
-  for (const GroupSummary& group : plan.groups) count += Count(group, op);
-  return count;
-}
 
 const GroupSummary& LargestGroup(const PlanSummary& plan) {
   return *std::ranges::max_element(plan.groups, {},

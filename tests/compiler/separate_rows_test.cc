@@ -1,3 +1,4 @@
+#include "support/plans.h"
 #include "support/testing.h"
 
 namespace pullback {
@@ -21,7 +22,7 @@ class ScanRows : public GraphTest {
   int64_t TasksOfTheLoop(const Values& results) const {
     for (const GroupSummary& group :
          Ok(Ok(Compile(graph, {results[0]}, {.training = true})).Summarize()).groups) {
-      if (std::ranges::count(group.ops, "Scan") > 0) return group.tasks;
+      if (Count(group, "Scan") > 0) return group.tasks;
     }
     return 0;
   }

@@ -1,6 +1,7 @@
 // Each case is compared with the same convolution in float64, which is computed directly.
 #include <random>
 
+#include "support/plans.h"
 #include "support/testing.h"
 
 namespace pullback {
@@ -40,11 +41,7 @@ class Winograd : public GraphTest {
   }
 
   int64_t CountInPlan(const Value& value) {
-    int64_t count = 0;
-    for (const GroupSummary& group : Ok(Ok(Compile(graph, {value})).Summarize()).groups) {
-      count += std::ranges::count(group.ops, "Winograd");
-    }
-    return count;
+    return Count(Ok(Ok(Compile(graph, {value})).Summarize()), "Winograd");
   }
 
   void ExpectTheDirectResults(double tolerance) {
