@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "compiler/destinations.h"
+#include "compiler/find_compared.h"
 #include "compiler/lowerings.h"
 #include "compiler/pair_formulas.h"
 #include "graph/apply.h"
@@ -24,6 +25,7 @@ class Lowering {
         boundary_(boundary),
         builder_(target.set),
         pairing_(PairFormulas(function, target.set, target.fuse)),
+        compared_(FindCompared(function)),
         destinations_(FindDestinations(function, builder_)) {}
 
   Loops Run() && {
@@ -79,7 +81,9 @@ class Lowering {
     }
     if (matrix.transposed) std::swap(nested->rows, nested->columns);
     const View& right = ViewOf(node.operands[1]);
-    if (const auto product = LowerWinograd(builder_, *nested, right)) return Views{*product};
+    if (!compared_[views_.size()]) {
+      if (const auto product = LowerWinograd(builder_, *nested, right)) return Views{*product};
+    }
     if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
     return Views{LowerNestedMatMul(builder_, *nested, right)};
   }
@@ -266,6 +270,7 @@ class Lowering {
   const Boundary& boundary_;
   LoopBuilder builder_;
   Pairing pairing_;
+  std::vector<bool> compared_;
   absl::flat_hash_map<int, View> destinations_;
   absl::flat_hash_map<int, Deferred> deferred_;
   std::vector<Views> views_;  // For each node so far. A deferred or absorbed one has none.

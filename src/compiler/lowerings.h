@@ -25,7 +25,8 @@ std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows);
 // Whether its runs are long enough for a product with this many columns to be faster than a copy.
 bool SuitsTheKernel(const NestedMatrix& a, int64_t columns);
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b);
-// The same with fewer multiplications, if `a` has a form that allows it and that is faster.
+// The same with fewer multiplications, if `a` has a form that allows it and that is faster. Equal
+// rows of `a` may then round differently.
 std::optional<View> LowerWinograd(LoopBuilder& builder, const NestedMatrix& a, const View& b);
 
 // The matrix as the right operand of a nested one: with adjacent columns and ascending rows.

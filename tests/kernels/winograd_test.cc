@@ -143,6 +143,20 @@ TEST_F(Winograd, KeepsAFlatImageFlat) {
   EXPECT_TRUE(Gives(spread, {0}, 0));
 }
 
+// The windows along each diagonal are equal, at even and at odd positions.
+TEST_F(Winograd, BreaksNoTieBetweenEqualWindows) {
+  const Value diagonal = Unsqueeze(graph.Iota(12), 1) + graph.Iota(12);
+  const Value stripes = Gather(Data(RandomTensor({8, 23, 32}, 1)), diagonal, 1);
+  const Value images = Data(Compute(graph, {stripes})[0]);
+  const Value y = Conv(images, Data(RandomTensor({3, 3, 32, 32}, 2)));
+  const Value pooled = Grad(Sum(MaxPool(y)), images);
+  EXPECT_EQ(CountInPlan(pooled), 1);  // The gradient's own convolution, which nothing compares.
+  for (const Value result :
+       {pooled, Grad(Sum(Max(y, {{1, 2}})), images), ArgMax(Reshape(y, {8, 100, 32}), {{1}})}) {
+    EXPECT_TRUE(Gives(result, ComputePlainly(graph, {result})[0].ToDoubles(), 2e-5));
+  }
+}
+
 TEST_F(Winograd, ReadsStridedArraysAndFollowsChangedFilters) {
   const Value images = Narrow(Reverse(Data(RandomTensor({8, 9, 12, 32}, 1)), 0), 2, 1, 10);
   const Value wide = graph.Parameter("filters", RandomTensor({3, 3, 32, 50}, 2));
