@@ -1,6 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS
-  autodiff/*.cc check/*.cc compiler/*.cc graph/*.cc io/*.cc io/onnx/*.cc kernels/*.cc ops/*.cc
-  reference/*.cc runtime/*.cc sparse/*.cc train/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(FILTER sources EXCLUDE REGEX "^(cli|cpu/kernels/wide|cuda|train/mpi)/")
 
 # The shared library exports only the API, so the tests of what lies behind it link these objects.
 add_library(pullback_objects OBJECT ${sources})
@@ -15,7 +14,7 @@ target_link_libraries(pullback_objects PUBLIC
   PkgConfig::libzip PkgConfig::sleef protobuf::libprotobuf TBB::tbb ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # Kernels need their short fixed loops unrolled, and never read errno.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc graph/convert.cc)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/kernels/*.cc base/convert.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-Wno-ignored-attributes"
   SKIP_PRECOMPILE_HEADERS ON)
@@ -62,10 +61,10 @@ set_target_properties(pullback PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-# kernels/wide/call.h says why.
+# cpu/kernels/wide/call.h says why.
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   foreach(set avx2 avx512f)
-    add_library(pullback_${set} STATIC kernels/wide/call.cc)
+    add_library(pullback_${set} STATIC cpu/kernels/wide/call.cc)
     set_target_properties(pullback_${set} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_compile_options(pullback_${set} PRIVATE -m${set})
     target_include_directories(pullback_${set} PRIVATE .)

@@ -5,8 +5,8 @@
 
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
+#include "base/error.h"
 #include "graph/builder.h"
-#include "graph/error.h"
 
 namespace pullback::internal {
 namespace {

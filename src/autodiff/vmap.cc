@@ -2,9 +2,9 @@
 #include <optional>
 
 #include "absl/container/flat_hash_set.h"
-#include "ops/rekey.h"
+#include "ops/control/rekey.h"
+#include "ops/control/subgraphs.h"
 #include "ops/rules.h"
-#include "ops/subgraphs.h"
 #include "pullback/autodiff.h"
 
 namespace pullback {

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "base/error.h"
+#include "base/strided.h"
 #include "check/probes.h"
-#include "graph/error.h"
-#include "graph/strided.h"
 
 namespace pullback {
 namespace internal {

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "compiler/signature.h"
 #include "graph/function.h"
+#include "graph/signature.h"
 #include "graph/stateful.h"
 #include "ops/rules.h"
 

@@ -1,7 +1,7 @@
 // Built in place of the rest of this folder where there is no CUDA toolkit.
 
+#include "base/error.h"
 #include "cuda/queue.h"
-#include "graph/error.h"
 
 namespace pullback::internal::cuda {
 

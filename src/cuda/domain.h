@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "graph/round_up.h"
+#include "base/round_up.h"
 #include "pullback/tensor.h"
 
 namespace pullback::internal::cuda {

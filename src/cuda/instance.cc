@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "base/saturate.h"
+#include "base/strided.h"
 #include "cuda/write_kernel.h"
-#include "graph/saturate.h"
-#include "graph/strided.h"
 
 namespace pullback::internal::cuda {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "compiler/signature.h"
 #include "cuda/issue.h"
+#include "graph/signature.h"
 
 namespace pullback::internal::cuda {
 

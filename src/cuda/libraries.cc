@@ -5,7 +5,7 @@
 #include <array>
 
 #include "absl/cleanup/cleanup.h"
-#include "graph/error.h"
+#include "base/error.h"
 
 namespace pullback::internal::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/boundary.h"
 #include "cuda/arrays.h"
+#include "graph/boundary.h"
 
 namespace pullback::internal::cuda {
 

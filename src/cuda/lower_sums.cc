@@ -1,6 +1,6 @@
 #include "cuda/lowerings.h"
 #include "graph/apply.h"
-#include "ops/reduction.h"
+#include "ops/array/reduction.h"
 
 namespace pullback::internal::cuda {
 

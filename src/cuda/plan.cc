@@ -3,13 +3,13 @@
 #include <map>
 #include <set>
 
-#include "compiler/address_space.h"
+#include "base/address_space.h"
+#include "base/saturate.h"
 #include "cuda/fuse.h"
 #include "cuda/lower.h"
 #include "cuda/prelude.h"
 #include "cuda/write_kernel.h"
 #include "graph/control_flow.h"
-#include "graph/saturate.h"
 
 namespace pullback::internal::cuda {
 namespace {

@@ -6,9 +6,9 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/make_plan.h"
+#include "base/error.h"
+#include "cpu/make_plan.h"
 #include "cuda/lowerings.h"
-#include "graph/error.h"
 
 namespace pullback::internal::cuda {
 

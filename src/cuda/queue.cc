@@ -2,10 +2,10 @@
 
 #include <deque>
 
+#include "base/philox.h"
 #include "cuda/instance.h"
 #include "cuda/write_kernel.h"
 #include "graph/control_flow.h"
-#include "graph/philox.h"
 #include "graph/state_store.h"
 
 namespace pullback::internal::cuda {

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "compiler/make_plan.h"
-#include "compiler/signature.h"
+#include "cpu/make_plan.h"
+#include "graph/signature.h"
 
 namespace pullback::internal::cuda {
 

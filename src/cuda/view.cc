@@ -1,6 +1,6 @@
 #include "cuda/view.h"
 
-#include "graph/strided.h"
+#include "base/strided.h"
 
 namespace pullback::internal::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "reference/index_map.h"
+#include "ops/array/view_map.h"
 
 namespace pullback::internal::cuda {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "cuda/arrays.h"
-#include "graph/error.h"
 
 namespace pullback::internal::cuda {
 

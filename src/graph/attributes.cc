@@ -4,7 +4,7 @@
 #include <array>
 
 #include "absl/strings/str_join.h"
-#include "graph/error.h"
+#include "base/error.h"
 
 namespace pullback::internal {
 namespace {

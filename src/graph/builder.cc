@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "graph/dim_parser.h"
-#include "graph/error.h"
-#include "graph/limits.h"
-#include "graph/saturate.h"
+#include "base/dim_parser.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/saturate.h"
 
 namespace pullback::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "graph/limits.h"
+#include "base/limits.h"
 #include "graph/op_def.h"
 #include "pullback/graph.h"
 

@@ -1,8 +1,8 @@
 #include "pullback/call.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "base/error.h"
 #include "graph/apply.h"
-#include "graph/error.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
 

@@ -6,10 +6,10 @@
 #include <optional>
 #include <stop_token>
 
-#include "graph/error.h"
+#include "base/error.h"
+#include "base/philox.h"
 #include "graph/node.h"
 #include "graph/op_def.h"
-#include "graph/philox.h"
 
 namespace pullback::internal {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "graph/apply.h"
-#include "graph/error.h"
 #include "graph/stateful.h"
 
 namespace pullback {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "graph/convert.h"
-#include "graph/philox.h"
+#include "base/convert.h"
+#include "base/philox.h"
 
 namespace pullback::internal {
 namespace {

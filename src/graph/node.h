@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "base/type.h"
 #include "graph/attributes.h"
-#include "graph/type.h"
 #include "pullback/value.h"
 
 namespace pullback::internal {

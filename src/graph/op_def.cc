@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "graph/builder.h"
-#include "graph/error.h"
 
 namespace pullback {
 namespace internal {

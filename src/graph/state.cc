@@ -1,9 +1,9 @@
 #include <cmath>
 #include <mutex>
 
-#include "graph/error.h"
+#include "base/error.h"
+#include "base/strided.h"
 #include "graph/state_store.h"
-#include "graph/strided.h"
 
 namespace pullback {
 namespace {

@@ -1,6 +1,6 @@
 #include "graph/state_store.h"
 
-#include "graph/error.h"
+#include "base/error.h"
 
 namespace pullback::internal {
 

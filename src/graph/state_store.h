@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "graph/type.h"
+#include "base/type.h"
 #include "pullback/state.h"
 
 namespace pullback::internal {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "graph/builder.h"
-#include "graph/error.h"
 #include "pullback/initializers.h"
 
 namespace pullback::internal {

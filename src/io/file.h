@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "pullback/tensor.h"
 
 namespace pullback::internal {

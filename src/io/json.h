@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "nlohmann/json.hpp"
 
 namespace pullback::internal {

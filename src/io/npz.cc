@@ -5,7 +5,7 @@
 #include <deque>
 #include <memory>
 
-#include "graph/limits.h"
+#include "base/limits.h"
 #include "io/file.h"
 #include "io/npy.h"
 #include "pullback/io.h"

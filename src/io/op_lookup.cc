@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/ascii.h"
-#include "graph/error.h"
+#include "base/error.h"
 
 namespace pullback::internal {
 namespace {

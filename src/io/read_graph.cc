@@ -5,9 +5,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
+#include "base/dim_parser.h"
+#include "base/error.h"
 #include "graph/apply.h"
-#include "graph/dim_parser.h"
-#include "graph/error.h"
 #include "graph/function.h"
 #include "graph/node_order.h"
 #include "graph/stateful.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/round_up.h"
-#include "graph/type.h"
+#include "base/round_up.h"
+#include "base/type.h"
 #include "io/json.h"
 #include "pullback/io.h"
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <charconv>
 
+#include "base/dim_parser.h"
 #include "graph/builder.h"
-#include "graph/dim_parser.h"
 #include "graph/initialize.h"
 #include "io/file.h"
 

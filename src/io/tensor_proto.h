@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "graph/type.h"
+#include "base/type.h"
 #include "io/file.h"
 #include "pullback/graph.pb.h"
 

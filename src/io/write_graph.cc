@@ -3,7 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "graph/error.h"
+#include "base/error.h"
 #include "graph/state_store.h"
 #include "graph/stateful.h"
 #include "io/tensor_proto.h"

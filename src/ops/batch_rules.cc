@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "ops/control/scan.h"
 #include "ops/rules.h"
-#include "ops/scan.h"
 
 namespace pullback::internal {
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "graph/limits.h"
+#include "base/limits.h"
 #include "ops/families.h"
 #include "ops/rules.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/visit_dtype.h"
+#include "base/visit_dtype.h"
 
 namespace pullback::internal {
 namespace {

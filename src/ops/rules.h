@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "graph/apply.h"
-#include "graph/error.h"
 #include "graph/op_def.h"
 #include "ops/batch_rules.h"
 #include "pullback/ops/arithmetic.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
+#include "base/strided.h"
 #include "graph/control_flow.h"
-#include "graph/error.h"
 #include "graph/stateful.h"
-#include "graph/strided.h"
 #include "reference/evaluate_node.h"
 
 namespace pullback::internal {

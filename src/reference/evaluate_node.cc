@@ -3,12 +3,12 @@
 #include <Eigen/Core>
 #include <numeric>
 
-#include "graph/strided.h"
-#include "graph/visit_dtype.h"
-#include "kernels/kernel.h"
-#include "kernels/scalar_math.h"
-#include "ops/reduction.h"
-#include "reference/index_map.h"
+#include "base/strided.h"
+#include "base/visit_dtype.h"
+#include "cpu/kernels/kernel.h"
+#include "graph/scalar_math.h"
+#include "ops/array/reduction.h"
+#include "ops/array/view_map.h"
 
 namespace pullback::internal {
 namespace {

@@ -6,14 +6,14 @@
 #include <mutex>
 
 #include "absl/strings/numbers.h"
-#include "graph/error.h"
-#include "graph/limits.h"
-#include "graph/philox.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/philox.h"
+#include "base/strided.h"
+#include "cpu/executor/executor.h"
+#include "cpu/executor/profiler.h"
 #include "graph/state_store.h"
-#include "graph/strided.h"
-#include "runtime/executor.h"
 #include "runtime/finite_check.h"
-#include "runtime/profiler.h"
 
 namespace pullback::internal {
 namespace {

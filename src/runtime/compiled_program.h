@@ -5,9 +5,9 @@
 #include <optional>
 #include <span>
 
-#include "compiler/make_plan.h"
-#include "compiler/signature.h"
+#include "cpu/make_plan.h"
 #include "cuda/queue.h"
+#include "graph/signature.h"
 #include "graph/state_store.h"
 #include "runtime/plan_cache.h"
 

@@ -1,7 +1,7 @@
 #include "runtime/finite_check.h"
 
+#include "base/philox.h"
 #include "graph/function.h"
-#include "graph/philox.h"
 #include "ops/rules.h"
 #include "reference/evaluate.h"
 

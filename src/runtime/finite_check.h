@@ -3,9 +3,9 @@
 // on the way raises no false alarm.
 #pragma once
 
-#include "compiler/make_plan.h"
-#include "compiler/signature.h"
-#include "graph/error.h"
+#include "base/error.h"
+#include "cpu/make_plan.h"
+#include "graph/signature.h"
 
 namespace pullback::internal {
 

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "runtime/workspace.h"
+#include "cpu/executor/workspace.h"
 
 namespace pullback::internal {
 

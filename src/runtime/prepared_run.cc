@@ -1,7 +1,7 @@
 #include "runtime/prepared_run.h"
 
-#include "graph/error.h"
-#include "runtime/executor.h"
+#include "base/error.h"
+#include "cpu/executor/executor.h"
 
 namespace pullback {
 namespace internal {

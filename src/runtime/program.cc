@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "graph/error.h"
+#include "base/error.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "runtime/compiled_program.h"

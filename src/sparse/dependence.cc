@@ -6,12 +6,12 @@
 #include <numeric>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/strided.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
-#include "graph/strided.h"
-#include "ops/reduction.h"
+#include "ops/array/reduction.h"
+#include "ops/array/view_map.h"
 #include "reference/evaluate_node.h"
-#include "reference/index_map.h"
 
 namespace pullback::internal {
 namespace {

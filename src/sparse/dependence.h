@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/expand.h"
+#include "passes/expand.h"
 
 namespace pullback::internal {
 

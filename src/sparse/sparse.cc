@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "autodiff/path.h"
+#include "ops/control/subgraphs.h"
 #include "ops/rules.h"
-#include "ops/subgraphs.h"
 #include "pullback/autodiff.h"
 #include "pullback/ops/index.h"
 #include "sparse/dependence.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/philox.h"
+#include "base/philox.h"
 #include "pullback/dataset.h"
 
 namespace pullback {

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "graph/strided.h"
-#include "graph/type.h"
+#include "base/strided.h"
+#include "base/type.h"
 #include "io/npy.h"
 
 namespace pullback {

@@ -5,8 +5,8 @@
 #include <bit>
 #include <chrono>
 
+#include "base/error.h"
 #include "google/protobuf/unknown_field_set.h"
-#include "graph/error.h"
 
 namespace pullback::internal {
 namespace {

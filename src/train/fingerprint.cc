@@ -1,6 +1,6 @@
 #include "train/fingerprint.h"
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "graph/op_def.h"
 #include "io/file.h"
 

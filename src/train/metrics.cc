@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
-#include "graph/error.h"
+#include "base/error.h"
 
 namespace pullback {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "pullback/communicator.h"
 #include "pullback/state.h"
 

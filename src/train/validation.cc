@@ -1,8 +1,8 @@
 #include "train/validation.h"
 
-#include "graph/error.h"
-#include "graph/strided.h"
-#include "graph/type.h"
+#include "base/error.h"
+#include "base/strided.h"
+#include "base/type.h"
 #include "train/prefetcher.h"
 
 namespace pullback {

@@ -1,6 +1,6 @@
 // The transforms, on every row of the op table.
+#include "base/strided.h"
 #include "graph/builder.h"
-#include "graph/strided.h"
 #include "ops/table/instance.h"
 
 namespace pullback::table {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <thread>
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "support/regression.h"
 #include "train/checkpoints.h"
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "io/onnx/tensors.h"
 #include "support/testing.h"
 

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "graph/strided.h"
+#include "base/strided.h"
 #include "ops/table/instance.h"
 
 namespace pullback::table {

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "absl/strings/str_join.h"
-#include "graph/error.h"
+#include "base/error.h"
 #include "ops/families.h"
 #include "support/testing.h"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "graph/type.h"
+#include "base/type.h"
 #include "support/testing.h"
 
 namespace pullback {

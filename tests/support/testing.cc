@@ -6,11 +6,11 @@
 #include <random>
 #include <sstream>
 
-#include "compiler/expand.h"
-#include "compiler/signature.h"
-#include "graph/error.h"
+#include "base/error.h"
+#include "base/philox.h"
 #include "graph/function.h"
-#include "graph/philox.h"
+#include "graph/signature.h"
+#include "passes/expand.h"
 #include "reference/evaluate.h"
 
 namespace pullback {

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "graph/error.h"
+#include "base/error.h"
 #include "support/regression.h"
 #include "train/position.h"
 

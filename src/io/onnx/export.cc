@@ -10,8 +10,8 @@
 #include "io/onnx/onnx.h"
 #include "io/onnx/operator.h"
 #include "io/onnx/writer.h"
-#include "ops/reduction.h"
-#include "ops/sliding.h"
+#include "ops/array/reduction.h"
+#include "ops/nn/sliding.h"
 
 namespace pullback::internal {
 namespace {

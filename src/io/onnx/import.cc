@@ -1,6 +1,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
-#include "graph/dim_parser.h"
+#include "base/dim_parser.h"
 #include "graph/state_store.h"
 #include "graph/stateful.h"
 #include "io/file.h"

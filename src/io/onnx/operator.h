@@ -7,8 +7,8 @@
 #include "graph/apply.h"
 #include "io/onnx/static_values.h"
 #include "io/onnx/tensors.h"
+#include "ops/control/subgraphs.h"
 #include "ops/rules.h"
-#include "ops/subgraphs.h"
 #include "pullback/ops.h"
 
 namespace pullback::internal {

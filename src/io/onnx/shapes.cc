@@ -2,7 +2,7 @@
 #include <limits>
 #include <ranges>
 
-#include "graph/limits.h"
+#include "base/limits.h"
 #include "io/onnx/operator.h"
 
 namespace pullback::internal {

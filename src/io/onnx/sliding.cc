@@ -1,5 +1,5 @@
 // Convolution and pooling. ONNX has the channels second, and moving them last is only a view.
-#include "ops/sliding.h"
+#include "ops/nn/sliding.h"
 
 #include <limits>
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/reduction.h"
+#include "ops/array/reduction.h"
+#include "ops/array/view_map.h"
 #include "reference/evaluate_node.h"
-#include "reference/index_map.h"
 
 namespace pullback::internal {
 namespace {

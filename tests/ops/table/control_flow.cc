@@ -1,7 +1,7 @@
 // Control flow, and the functions that are stored as a Scan.
 #include <cmath>
 
-#include "graph/strided.h"
+#include "base/strided.h"
 #include "ops/table/table.h"
 
 namespace pullback::table {

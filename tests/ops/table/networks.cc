@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/strided.h"
+#include "base/strided.h"
 #include "ops/table/table.h"
 
 namespace pullback::table {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "graph/philox.h"
+#include "base/philox.h"
 #include "ops/table/table.h"
 
 namespace pullback::table {

@@ -1,0 +1,130 @@
+#include "cpu/executor/executor.h"
+
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/partitioner.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+
+#include "base/philox.h"
+#include "cpu/executor/profiler.h"
+#include "cpu/executor/tile.h"
+#include "graph/control_flow.h"
+
+namespace pullback::internal {
+namespace {
+
+void RunChunk(const Stage& stage, const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
+  const int64_t first = pass.chunks == 1 ? 0 : chunk * pass.tiles / pass.chunks;
+  const int64_t end = pass.chunks == 1 ? pass.tiles : (chunk + 1) * pass.tiles / pass.chunks;
+  Profiler* profiler = workspace.profiler;
+  const Profiler::Clock::time_point start =
+      profiler == nullptr ? Profiler::Clock::time_point() : Profiler::Clock::now();
+  for (int64_t index = first; index < end; ++index) {
+    if (stage.may_stop) RequireNotStopped(*workspace.stop);
+    const int64_t row = index * pass.tile_rows;
+    const Tile tile = {.workspace = workspace,
+                       .scratch = workspace.scratch(lane),
+                       .row = row,
+                       .rows = std::min(pass.tile_rows, pass.rows - row),
+                       .chunk = chunk,
+                       .continues_chunk = index != first};
+    if (profiler == nullptr) {
+      RunTile(pass.instructions, tile);
+    } else {
+      profiler->RunTile(pass, tile);
+    }
+  }
+  if (profiler != nullptr) profiler->RecordTask(pass, workspace.plan, start);
+}
+
+void RunAlone(const Stage& stage, Workspace& workspace) {
+  for (const Pass& pass : stage.passes) {
+    for (int64_t chunk = 0; chunk < pass.chunks; ++chunk) {
+      RunChunk(stage, pass, chunk, workspace, 0);
+    }
+  }
+}
+
+// A lane starts on the same tasks in every run, whose data its core may still hold. When those are
+// done it helps the others, so a thread that comes late or never costs little.
+void RunLane(std::span<Workspace::Cursor> cursors, int lane, Task run) {
+  for (size_t turn = 0; turn < cursors.size(); ++turn) {
+    Workspace::Cursor& cursor = cursors[(lane + turn) % cursors.size()];
+    while (cursor.next.load(std::memory_order_relaxed) < cursor.end) {
+      const int64_t task = cursor.next.fetch_add(1, std::memory_order_relaxed);
+      if (task >= cursor.end) break;
+      run(task, lane);
+    }
+  }
+}
+
+void RunShared(const Stage& stage, Workspace& workspace) {
+  ShareTasks(workspace, stage.tasks, [&](int64_t task, int lane) {
+    const Pass& pass =
+        *std::prev(std::ranges::upper_bound(stage.passes, task, {}, &Pass::first_task));
+    RunChunk(stage, pass, task - pass.first_task, workspace, lane);
+  });
+}
+
+void RunStages(std::span<const Stage> stages, Workspace& workspace) {
+  for (const Stage& stage : stages) {
+    stage.shared ? RunShared(stage, workspace) : RunAlone(stage, workspace);
+  }
+}
+
+void RunOnState(Workspace& workspace, StateStore& store) {
+  const Plan& plan = workspace.plan;
+  if (plan.state_count > 0) store.Fetch();
+  if (plan.packing_stages > 0 && (workspace.packed_store.lock().get() != &store ||
+                                  workspace.packed_version != store.version)) {
+    workspace.packed_store.reset();
+    RunStages(std::span(plan.stages).first(plan.packing_stages), workspace);
+    workspace.packed_store = store.weak_from_this();
+  }
+  if (plan.writes_state) store.NoteWrite();
+  workspace.packed_version = store.version;  // What the plan itself writes is not packed.
+  RunStages(std::span(plan.stages).subspan(plan.packing_stages), workspace);
+}
+
+}  // namespace
+
+void ShareTasks(Workspace& workspace, int64_t tasks, Task run) {
+  const auto lanes = static_cast<int>(std::min(tasks, std::ssize(workspace.cursors)));
+  const auto cursors = std::span(workspace.cursors).first(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    cursors[lane].next.store(lane * tasks / lanes, std::memory_order_relaxed);
+    cursors[lane].end = (lane + 1) * tasks / lanes;
+  }
+  if (lanes == 1) return RunLane(cursors, 0, run);
+  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
+  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles.
+  tbb::this_task_arena::isolate([&] {
+    tbb::task_group_context context(tbb::task_group_context::isolated);
+    tbb::parallel_for(
+        0, lanes, [&](int lane) { RunLane(cursors, lane, run); }, tbb::static_partitioner(),
+        context);
+  });
+}
+
+void Execute(Workspace& workspace) { RunStages(workspace.plan.stages, workspace); }
+
+void ExecuteRows(Workspace& workspace, int64_t task) {
+  const std::span<const Stage> stages = workspace.plan.stages;
+  RunStages(stages.first(stages.size() - 1), workspace);
+  RunChunk(stages.back(), stages.back().passes[0], task, workspace, 0);
+}
+
+void ExecuteStep(Workspace& workspace, StateStore& store) {
+  if (!workspace.plan.draws) return RunOnState(workspace, store);
+  const int64_t step = store.step++;
+  workspace.key = FoldKey(store.seed, step);
+  try {
+    RunOnState(workspace, store);
+  } catch (...) {
+    store.GiveBackStep(step);
+    throw;
+  }
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "cpu/executor/workspace.h"
+#include "graph/state_store.h"
+
+namespace pullback::internal {
+
+// Runs the workspace's plan, in the TBB arena of the caller. Throws Error.
+void Execute(Workspace& workspace);
+
+// The same for a whole program, whose draws take the next step of `store` unless it fails.
+void ExecuteStep(Workspace& workspace, StateStore& store);
+
+// For a plan whose rows are apart: only those of one task of its last stage, on the calling thread.
+void ExecuteRows(Workspace& workspace, int64_t task);
+
+// Runs the tasks side by side, each in one of the workspace's lanes.
+using Task = absl::FunctionRef<void(int64_t task, int lane)>;
+void ShareTasks(Workspace& workspace, int64_t tasks, Task run);
+
+}  // namespace pullback::internal

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <oneapi/tbb/enumerable_thread_specific.h>
+
+#include <chrono>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "cpu/executor/tile.h"
+
+namespace pullback::internal {
+
+// Times each instruction and each task of a run, on whichever threads it uses.
+class Profiler {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Profiler(const Plan& plan) : plan_(plan) {}
+
+  void RunTile(const Pass& pass, const Tile& tile);
+  void RecordTask(const Pass& pass, const Plan& plan, Clock::time_point start);
+
+  RunProfile Report() const;
+
+ private:
+  struct Task {
+    const Pass* pass;
+    Clock::time_point start;
+    Clock::time_point end;
+  };
+  struct Log {
+    absl::node_hash_map<const Pass*, std::vector<Clock::duration>> times;  // Of each instruction.
+    std::vector<Task> tasks;
+  };
+
+  const Plan& plan_;
+  Clock::time_point created_ = Clock::now();
+  tbb::enumerable_thread_specific<Log> logs_;
+};
+
+}  // namespace pullback::internal

@@ -1,0 +1,116 @@
+// Kernels that add rows into places where other rows may land too.
+#include <algorithm>
+
+#include "base/visit_dtype.h"
+#include "cpu/kernels/indexing.h"
+#include "cpu/kernels/targets.h"
+#include "graph/scalar_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/scatter.cc"
+#include <hwy/foreach_target.h>
+// After foreach_target.h.
+#include "cpu/kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pullback::internal::HWY_NAMESPACE {
+namespace {
+
+template <typename T>
+HWY_INLINE void AddRow(const T* from, int64_t step, T* to, int64_t size) {
+  if constexpr (std::floating_point<T>) {
+    if (step == 1 && size > 2) {
+      const Tag<T> d;
+      int64_t k = 0;
+      for (; k + kLanes<T> <= size; k += kLanes<T>) {
+        hn::StoreU(hn::Add(hn::LoadU(d, to + k), hn::LoadU(d, from + k)), d, to + k);
+      }
+      const int64_t rest = size - k;
+      if (rest > 0) {
+        StoreFirst(hn::Add(LoadFirst(d, to + k, rest), LoadFirst(d, from + k, rest)), d, to + k,
+                   rest);
+      }
+      return;
+    }
+  }
+  for (int64_t k = 0; k < size; ++k) to[k] = ScalarApply<Primitive::kAdd>(to[k], from[k * step]);
+}
+
+template <typename T>
+bool ScatterAdd(const KernelCall& call) {
+  const int64_t width = call.extent[2];
+  if (!call.accumulate) {
+    std::fill_n(call.Row<T>(0, 0, 0), call.extent[0] * call.layout->parameters[0] * width, 0);
+  }
+  const int64_t step = call.stride(1, 2);
+  if (width == 1) {
+    return ForEachIndex<T>(call, 1, [](const T* from, T* to) HWY_ATTR { AddRow(from, 0, to, 1); });
+  }
+  return ForEachIndex<T>(call, 1,
+                         [=](const T* from, T* to) HWY_ATTR { AddRow(from, step, to, width); });
+}
+
+template <typename T>
+bool ScatterAddPart(const KernelCall& call) {
+  const auto [rows, one, width] = call.extent;
+  const int64_t size = call.layout->parameters[0];
+  std::fill_n(call.Row<T>(0, 0, 0), rows * width, 0);
+  for (int64_t j = 0; j < call.layout->parameters[1]; ++j) {
+    const int64_t index = *call.Row<int64_t>(2, 0, j);
+    const int64_t row = index < 0 ? index + size : index;
+    if (row >= call.first && row < call.first + rows) {
+      AddRow(call.Row<T>(1, 0, j), call.stride(1, 2), call.Row<T>(0, row - call.first, 0), width);
+    }
+  }
+  return true;
+}
+
+template <typename T>
+bool OverlapAdd(const KernelCall& call) {
+  const auto [windows, size, step, dilation, length] = call.layout->parameters;
+  const int64_t width = call.extent[2];
+  // Without dilation a window is one run of memory.
+  const int64_t run = dilation == 1 ? size : 1;
+  for (int64_t i = 0; i < call.extent[0]; ++i) {
+    const T* from = call.Row<T>(1, i, 0);
+    T* to = call.Row<T>(0, i, 0);
+    std::fill_n(to, length * width, 0);
+    for (int64_t window = 0; window < windows; ++window) {
+      for (int64_t tap = 0; tap < size; tap += run, from += run * width) {
+        AddRow(from, 1, to + (window * step + tap * dilation) * width, run * width);
+      }
+    }
+  }
+  return true;
+}
+
+// The scatter, its form for part of the result, and the addition of windows.
+std::array<Kernel, 3> Find(DType dtype) {
+  return VisitArithmetic(dtype, []<typename T>() {
+    return std::array<Kernel, 3>{ScatterAdd<T>, ScatterAddPart<T>, OverlapAdd<T>};
+  });
+}
+
+}  // namespace
+}  // namespace pullback::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pullback::internal {
+
+HWY_EXPORT(Find);
+
+Kernel FindScatterAdd(const InstructionSet& set, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype)[0];
+}
+
+Kernel FindScatterAddPart(const InstructionSet& set, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype)[1];
+}
+
+Kernel FindOverlapAdd(const InstructionSet& set, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype)[2];
+}
+
+}  // namespace pullback::internal
+#endif

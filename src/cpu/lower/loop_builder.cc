@@ -1,0 +1,178 @@
+#include "cpu/lower/loop_builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/strided.h"
+
+namespace pullback::internal {
+
+View LoopBuilder::Allocate(DType dtype, const Extents& shape, Home home, int index) {
+  loops.buffers.push_back(
+      {.dtype = dtype, .size = ElementCount(shape), .home = home, .index = index});
+  return {IndexMap::Dense(shape), static_cast<int>(loops.buffers.size()) - 1};
+}
+
+View LoopBuilder::Constant(TensorPtr value, const Extents& shape) {
+  const View stored = Allocate(value->dtype(), value->shape(), Home::kConstant,
+                               static_cast<int>(loops.constants.size()));
+  loops.constants.push_back(std::move(value));
+  return {BroadcastMap(stored, shape), stored.buffer};
+}
+
+void LoopBuilder::Copy(const View& from, const View& to, Operation::Kind kind) {
+  if (from.size() == 0) return;
+  const Extents along_result = MemoryOrder(to);
+  Operation copy = LoopsOver(std::array{Permuted(to, along_result), Permuted(from, along_result)});
+  copy.kind = kind;
+  copy.name = "Copy";
+  copy.kernel = FindCopy(set_, DTypeOf(from));
+  copy.nanoseconds = NanosecondsToStream(from.size(), DTypeOf(from));
+  ChooseSplit(copy, copy.loops.size());
+  // A transposition is fast when the kernel has the unit strides of both arrays in its loops.
+  const Extents& strides = copy.arrays[1].strides;
+  const auto unit = std::ranges::find(strides, 1);
+  if (unit != strides.end() && strides.back() != 0 && strides.back() != 1) {
+    Extents order(strides.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto moved = order.begin() + (unit - strides.begin());
+    std::rotate(moved, moved + 1, order.end() - 1);
+    ReorderLoops(copy, order);
+    if (copy.split + 2 == order.size()) copy.fewest_rows = kCacheLine / SizeOf(DTypeOf(from));
+    copy.nanoseconds *= 4;
+  }
+  Add(std::move(copy));
+}
+
+View LoopBuilder::Dense(const View& view) {
+  if (view.size() == 0 || IsDense(view.shape, view.strides)) {
+    return {{view.offset, view.shape, RowMajorStrides(view.shape)}, view.buffer};
+  }
+  const auto [copy, is_new] =
+      copies_.try_emplace({view.buffer, view.offset, view.shape, view.strides});
+  if (is_new) Copy(view, copy->second = Allocate(DTypeOf(view), view.shape));
+  return copy->second;
+}
+
+View LoopBuilder::WithUnitStride(const View& view, size_t axis) {
+  if (view.strides[axis] == 1 || view.shape[axis] == 1) return view;
+  // The copy has `axis` innermost, and leaves out what is only repeated.
+  View compact = view;
+  for (size_t i = 0; i < view.shape.size(); ++i) {
+    if (i != axis && view.strides[i] == 0) compact.shape[i] = 1;
+  }
+  const auto swap_axis_and_last = [axis](View& v) {
+    std::swap(v.shape[axis], v.shape.back());
+    std::swap(v.strides[axis], v.strides.back());
+  };
+  swap_axis_and_last(compact);
+  compact = Dense(compact);
+  swap_axis_and_last(compact);
+  return {BroadcastMap(compact, view.shape), compact.buffer};
+}
+
+void LoopBuilder::Add(Operation operation) {
+  constexpr double kNanosecondsToCall = 5;
+  operation.nanoseconds += kNanosecondsToCall;
+  operation.node = node;
+  if (operation.name.empty()) operation.name = node->op->name;
+  const int index = static_cast<int>(loops.operations.size());
+  for (const Access& result : operation.results()) {
+    loops.buffers[result.buffer].writers.push_back(index);
+  }
+  for (const Access& operand : operation.operands()) {
+    auto& readers = loops.buffers[operand.buffer].readers;
+    if (readers.empty() || readers.back() != index) readers.push_back(index);
+  }
+  loops.operations.push_back(std::move(operation));
+}
+
+void LoopBuilder::AddWithPartials(Operation operation, Primitive reduction, const View& result) {
+  const DType dtype = DTypeOf(result);
+  // Whole cache lines, so that two threads never write to the same one.
+  const int64_t room = RoundUp(result.size(), kCacheLine / SizeOf(dtype));
+  const int partials = Allocate(dtype, {room}).buffer;
+  loops.buffers[partials].partial = true;
+  operation.arrays[0].buffer = partials;
+  Add(std::move(operation));
+  Add({.kind = Operation::Kind::kCombine,
+       .name = "Combine",
+       .kernel = FindReduction(set_, reduction, dtype, false),
+       .loops = {1, 1, result.size()},  // Tiling fills in the number of chunks.
+       .split = 2,
+       .arrays = {{result.buffer, 0, {0, 0, 1}}, {partials, 0, {0, room, 1}}},
+       .nanoseconds = 4 * NanosecondsToStream(result.size(), dtype)});
+}
+
+Extents MemoryOrder(const View& view) {
+  Extents order(view.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto moves = [&](int64_t axis) { return view.shape[axis] > 1 && view.strides[axis] != 0; };
+  Extents moving;
+  std::ranges::copy_if(order, std::back_inserter(moving), moves);
+  std::ranges::sort(moving, std::greater(),
+                    [&](int64_t axis) { return std::pair(std::abs(view.strides[axis]), -axis); });
+  for (size_t next = 0; int64_t& axis : order) axis = moves(axis) ? moving[next++] : axis;
+  return order;
+}
+
+View Permuted(View view, const Extents& order) {
+  const IndexMap before = view;
+  for (size_t i = 0; i < order.size(); ++i) {
+    view.shape[i] = before.shape[order[i]];
+    view.strides[i] = before.strides[order[i]];
+  }
+  return view;
+}
+
+View Unpermuted(View view, const Extents& order) {
+  Extents inverse(order.size());
+  for (int64_t i = 0; const int64_t axis : order) inverse[axis] = i++;
+  return Permuted(std::move(view), inverse);
+}
+
+Operation LoopsOver(std::span<const View> arrays) {
+  Operation operation;
+  for (const View& view : arrays) operation.arrays.push_back({view.buffer, view.offset});
+  const Extents& shape = arrays[0].shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    bool continues = !operation.loops.empty();
+    for (size_t i = 0; continues && i < arrays.size(); ++i) {
+      continues = operation.arrays[i].strides.back() == shape[axis] * arrays[i].strides[axis];
+    }
+    if (!continues) operation.loops.push_back(1);
+    operation.loops.back() *= shape[axis];
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      Extents& strides = operation.arrays[i].strides;
+      (continues ? strides.back() : strides.emplace_back()) = arrays[i].strides[axis];
+    }
+  }
+  if (operation.loops.empty()) {
+    operation.loops = {1};
+    for (Access& access : operation.arrays) access.strides = {1};
+  }
+  return operation;
+}
+
+void ReorderLoops(Operation& operation, const Extents& order) {
+  const auto reorder = [&](Extents& values) {
+    const Extents before = values;
+    for (size_t i = 0; i < order.size(); ++i) values[i] = before[order[i]];
+  };
+  reorder(operation.loops);
+  for (Access& access : operation.arrays) reorder(access.strides);
+  operation.split = std::ranges::find(order, static_cast<int64_t>(operation.split)) - order.begin();
+}
+
+void ChooseSplit(Operation& operation, size_t candidates) {
+  constexpr int64_t kFewestIterationsToShare = 1 << 15;
+  if (ElementCount(operation.loops) < kFewestIterationsToShare) return;
+  for (size_t loop = 0; loop < candidates; ++loop) {
+    if (operation.loops[loop] < kFewestRowsToSplit) continue;
+    operation.split = loop;
+    return;
+  }
+}
+
+}  // namespace pullback::internal

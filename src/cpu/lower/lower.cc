@@ -1,0 +1,287 @@
+#include "cpu/lower/lower.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "base/strided.h"
+#include "cpu/lower/destinations.h"
+#include "cpu/lower/find_compared.h"
+#include "cpu/lower/lowerings.h"
+#include "cpu/lower/pair_formulas.h"
+#include "graph/apply.h"
+#include "graph/stateful.h"
+#include "ops/rules.h"
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal {
+namespace {
+
+using Views = absl::InlinedVector<View, 1>;
+
+class Lowering {
+ public:
+  Lowering(const Function& function, const Boundary& boundary, const Target& target)
+      : function_(function),
+        boundary_(boundary),
+        builder_(target.set),
+        pairing_(PairFormulas(function, target.set, target.fuse)),
+        compared_(FindCompared(function)),
+        destinations_(FindDestinations(function, builder_)) {}
+
+  Loops Run() && {
+    views_.reserve(function_.nodes.size());
+    builder_.loops.operations.reserve(function_.nodes.size());
+    for (const Node& node : function_.nodes) {
+      builder_.node = &node;
+      const auto destination = destinations_.find(static_cast<int>(views_.size()));
+      builder_.destination =
+          destination == destinations_.end() ? std::nullopt : std::optional(destination->second);
+      views_.push_back(pairing_.absorbed[views_.size()] ? Views() : LowerNode(node));
+    }
+    for (size_t i = 0; i < function_.results.size(); ++i) {
+      builder_.node = &function_.nodes[function_.results[i].node];
+      if (i < boundary_.outputs.size()) {
+        StoreOutput(ViewOf(function_.results[i]), static_cast<int>(i));
+      } else {
+        StoreUpdate(ViewOf(function_.results[i]), boundary_.updated[i - boundary_.outputs.size()]);
+      }
+    }
+    return std::move(builder_.loops);
+  }
+
+ private:
+  // A reshape to a matrix that takes a copy. The copy waits, because a product can do without it.
+  struct Deferred {
+    View source;
+    Extents shape;
+    bool transposed = false;
+  };
+
+  const View& ViewOf(ValueId id) {
+    if (views_[id.node].empty()) {
+      const auto& [source, shape, transposed] = deferred_.at(id.node);
+      const View dense = builder_.Dense(source);
+      const IndexMap map = transposed ? IndexMap{dense.offset, {shape[1], shape[0]}, {1, shape[1]}}
+                                      : ReshapeMap(dense, shape).value();
+      views_[id.node] = {{map, dense.buffer}};
+    }
+    return views_[id.node][id.result];
+  }
+
+  // Handles a transposition or a product of a deferred matrix, if it can.
+  std::optional<Views> LowerOnDeferred(const Node& node, Deferred matrix) {
+    if (node.op->primitive == Primitive::kTranspose) {
+      matrix.transposed ^= PermutationOf(node.attributes, node.types[0].shape)[0] == 1;
+      deferred_.emplace(views_.size(), std::move(matrix));
+      return Views();
+    }
+    std::optional<NestedMatrix> nested = AsNestedMatrix(matrix.source, matrix.shape[0]);
+    if (node.op->primitive != Primitive::kBatchMatMul || !nested || !IsFloat(node.types[0].dtype)) {
+      return std::nullopt;
+    }
+    if (matrix.transposed) std::swap(nested->rows, nested->columns);
+    const View& right = ViewOf(node.operands[1]);
+    if (!compared_[views_.size()]) {
+      if (const auto product = LowerWinograd(builder_, *nested, right)) return Views{*product};
+    }
+    if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
+    return Views{LowerNestedMatMul(builder_, *nested, right)};
+  }
+
+  Views LowerNode(const Node& node) {
+    const Primitive primitive = node.op->primitive;
+    if (IsLeaf(primitive)) return {LowerLeaf(node)};
+    if (primitive == Primitive::kHostKernel || IsControlFlow(primitive)) return LowerCallout(node);
+    if (ElementCount(node.types[0].shape) == 0) return {AllocateResult(builder_)};
+    if (IsElementwise(primitive)) return {LowerFormula(node, pairing_.formulas[views_.size()])};
+    if (primitive == Primitive::kIota) {
+      return {LowerGenerator(FindIota(node.types[0].dtype), std::nullopt)};
+    }
+    if (primitive == Primitive::kConcat) return {LowerConcat(node)};
+    if (const auto matrix = deferred_.find(node.operands[0].node); matrix != deferred_.end()) {
+      if (std::optional<Views> lowered = LowerOnDeferred(node, matrix->second)) {
+        return *std::move(lowered);
+      }
+    }
+    const View& x = ViewOf(node.operands[0]);
+    if (x.size() == 0 && primitive != Primitive::kGatherRows) return {SumOfNothing(node)};
+    if (IsView(primitive)) return LowerView(node, x);
+    if (IsReduction(primitive)) return {LowerReduction(builder_, x)};
+    if (primitive == Primitive::kUniformDraws) {
+      return {LowerGenerator(FindUniformDraws(builder_.set()), builder_.Dense(x))};
+    }
+    if (primitive == Primitive::kOverlapAdd) return {LowerOverlapAdd(builder_, x)};
+    const View& y = ViewOf(node.operands[1]);
+    if (primitive == Primitive::kGatherRows) return {LowerGather(builder_, x, y)};
+    if (primitive == Primitive::kScatterAddRows) return {LowerScatterAdd(builder_, x, y)};
+    return {LowerBatchMatMul(builder_, x, y)};
+  }
+
+  View LowerLeaf(const Node& node) {
+    const DType dtype = node.types[0].dtype;
+    const Extents shape = ToExtents(node.types[0].shape);
+    switch (node.op->primitive) {
+      case Primitive::kConstant:
+        return builder_.Constant(node.attributes.Get<TensorPtr>("value"), shape);
+      case Primitive::kRandomKey: return builder_.Allocate(dtype, shape, Home::kKey);
+      case Primitive::kArgument:
+        return External(dtype, shape, Home::kInput, static_cast<int>(views_.size()));
+      case Primitive::kInput:
+        return External(dtype, shape, Home::kInput, boundary_.input_index.at(LeafName(node)));
+      default: return StateView(dtype, shape, boundary_.state_index.at(LeafName(node)));
+    }
+  }
+
+  View External(DType dtype, const Extents& shape, Home home, int index) {
+    View view = builder_.Allocate(dtype, shape, home, index);
+    view.strides =
+        (home == Home::kInput ? boundary_.inputs : boundary_.outputs)[index].value_or(view.strides);
+    return view;
+  }
+
+  // One buffer for a tensor's old and new value, so that a later pass sees who reads the old one.
+  View StateView(DType dtype, const Extents& shape, int index) {
+    const auto [known, is_new] = state_views_.try_emplace(index);
+    if (is_new) known->second = builder_.Allocate(dtype, shape, Home::kState, index);
+    return known->second;
+  }
+
+  View LowerFormula(const Node& node, const Formula& formula) {
+    absl::InlinedVector<View, kKernelArrays> operands;
+    for (int position = 0; const ValueId id : node.operands) {
+      if (formula.inner != Primitive::kNone && position++ == formula.inner_position) {
+        const ValueIds& inner = function_.nodes[id.node].operands;
+        operands.insert(operands.begin(), {ViewOf(inner[0]), ViewOf(inner[1])});
+      } else {
+        operands.push_back(ViewOf(id));
+      }
+    }
+    return LowerElementwise(builder_, formula, operands);
+  }
+
+  Views LowerView(const Node& node, const View& x) {
+    if (const std::optional<IndexMap> map = ApplyView(node, x)) return {{*map, x.buffer}};
+    const Extents shape = ToExtents(node.types[0].shape);
+    if (shape.size() == 2) {
+      deferred_.emplace(views_.size(), Deferred{x, shape});
+      return {};
+    }
+    const View dense = builder_.Dense(x);
+    return {{ApplyView(node, dense).value(), dense.buffer}};
+  }
+
+  // A reduction, a product or a scatter over no elements.
+  View SumOfNothing(const Node& node) {
+    const Primitive reduction =
+        IsReduction(node.op->primitive) ? node.op->primitive : Primitive::kSum;
+    return builder_.Constant(
+        std::make_shared<Tensor>(ReductionIdentity(reduction, node.types[0].dtype)),
+        ToExtents(node.types[0].shape));
+  }
+
+  View LowerGenerator(Kernel kernel, const std::optional<View>& keys) {
+    const View result = AllocateResult(builder_);
+    Operation operation = {
+        .kernel = kernel,
+        .loops = {result.size()},
+        .arrays = {{result.buffer, 0, {1}}},
+        .nanoseconds = 8 * NanosecondsToStream(result.size(), builder_.DTypeOf(result))};
+    if (keys) operation.arrays.push_back({keys->buffer, keys->offset, {0}});
+    if (keys && keys->size() > 1) {
+      operation.loops = {keys->size(), result.size() / keys->size()};
+      operation.arrays[0].strides = {operation.loops[1], 1};
+      operation.arrays[1].strides = {1, 0};
+    }
+    builder_.Add(std::move(operation));
+    return result;
+  }
+
+  View LowerConcat(const Node& node) {
+    const View result = builder_.destination.value();
+    for (size_t i = 0; const View& place : PartsOf(function_, node, result)) {
+      const View& part = ViewOf(node.operands[i++]);
+      if (part.buffer != place.buffer) builder_.Copy(part, place, Operation::Kind::kGeneral);
+    }
+    return result;
+  }
+
+  Views LowerCallout(const Node& node) {
+    Views arrays;
+    for (size_t i = 0; i < node.types.size(); ++i) arrays.push_back(AllocateResult(builder_, i));
+    Views results = arrays;
+    if (std::ranges::all_of(results, [](const View& result) { return result.size() == 0; })) {
+      return results;
+    }
+    for (const ValueId id : node.operands) arrays.push_back(builder_.Dense(ViewOf(id)));
+    const bool by_rows = node.op->primitive == Primitive::kHostKernel && node.op->kernel_takes_rows;
+    const int64_t rows = by_rows ? results[0].shape[0] : 1;
+    Operation operation = {.kind = Operation::Kind::kCallout,
+                           .loops = {rows},
+                           .fewest_rows = std::min(rows, kFewestRowsToSplit),
+                           .result_count = results.size()};
+    for (const View& view : arrays) {
+      operation.arrays.push_back(
+          {view.buffer, view.offset, {view.size() / rows}, view.size() / rows - 1});
+      constexpr double kNanosecondsPerElement = 3;
+      operation.nanoseconds += kNanosecondsPerElement * static_cast<double>(view.size());
+    }
+    builder_.Add(std::move(operation));
+    return results;
+  }
+
+  // The view in a buffer of the arena that no other result has taken, laid out like `like`, which
+  // is dense in some order of its axes.
+  View Claim(View view, const View& like) {
+    const Buffer& buffer = builder_.loops.buffers[view.buffer];
+    const Extents order = MemoryOrder(like);
+    const View ordered = Permuted(view, order);
+    if (buffer.home != Home::kArena || buffer.size != view.size() ||
+        !IsDense(ordered.shape, ordered.strides) || claimed_.contains(view.buffer)) {
+      const View own = Unpermuted(builder_.Allocate(buffer.dtype, ordered.shape), order);
+      builder_.Copy(view, own);
+      view = own;
+    }
+    claimed_.insert(view.buffer);
+    return view;
+  }
+
+  void StoreOutput(const View& view, int index) {
+    const View output = External(builder_.DTypeOf(view), view.shape, Home::kOutput, index);
+    const View ordered = Permuted(output, MemoryOrder(output));
+    if (boundary_.outputs_overlap_inputs) {
+      builder_.Copy(Claim(view, output), output, Operation::Kind::kCommit);
+    } else if (IsDense(ordered.shape, ordered.strides)) {
+      const int own = Claim(view, output).buffer;
+      Buffer& buffer = builder_.loops.buffers[own];
+      buffer.home = Home::kOutput;
+      buffer.index = index;
+    } else {
+      builder_.Copy(view, output);
+    }
+  }
+
+  void StoreUpdate(const View& view, int index) {
+    const View state = StateView(builder_.DTypeOf(view), view.shape, index);
+    const bool unchanged = view.buffer == state.buffer && IsDense(view.shape, view.strides);
+    if (!unchanged) builder_.Copy(Claim(view, state), state, Operation::Kind::kCommit);
+  }
+
+  const Function& function_;
+  const Boundary& boundary_;
+  LoopBuilder builder_;
+  Pairing pairing_;
+  std::vector<bool> compared_;
+  absl::flat_hash_map<int, View> destinations_;
+  absl::flat_hash_map<int, Deferred> deferred_;
+  std::vector<Views> views_;  // For each node so far. A deferred or absorbed one has none.
+  absl::flat_hash_map<int, View> state_views_;
+  absl::flat_hash_set<int> claimed_;
+};
+
+}  // namespace
+
+Loops Lower(const Function& function, const Boundary& boundary, const Target& target) {
+  return Lowering(function, boundary, target).Run();
+}
+
+}  // namespace pullback::internal

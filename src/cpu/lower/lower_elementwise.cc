@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "cpu/lower/lowerings.h"
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal {
+namespace {
+
+// Measured, in passes of an addition over the same tile.
+double RelativeCost(Primitive primitive, bool vectorized) {
+  using enum Primitive;
+  const bool transcendental =
+      (primitive > kSqrt && primitive <= kLgamma) || (primitive >= kRem && primitive <= kPolygamma);
+  if (transcendental) return vectorized ? 10 : 200;
+  if (!vectorized) return 16;
+  return primitive == kSqrt || primitive == kDiv ? 4 : 1;
+}
+
+// Short rows cost a kernel more than the copy that writing them in place would spare.
+bool HasLongRows(const std::optional<View>& view) {
+  if (!view) return false;
+  const Operation loops = LoopsOver(std::array{Permuted(*view, MemoryOrder(*view))});
+  return loops.arrays[0].strides.back() == 1 &&
+         (loops.loops.size() == 1 || loops.loops.back() >= 16);
+}
+
+// A result is laid out like its first full operand, so that transposed arrays need no copy.
+Extents OrderOfLoops(const Extents& shape, std::span<const View> operands) {
+  const auto full = std::ranges::find_if(operands, [&](const View& operand) {
+    return operand.shape == shape &&
+           std::ranges::equal(shape, operand.strides, [](int64_t size, int64_t stride) {
+             return size == 1 || stride != 0;
+           });
+  });
+  if (full != operands.end()) return MemoryOrder(*full);
+  // With a free choice, a last axis too short for a vector changes places with a long one.
+  Extents order = MemoryOrder({IndexMap::Dense(shape)});
+  const size_t rank = shape.size();
+  if (rank >= 3 && shape[rank - 1] < 8 && shape[rank - 2] >= 32) {
+    std::swap(order[rank - 1], order[rank - 2]);
+  }
+  return order;
+}
+
+}  // namespace
+
+View LowerElementwise(LoopBuilder& builder, const Formula& formula,
+                      std::span<const View> operands) {
+  const Type& type = builder.node->types[0];
+  const Extents shape = ToExtents(type.shape);
+  const bool in_place = HasLongRows(builder.destination);
+  const Extents order =
+      in_place ? MemoryOrder(*builder.destination) : OrderOfLoops(shape, operands);
+  const View result =
+      in_place ? Permuted(*builder.destination, order)
+               : builder.Allocate(type.dtype, Permuted({IndexMap::Dense(shape)}, order).shape);
+  const bool is_cast = formula.outer == Primitive::kCast;
+  const DType dtype =
+      builder.DTypeOf(formula.outer == Primitive::kWhere ? operands.back() : operands[0]);
+  Kernel kernel = is_cast ? FindCast() : nullptr;
+  if (!is_cast && result.size() > 1) kernel = FindVectorElementwise(builder.set(), formula, dtype);
+  const bool vectorized = kernel != nullptr;
+
+  size_t inner_axis = result.shape.size() - 1;
+  while (result.size() > 1 && result.shape[inner_axis] == 1) --inner_axis;
+  absl::InlinedVector<View, kKernelArrays> arrays = {result};
+  for (const View& operand : operands) {
+    View spread = Permuted({BroadcastMap(operand, shape), operand.buffer}, order);
+    if (vectorized && result.size() > 1 && (is_cast || spread.strides[inner_axis] != 0)) {
+      spread = builder.WithUnitStride(spread, inner_axis);
+    }
+    arrays.push_back(std::move(spread));
+  }
+
+  Operation operation = LoopsOver(arrays);
+  operation.kind = Operation::Kind::kMap;
+  operation.kernel = vectorized ? kernel : FindScalarElementwise(formula.outer, dtype);
+  operation.parameters = {static_cast<int64_t>(builder.DTypeOf(result)),
+                          static_cast<int64_t>(dtype)};
+  operation.nanoseconds =
+      RelativeCost(formula.outer, vectorized) * NanosecondsToStream(result.size(), dtype);
+  operation.failure = FailureOf(*builder.node, {});
+  ChooseSplit(operation, operation.loops.size());
+  builder.Add(std::move(operation));
+  return Unpermuted(result, order);
+}
+
+}  // namespace pullback::internal

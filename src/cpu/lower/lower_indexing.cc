@@ -1,0 +1,107 @@
+#include "cpu/lower/lowerings.h"
+#include "graph/apply.h"
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal {
+namespace {
+
+constexpr double kNanosecondsPerIndex = 1.5;
+
+// `listed` is [batch, picks, width] and `indexed` is [batch, count, width].
+Operation Indexing(const LoopBuilder& builder, Kernel kernel, const View& listed,
+                   const View& indexed, const View& indices) {
+  const int64_t count = indexed.shape[1];
+  const DType dtype = builder.DTypeOf(listed);
+  return {.kernel = kernel,
+          .parameters = {count, indexed.strides[1]},
+          .loops = listed.shape,
+          .arrays = {{listed.buffer, listed.offset, listed.strides},
+                     {indexed.buffer,
+                      indexed.offset,
+                      {indexed.strides[0], 0, indexed.strides[2]},
+                      (count - 1) * indexed.strides[1]},
+                     {indices.buffer, indices.offset, {indices.strides[0], indices.strides[1], 0}}},
+          .nanoseconds = kNanosecondsPerIndex * static_cast<double>(indices.size()) +
+                         2 * NanosecondsToStream(listed.size(), dtype),
+          .failure = FailureOf(*builder.node, std::array{Type{dtype, ToShape(indexed.shape)}})};
+}
+
+// A few rows into a large table, such as an embedding's gradient. Each tile of the table looks
+// through all the indices, so it can be shared out and fused with the update. A gather checks the
+// indices beforehand, since an update that can fail cannot be made in place.
+void ScatterByParts(LoopBuilder& builder, const View& updates, const View& indices,
+                    const View& result) {
+  const int64_t picks = indices.size();
+  const View flags =
+      builder.Constant(std::make_shared<Tensor>(Tensor::Scalar(true)), {1, result.shape[1], 1});
+  builder.Add(
+      Indexing(builder, FindGather(kBool), builder.Allocate(kBool, {1, picks, 1}), flags, indices));
+  const DType dtype = builder.DTypeOf(result);
+  const int64_t width = result.shape[2];
+  builder.Add(
+      {.kernel = FindScatterAddPart(builder.set(), dtype),
+       .parameters = {result.shape[1], picks},
+       .loops = {result.shape[1], 1, width},
+       .fewest_rows = 16 * picks / width,  // Where looking through them costs as much as the rows.
+       .arrays = {{result.buffer, 0, {width, 0, 1}},
+                  {updates.buffer, updates.offset, {0, updates.strides[1], updates.strides[2]}},
+                  {indices.buffer, indices.offset, {0, indices.strides[1], 0}}},
+       .nanoseconds = 2 * NanosecondsToStream(result.size(), dtype)});
+}
+
+}  // namespace
+
+View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
+  const View result = AllocateResult(builder);
+  const View forward = data.strides[1] < 0 ? builder.Dense(data) : data;
+  Operation gather = Indexing(builder, FindGather(builder.DTypeOf(data)), result, forward, indices);
+  gather.split = result.shape[0] >= std::min(kFewestRowsToSplit, result.shape[1]) ? 0 : 1;
+  builder.Add(std::move(gather));
+  return result;
+}
+
+View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices) {
+  const View result = AllocateResult(builder);
+  if (result.shape[0] == 1 && result.size() >= std::max<int64_t>(1 << 17, 4 * updates.size()) &&
+      result.size() >= 256 * indices.size()) {
+    ScatterByParts(builder, updates, indices, result);
+    return result;
+  }
+  Operation scatter = Indexing(builder, FindScatterAdd(builder.set(), builder.DTypeOf(result)),
+                               updates, result, indices);
+  std::swap(scatter.arrays[0], scatter.arrays[1]);
+  scatter.nanoseconds += NanosecondsToStream(result.size(), builder.DTypeOf(result));
+  // Two threads must never add into one row, so the picks can be shared out only with partials.
+  constexpr int64_t kFewestUpdatesForPartials = 4096;
+  if (result.shape[0] == 1 && result.size() > 0 &&
+      updates.size() >= std::max(kFewestUpdatesForPartials, 4 * result.size())) {
+    scatter.split = 1;
+    builder.AddWithPartials(std::move(scatter), Primitive::kSum, result);
+  } else {
+    builder.Add(std::move(scatter));
+  }
+  return result;
+}
+
+View LowerOverlapAdd(LoopBuilder& builder, const View& windows) {
+  const View from = builder.Dense(windows);
+  const View result = AllocateResult(builder);
+  const DType dtype = builder.DTypeOf(result);
+  const Attributes& attributes = builder.node->attributes;
+  const int64_t axis = NormalizeAxis(attributes.Int("axis"), ToShape(from.shape));
+  const int64_t width = result.strides[axis];
+  const int64_t outer = result.size() / (result.shape[axis] * width);
+  const auto blocks = [&](const View& view) {
+    return Access{
+        view.buffer, view.offset, {view.size() / outer, 0, 1}, view.size() / outer - width};
+  };
+  builder.Add({.kernel = FindOverlapAdd(builder.set(), dtype),
+               .parameters = {from.shape[axis], from.shape[axis + 1], attributes.Int("step"),
+                              attributes.Int("dilation"), result.shape[axis]},
+               .loops = {outer, 1, width},
+               .arrays = {blocks(result), blocks(from)},
+               .nanoseconds = 2 * NanosecondsToStream(from.size() + result.size(), dtype)});
+  return result;
+}
+
+}  // namespace pullback::internal

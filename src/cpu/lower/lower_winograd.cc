@@ -1,0 +1,187 @@
+// Finds, from strides alone, the products whose left operand is the 3×3 windows of some images or
+// their transpose: a convolution with its input's gradient, and its filters' gradient.
+#include <algorithm>
+
+#include "cpu/kernels/winograd.h"
+#include "cpu/lower/lowerings.h"
+
+namespace pullback::internal {
+namespace {
+
+// With fewer, transforming and reading the larger filters costs what the products save.
+constexpr int64_t kFewestSquares = 32;
+// The transforms grow with the sum of the input and output channels, the saving with their product.
+constexpr int64_t kLeastProductOverSum = 8;
+constexpr int64_t kLargestPartialBytes = 640 << 10;
+
+// The sizes are those of the outputs, and the strides those of the inputs.
+struct Windows {
+  int64_t squares_per_image() const { return DivideUp(height, 2) * DivideUp(width, 2); }
+  int64_t squares() const { return images * squares_per_image(); }
+
+  int64_t images;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t image_stride;
+  int64_t line_stride;
+};
+
+std::optional<Windows> AsWindows(const View& positions, const View& taps) {
+  const size_t rank = positions.shape.size();
+  if (rank != 2 && rank != 3) return std::nullopt;
+  const int64_t channels = positions.strides[rank - 1];
+  const int64_t line = positions.strides[rank - 2];
+  if (line <= 0 || taps.shape != Extents{3, 3 * channels} || taps.strides != Extents{line, 1}) {
+    return std::nullopt;
+  }
+  return Windows{.images = rank == 3 ? positions.shape[0] : 1,
+                 .height = positions.shape[rank - 2],
+                 .width = positions.shape[rank - 1],
+                 .channels = channels,
+                 .image_stride = rank == 3 ? positions.strides[0] : 0,
+                 .line_stride = line};
+}
+
+class WinogradLoops {
+ public:
+  WinogradLoops(LoopBuilder& builder, const Windows& windows, const View& inputs, bool transposed)
+      : builder_(builder),
+        windows_(windows),
+        inputs_(inputs),
+        transposed_(transposed),
+        outputs_(builder.node->types[0].shape[1].size()),
+        // A few images are cut into bands of two lines, which the kernels take as images.
+        band_(windows.images < kFewestRowsToSplit && windows.height % 2 == 0 && !ByChannels()
+                  ? 2
+                  : windows.height) {}
+
+  bool Pays() const {
+    const int64_t inputs = windows_.channels;
+    const bool shares = ByChannels() || windows_.images * (windows_.height / band_) > 1;
+    // Small odd sizes waste much of their squares.
+    return shares && windows_.squares() >= kFewestSquares &&
+           inputs * outputs_ >= kLeastProductOverSum * (inputs + outputs_) &&
+           8 * windows_.squares_per_image() <= 3 * windows_.height * windows_.width;
+  }
+
+  View Add(const View& right) const {
+    const WinogradKernels kernels = FindWinograd(builder_.set());
+    const View result = AllocateResult(builder_);
+    const View& outputs = transposed_ ? right : result;
+    Operation operation = Loops(outputs.strides[0]);
+    operation.kernel = transposed_ ? kernels.filter_gradient : kernels.outputs;
+    if (transposed_) {
+      operation.arrays = {Filters(result, 9), WorkingSpace(), Inputs(), Outputs(right)};
+    } else {
+      operation.arrays = {Outputs(result), WorkingSpace(), Inputs(), Filters(right, 9),
+                          Filters(Prepared(right, kernels.prepare_filters), kWinogradPlanes)};
+    }
+    DropLoopOfOne(operation);
+    if (transposed_ && !ByChannels()) {
+      builder_.AddWithPartials(std::move(operation), Primitive::kSum, result);
+    } else {
+      builder_.Add(std::move(operation));
+    }
+    return result;
+  }
+
+ private:
+  // Whether each task takes some of the filters and all the images, and not the other way round.
+  bool ByChannels() const {
+    return transposed_ ? 9 * windows_.channels * outputs_ * SizeOf(kFloat32) > kLargestPartialBytes
+                       : outputs_ >= std::max(windows_.squares(), 2 * kWinogradChannels);
+  }
+
+  // Over images, bands, input channels and output channels.
+  Operation Loops(int64_t output_pixel) const {
+    const int64_t bands = windows_.height / band_;
+    const int64_t squares_per_band = windows_.squares_per_image() / bands;
+    const int64_t spread = kWinogradPlanes * windows_.squares();
+    return {.kind = Operation::Kind::kProduct,
+            .name = "Winograd",
+            .parameters = {band_, windows_.width, windows_.channels, windows_.line_stride,
+                           output_pixel},
+            .loops = {windows_.images, bands, windows_.channels, outputs_},
+            .split = !ByChannels() ? 1U : (transposed_ && windows_.channels >= outputs_ ? 2U : 3U),
+            .fewest_rows =
+                ByChannels() ? kWinogradChannels : DivideUp(kFewestSquares, squares_per_band),
+            .result_count = 2,
+            .nanoseconds = NanosecondsToStream(spread * windows_.channels, kFloat32) *
+                           static_cast<double>(outputs_ + kLeastProductOverSum) / 2};
+  }
+
+  // Whole images are the kernel's own first loop.
+  void DropLoopOfOne(Operation& operation) const {
+    const size_t dropped = band_ == windows_.height ? 1 : 0;
+    if (operation.loops[dropped] > 1) return;
+    operation.loops.erase(operation.loops.begin() + dropped);
+    for (Access& access : operation.arrays) access.strides.erase(access.strides.begin() + dropped);
+    --operation.split;
+  }
+
+  Access Inputs() const {
+    return {inputs_.buffer,
+            inputs_.offset,
+            {windows_.image_stride, band_ * windows_.line_stride, 1, 0},
+            (band_ + 1) * windows_.line_stride + (windows_.width + 1) * windows_.channels};
+  }
+
+  Access Outputs(const View& matrix) const {
+    const int64_t line = windows_.width * matrix.strides[0];
+    return {matrix.buffer,
+            matrix.offset,
+            {windows_.height * line, band_ * line, 0, 1},
+            band_ * line - matrix.strides[0]};
+  }
+
+  Access Filters(const View& matrix, int64_t taps) const {
+    return {matrix.buffer,
+            matrix.offset,
+            {0, 0, matrix.strides[0], 1},
+            (taps - 1) * windows_.channels * matrix.strides[0]};
+  }
+
+  Access WorkingSpace() const {
+    const int64_t size = WinogradWorkingSpace(transposed_ ? kWinogradChannels : windows_.channels);
+    const int buffer = builder_.Allocate(kFloat32, {size}, Home::kScratch).buffer;
+    builder_.loops.buffers[buffer].working = true;
+    return {buffer, 0, {0, 0, 0, 0}};
+  }
+
+  View Prepared(const View& filters, Kernel kernel) const {
+    const View planes =
+        builder_.Allocate(kFloat32, {kWinogradPlanes * windows_.channels, outputs_});
+    builder_.Add({.kind = Operation::Kind::kPack,
+                  .name = "WinogradFilters",
+                  .kernel = kernel,
+                  .parameters = {windows_.channels},
+                  .loops = {1, 1, windows_.channels, outputs_},
+                  .split = 2,
+                  .arrays = {Filters(planes, kWinogradPlanes), Filters(filters, 9)},
+                  .nanoseconds = 4 * NanosecondsToStream(planes.size(), kFloat32)});
+    return planes;
+  }
+
+  LoopBuilder& builder_;
+  Windows windows_;
+  const View& inputs_;
+  bool transposed_;
+  int64_t outputs_;
+  int64_t band_;  // The output lines of what the kernel takes as an image.
+};
+
+}  // namespace
+
+std::optional<View> LowerWinograd(LoopBuilder& builder, const NestedMatrix& a, const View& b) {
+  if (builder.DTypeOf(b) != kFloat32) return std::nullopt;
+  for (const bool transposed : {false, true}) {
+    const auto windows = transposed ? AsWindows(a.columns, a.rows) : AsWindows(a.rows, a.columns);
+    if (!windows) continue;
+    const WinogradLoops loops(builder, *windows, a.rows, transposed);
+    if (loops.Pays()) return loops.Add(AsRightOperand(builder, b));
+  }
+  return std::nullopt;
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,48 @@
+// How each kind of primitive becomes operations. The builder's node is the one being lowered. No
+// result is empty, and neither is an operand unless a comment says so.
+#pragma once
+
+#include <span>
+
+#include "cpu/lower/loop_builder.h"
+
+namespace pullback::internal {
+
+// With an inner primitive, its two operands come first.
+View LowerElementwise(LoopBuilder& builder, const Formula& formula, std::span<const View> operands);
+
+View LowerReduction(LoopBuilder& builder, const View& x);
+View LowerBatchMatMul(LoopBuilder& builder, View a, View b);
+
+// A matrix whose two axes are each several axes of memory, such as the windows of a convolution. As
+// the left operand of a product it needs no copy.
+struct NestedMatrix {
+  View rows;
+  View columns;
+};
+// `source` reshaped to a matrix, if some of its leading axes make the rows.
+std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows);
+// Whether its runs are long enough for a product with this many columns to be faster than a copy.
+bool SuitsTheKernel(const NestedMatrix& a, int64_t columns);
+View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b);
+// The same with fewer multiplications, if `a` has a form that allows it and that is faster. Equal
+// rows of `a` may then round differently.
+std::optional<View> LowerWinograd(LoopBuilder& builder, const NestedMatrix& a, const View& b);
+
+// The matrix as the right operand of a nested one: with adjacent columns and ascending rows.
+inline View AsRightOperand(LoopBuilder& builder, const View& b) {
+  return b.strides[0] < 0 ? builder.Dense(b) : builder.WithUnitStride(b, 1);
+}
+
+// The data may be empty.
+View LowerGather(LoopBuilder& builder, const View& data, const View& indices);
+View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices);
+View LowerOverlapAdd(LoopBuilder& builder, const View& windows);
+
+// A dense buffer for a result of the builder's node.
+inline View AllocateResult(LoopBuilder& builder, size_t result = 0) {
+  const Type& type = builder.node->types[result];
+  return builder.Allocate(type.dtype, ToExtents(type.shape));
+}
+
+}  // namespace pullback::internal

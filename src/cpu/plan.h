@@ -1,0 +1,112 @@
+// What the executor runs: kernel calls with every address worked out. A plan is immutable.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cpu/kernels/kernel.h"
+#include "graph/op_def.h"
+#include "pullback/program.h"
+
+namespace pullback::internal {
+
+// A run keeps a table of base addresses. After these come its inputs, outputs, state and constants.
+inline constexpr int kScratchSlot = 0;
+inline constexpr int kArenaSlot = 1;
+inline constexpr int kKeySlot = 2;
+inline constexpr int kFirstInputSlot = 3;
+
+// All in bytes.
+struct Address {
+  int slot = kScratchSlot;
+  int64_t offset = 0;
+  int64_t per_row = 0;  // For a partial result, per chunk.
+};
+
+struct OuterLoop {
+  int64_t extent;
+  // A loop that the result does not move in adds to it.
+  std::array<int64_t, kKernelArrays> byte_strides;
+};
+
+struct Plan;
+
+// A host kernel or a control-flow node.
+struct Callout {
+  const OpDef* op;
+  Attributes attributes;
+  Types results;
+  Types operands;
+  std::vector<Address> addresses;               // Results, then operands.
+  std::vector<std::unique_ptr<Plan>> subplans;  // In the order of the op's attributes.
+  std::vector<int64_t>
+      bytes;      // Of each array, in the same order. A Scan's stacked ones by the row.
+  int index = 0;  // Among the plan's control-flow nodes.
+};
+
+struct Instruction {
+  Kernel kernel = nullptr;
+  int array_count = 0;
+  int split = 0;  // The loop that is cut into tiles. The outer loops count up to −1.
+  bool partial = false;
+  int64_t iterations_per_row = 1;
+  PerLoop extent = {1, 1, 1};
+  std::array<Address, kKernelArrays> addresses;
+  KernelLayout layout;
+  std::vector<OuterLoop> outer_loops;
+  std::unique_ptr<Callout> callout;  // In place of a kernel.
+  OriginPtr origin;
+  std::string failure;
+  std::string_view name;
+  int group = 0;  // In the summary.
+};
+
+// Instructions that run in order on each tile of rows. A chunk of tiles is one task.
+struct Pass {
+  std::vector<Instruction> instructions;
+  int64_t rows = 1;
+  int64_t tile_rows = 1;
+  int64_t tiles = 1;
+  int64_t chunks = 1;
+  int64_t first_task = 0;  // Within its stage.
+};
+
+// In a shared stage the passes are independent. Any other runs in order on the calling thread.
+struct Stage {
+  std::vector<Pass> passes;
+  int64_t tasks = 0;
+  bool shared = false;
+  bool may_stop = true;  // Whether the state is still as it was when this stage ends.
+};
+
+struct Plan {
+  int first_output_slot() const { return kFirstInputSlot + input_count; }
+  int first_state_slot() const { return first_output_slot() + output_count; }
+  int first_constant_slot() const { return first_state_slot() + state_count; }
+
+  std::vector<Stage> stages;
+  // The first ones only lay out state, and need not run while it is unchanged.
+  size_t packing_stages = 0;
+  std::vector<const Callout*> control_flow;
+  std::vector<TensorPtr> constants;
+  int input_count = 0;
+  int output_count = 0;
+  int state_count = 0;
+  bool draws = false;
+  bool writes_state = false;
+  bool uses_threads = false;
+  bool rows_apart = false;  // Of a Scan's body: each task of the last stage may run ahead alone.
+  int64_t own_bytes = 0;    // Roughly what the plan itself takes.
+  int64_t arena_bytes = 0;  // Without those of its subplans, which the summary adds.
+  PlanSummary summary;
+};
+
+// Adds to the group's sources, if it has few so far.
+void NoteSource(const Origin& origin, GroupSummary& group);
+
+// In the order of execution, with a control-flow node's subgraphs after it.
+void ForEachInstruction(const Plan& plan,
+                        absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit);
+
+}  // namespace pullback::internal

@@ -1,0 +1,232 @@
+#include "cpu/schedule/assemble.h"
+
+#include <algorithm>
+#include <set>
+
+#include "cpu/schedule/choose_tiles.h"
+#include "graph/control_flow.h"
+
+namespace pullback::internal {
+namespace {
+
+std::vector<int64_t> BytesPerStep(const Callout& callout) {
+  std::vector<int64_t> bytes;
+  for (const Types* types : {&callout.results, &callout.operands}) {
+    for (const Type& type : *types) bytes.push_back(type.Bytes().size());
+  }
+  if (callout.op->primitive != Primitive::kScan) return bytes;
+  const ScanForm scan(callout.attributes);
+  const size_t results = callout.results.size();
+  for (const auto stacked : {std::span(bytes).first(results).subspan(scan.carries),
+                             std::span(bytes).subspan(results + scan.carries, scan.sequences)}) {
+    for (int64_t& size : stacked) size /= std::max<int64_t>(scan.length.size(), 1);
+  }
+  return bytes;
+}
+
+int64_t TasksWithin(const Instruction& instruction) {
+  if (!instruction.callout || instruction.callout->subplans.empty()) return 1;
+  const Plan& body = *instruction.callout->subplans[0];
+  return body.rows_apart ? body.stages.back().tasks : 1;
+}
+
+class Assembler {
+ public:
+  Assembler(const Function& function, const Loops& loops, const Boundary& boundary,
+            SubgraphPlanner plan_subgraph)
+      : function_(function),
+        loops_(loops),
+        plan_subgraph_(plan_subgraph),
+        plan_{.constants = loops.constants,
+              .input_count = static_cast<int>(boundary.inputs.size()),
+              .output_count = static_cast<int>(boundary.outputs.size()),
+              .state_count = boundary.state_count,
+              .arena_bytes = loops.arena_bytes,
+              .summary = {.arena_bytes = loops.arena_bytes, .scratch_bytes = loops.scratch_bytes}} {
+  }
+
+  Plan Run() && {
+    const std::vector<Group>& groups = loops_.groups;
+    for (auto first = groups.begin(); first != groups.end();) {
+      const auto last = std::find_if(first, groups.end(),
+                                     [&](const Group& g) { return g.stage != first->stage; });
+      AddStage({first, last});
+      if (first->stage < loops_.packing_stages) plan_.packing_stages = plan_.stages.size();
+      first = last;
+    }
+    plan_.draws |= std::ranges::count(loops_.buffers, Home::kKey, &Buffer::home) > 0;
+    plan_.own_bytes +=
+        std::ssize(loops_.operations) * int64_t{sizeof(Instruction) + sizeof(std::string)};
+    for (const TensorPtr& constant : plan_.constants) plan_.own_bytes += constant->byte_size();
+    return std::move(plan_);
+  }
+
+ private:
+  void AddStage(std::span<const Group> all) {
+    std::vector<const Group*> groups;
+    double nanoseconds = 0;
+    int64_t tasks = 0;
+    for (const Group& group : all) {
+      if (group.operations.empty()) continue;
+      groups.push_back(&group);
+      nanoseconds += group.nanoseconds_to_share();
+      tasks += group.chunks;
+    }
+    if (groups.empty()) return;
+    const bool shared = tasks > 1 && nanoseconds >= kNanosecondsWorthSharing;
+    plan_.uses_threads |= shared;
+    plan_.rows_apart = shared && groups[0]->repeats > 1;
+    if (shared || plan_.stages.size() == plan_.packing_stages || plan_.stages.back().shared) {
+      plan_.stages.push_back({.shared = shared});
+    }
+    last_pass_nanoseconds_ = 0;
+    for (const Group* group : groups) AddGroup(*group, plan_.stages.back());
+    plan_.stages.back().may_stop = !plan_.writes_state;
+    ++stage_number_;
+  }
+
+  // Groups of one tile share a pass, so that a small graph is one straight list of calls.
+  void AddGroup(const Group& group, Stage& stage) {
+    const bool whole = group.tiles() == 1;
+    const bool appends = whole && !stage.passes.empty() && stage.passes.back().tiles == 1 &&
+                         (!stage.shared || last_pass_nanoseconds_ + group.nanoseconds <
+                                               kNanosecondsWorthSharing / 2);
+    if (!appends) {
+      stage.passes.push_back({.rows = whole ? 1 : group.rows,
+                              .tile_rows = whole ? 1 : group.tile_rows,
+                              .tiles = group.tiles(),
+                              .chunks = group.chunks,
+                              .first_task = stage.tasks});
+      stage.tasks += group.chunks;
+      last_pass_nanoseconds_ = 0;
+    }
+    last_pass_nanoseconds_ += group.nanoseconds;
+    Pass& pass = stage.passes.back();
+    GroupSummary& summary = plan_.summary.groups.emplace_back(
+        GroupSummary{stage_number_, group.rows, group.tile_rows, group.chunks});
+    if (!appends) pass.instructions.reserve(group.operations.size());
+    for (const int index : group.operations) {
+      pass.instructions.push_back(ToInstruction(loops_.operations[index], pass.rows));
+      summary.tasks = std::max(summary.tasks, TasksWithin(pass.instructions.back()));
+      summary.ops.emplace_back(loops_.operations[index].name);
+      NoteSource(*loops_.operations[index].node->origin, summary);
+      for (const Access& result : loops_.operations[index].results()) {
+        plan_.writes_state |= loops_.buffers[result.buffer].home == Home::kState;
+      }
+    }
+
+    summary.reads = ReadsOf(group);
+    summary_index_[loops_.operations[group.operations[0]].group] =
+        static_cast<int>(plan_.summary.groups.size()) - 1;
+  }
+
+  std::vector<int> ReadsOf(const Group& group) const {
+    std::set<int> reads;
+    for (const int index : group.operations) {
+      for (const Access& operand : loops_.operations[index].operands()) {
+        for (const int writer : loops_.buffers[operand.buffer].writers) {
+          reads.insert(summary_index_[loops_.operations[writer].group]);
+        }
+      }
+    }
+    reads.erase(-1);
+    return {reads.begin(), reads.end()};
+  }
+
+  Address AddressOf(const Operation& operation, const Access& access,
+                    int64_t iterations_per_row) const {
+    const Buffer& buffer = loops_.buffers[access.buffer];
+    const int64_t width = SizeOf(buffer.dtype);
+    const bool per_chunk = buffer.partial && operation.kind != Operation::Kind::kCombine;
+    const int64_t offset = buffer.address + access.offset * width;
+    const int64_t step =
+        per_chunk ? buffer.bytes() : access.strides[operation.split] * iterations_per_row * width;
+    switch (buffer.home) {
+      case Home::kScratch: return {kScratchSlot, offset, 0};
+      case Home::kArena: return {kArenaSlot, offset, step};
+      case Home::kKey: return {kKeySlot, offset, step};
+      case Home::kInput: return {kFirstInputSlot + buffer.index, offset, step};
+      case Home::kOutput: return {plan_.first_output_slot() + buffer.index, offset, step};
+      case Home::kState: return {plan_.first_state_slot() + buffer.index, offset, step};
+      default: return {plan_.first_constant_slot() + buffer.index, offset, step};
+    }
+  }
+
+  Instruction ToInstruction(const Operation& operation, int64_t rows) {
+    // May be negative.
+    const int outer_count = static_cast<int>(operation.loops.size()) - kKernelLoops;
+    Instruction instruction = {.kernel = operation.kernel,
+                               .split = static_cast<int>(operation.split) - outer_count,
+                               .partial = loops_.buffers[operation.arrays[0].buffer].partial,
+                               .iterations_per_row = operation.rows() / rows,
+                               .layout = {.parameters = operation.parameters},
+                               .origin = operation.node->origin,
+                               .failure = operation.failure,
+                               .name = operation.name,
+                               .group = static_cast<int>(plan_.summary.groups.size()) - 1};
+    if (operation.kind == Operation::Kind::kCallout) {
+      instruction.callout = ToCallout(operation, instruction.iterations_per_row);
+      return instruction;
+    }
+    for (int loop = 0; loop < std::ssize(operation.loops); ++loop) {
+      if (loop < outer_count) {
+        instruction.outer_loops.push_back({operation.loops[loop]});
+      } else {
+        instruction.extent[loop - outer_count] = operation.loops[loop];
+      }
+    }
+    for (const Access& access : operation.arrays) {
+      const int array = instruction.array_count++;
+      instruction.addresses[array] = AddressOf(operation, access, instruction.iterations_per_row);
+      for (int loop = 0; loop < std::ssize(operation.loops); ++loop) {
+        if (loop < outer_count) {
+          instruction.outer_loops[loop].byte_strides[array] =
+              access.strides[loop] * SizeOf(loops_.buffers[access.buffer].dtype);
+        } else {
+          instruction.layout.strides[array][loop - outer_count] = access.strides[loop];
+        }
+      }
+    }
+    return instruction;
+  }
+
+  std::unique_ptr<Callout> ToCallout(const Operation& operation, int64_t iterations_per_row) {
+    const Node& node = *operation.node;
+    auto callout = std::make_unique<Callout>(Callout{node.op, node.attributes, node.types});
+    for (const ValueId id : node.operands) callout->operands.push_back(function_.TypeOf(id));
+    for (const Access& access : operation.arrays) {
+      callout->addresses.push_back(AddressOf(operation, access, iterations_per_row));
+    }
+    if (!IsControlFlow(node.op->primitive)) return callout;
+    callout->bytes = BytesPerStep(*callout);
+    callout->index = static_cast<int>(plan_.control_flow.size());
+    plan_.control_flow.push_back(callout.get());
+    for (const auto& [name, attribute] : node.attributes) {
+      if (KindOf(attribute) != AttributeKind::kGraph) continue;
+      const Plan& inner = *callout->subplans.emplace_back(
+          std::make_unique<Plan>(plan_subgraph_(node, *std::get<FunctionPtr>(attribute))));
+      plan_.draws |= inner.draws;
+      plan_.uses_threads |= inner.uses_threads;
+      plan_.own_bytes += inner.own_bytes;
+      plan_.summary.arena_bytes += inner.summary.arena_bytes;
+    }
+    return callout;
+  }
+
+  const Function& function_;
+  const Loops& loops_;
+  SubgraphPlanner plan_subgraph_;
+  Plan plan_;
+  std::vector<int> summary_index_ = std::vector<int>(loops_.groups.size(), -1);  // By group.
+  int stage_number_ = 0;
+  double last_pass_nanoseconds_ = 0;
+};
+
+}  // namespace
+
+Plan Assemble(const Function& function, const Loops& loops, const Boundary& boundary,
+              SubgraphPlanner plan_subgraph) {
+  return Assembler(function, loops, boundary, plan_subgraph).Run();
+}
+
+}  // namespace pullback::internal

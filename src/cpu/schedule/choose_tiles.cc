@@ -1,0 +1,177 @@
+// Small tiles stay in cache. Large ones need fewer calls, and read weights fewer times. A model of
+// those costs, fitted on AMD Zen 4, picks the size.
+#include "cpu/schedule/choose_tiles.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace pullback::internal {
+namespace {
+
+constexpr double kKiB = 1024;
+constexpr double kNanosecondsPerCall = 14;
+// What a byte costs beyond its cost in the nearer cache.
+constexpr double kNanosecondsPerL2Byte = 0.012;
+constexpr double kNanosecondsPerL3Byte = 0.05;
+
+constexpr double kNanosecondsPerChunk = 10'000;
+constexpr double kMostChunks = 4096;
+// Each step of a loop moves a chunk to other memory, which streams badly in short pieces.
+constexpr double kMostChunksByRepeats = 32;
+// Writing a chunk's partial results and combining them, which often crosses between cores.
+constexpr double kNanosecondsPerPartialByte = 0.1;
+// How much of a group's time may go to cutting it finer than one thread would want: for a second
+// task, for a second in a loop of short steps, and for more.
+constexpr double kPriceOfTwoTasks = 0.4;
+constexpr double kPriceOfTwoShortTasks = 0.15;
+constexpr double kPriceOfManyTasks = 0.02;
+
+// 0 up to `low`, and rising to 1 at `high`.
+double Ramp(double x, double low, double high) {
+  return std::clamp((x - low) / (high - low), 0.0, 1.0);
+}
+
+class CostModel {
+ public:
+  CostModel(const Loops& loops, const Group& group) : group_(group) {
+    for (double live = 0; const int index : group.operations) {
+      const Operation& operation = loops.operations[index];
+      Part& part = parts_.emplace_back(Part{operation});
+      for (const Access& access : operation.arrays) {
+        const Buffer& buffer = loops.buffers[access.buffer];
+        const double bytes =
+            std::min(Footprint(operation, access), static_cast<double>(buffer.size)) *
+            static_cast<double>(SizeOf(buffer.dtype));
+        if (access.strides[operation.split] == 0) {
+          shared_bytes_ += bytes;
+        } else {
+          part.streamed_bytes = std::max(part.streamed_bytes, bytes);
+        }
+        part.reuses |= buffer.home == Home::kScratch;
+        if (buffer.home == Home::kScratch && &access == operation.arrays.data() &&
+            buffer.writers[0] == index) {
+          live += static_cast<double>(buffer.bytes());
+        }
+      }
+      live_bytes_ = std::max(live_bytes_, live);
+      for (const int dying : ScratchDyingAt(loops, index)) {
+        live -= static_cast<double>(loops.buffers[dying].bytes());
+      }
+    }
+  }
+
+  // The nanoseconds that cutting the group into this many tiles adds.
+  double Overhead(int64_t tile_count) const {
+    const auto tiles = static_cast<double>(tile_count);
+    const double spilled =
+        Ramp(live_bytes_ / tiles + std::min(shared_bytes_, 256 * kKiB), 600 * kKiB, 4096 * kKiB);
+    // Products fetch their weights ahead, which hides most of the way from L3.
+    double total = tiles * shared_bytes_ * kNanosecondsPerL2Byte *
+                   (0.25 + 0.75 * Ramp(shared_bytes_, 256 * kKiB, 1024 * kKiB));
+    for (const auto& [operation, streamed, reuses] : parts_) {
+      const double beyond_l1 = operation.kind == Operation::Kind::kProduct || !reuses
+                                   ? 0
+                                   : Ramp(streamed / tiles, 3 * kKiB, 16 * kKiB);
+      const double shortfall = static_cast<double>(operation.fewest_rows) * tiles /
+                               static_cast<double>(operation.rows());
+      total += tiles * kNanosecondsPerCall +
+               streamed * (beyond_l1 * kNanosecondsPerL2Byte + spilled * kNanosecondsPerL3Byte) +
+               operation.nanoseconds * std::max(shortfall - 1, 0.0) / 2;
+    }
+    return total;
+  }
+
+  // The cheapest count. If threads need `chunks` tiles, a larger one that costs little more.
+  int64_t BestTileCount(int64_t chunks) const {
+    int64_t best = 1;
+    double least = Overhead(1);
+    const double price_of_two =
+        group_.nanoseconds < kNanosecondsWorthSharing ? kPriceOfTwoShortTasks : kPriceOfTwoTasks;
+    for (int64_t tiles = 2; tiles <= group_.rows; tiles *= 2) {
+      const double overhead = Overhead(tiles);
+      const double price = tiles > chunks ? 0 : (tiles == 2 ? price_of_two : kPriceOfManyTasks);
+      if (overhead < least + price * group_.nanoseconds) best = tiles;
+      least = tiles == 2 && best == 2 ? overhead : std::min(least, overhead);
+    }
+    return best;
+  }
+
+ private:
+  struct Part {
+    const Operation& operation;
+    double streamed_bytes = 0;  // Of its largest array that moves with the rows.
+    // Whether it shares a tile with another operation, which L1 can hand over.
+    bool reuses = false;
+  };
+
+  static double Footprint(const Operation& operation, const Access& access) {
+    double elements = 1;
+    for (size_t loop = 0; loop < operation.loops.size(); ++loop) {
+      if (access.strides[loop] != 0) elements *= static_cast<double>(operation.loops[loop]);
+    }
+    const int64_t rows = access.strides[operation.split] == 0 ? 1 : operation.rows();
+    return elements + static_cast<double>(access.reach) * static_cast<double>(rows);
+  }
+
+  const Group& group_;
+  std::vector<Part> parts_;
+  double shared_bytes_ = 0;  // What every tile reads or adds to: weights and partial results.
+  double live_bytes_ = 0;    // The peak of the scratch, were the group one tile.
+};
+
+int64_t WantedChunks(const Loops& loops, const Group& group) {
+  if (group.nanoseconds_to_share() < kNanosecondsWorthSharing) return 1;
+  double chunks = std::clamp(
+      group.nanoseconds / kNanosecondsPerChunk,
+      std::min(group.nanoseconds_to_share() / kNanosecondsPerChunk, kMostChunksByRepeats),
+      kMostChunks);
+  for (double partial_bytes = 0; const int index : group.operations) {
+    const Buffer& result = loops.buffers[loops.operations[index].arrays[0].buffer];
+    if (!result.partial) continue;
+    partial_bytes += static_cast<double>(result.bytes());
+    chunks = std::min(chunks, kPriceOfManyTasks * group.nanoseconds /
+                                  (kNanosecondsPerPartialByte * partial_bytes));
+  }
+  // A power of two divides evenly among the usual numbers of cores.
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(chunks, 2.0))));
+}
+
+void ChooseTile(const Loops& loops, Group& group) {
+  const int64_t chunks = WantedChunks(loops, group);
+  group.tile_rows =
+      group.rows == 1 ? 1 : DivideUp(group.rows, CostModel(loops, group).BestTileCount(chunks));
+  // Whole vectors, where rows are single elements.
+  if (group.tile_rows >= 32) {
+    group.tile_rows =
+        std::min(group.rows, RoundUp(group.tile_rows, group.tile_rows >= 256 ? 64 : 16));
+  }
+  // Whole register tiles, where one of many small tiles would end in a few slow rows of a product.
+  double in_products = 0;
+  for (const int index : group.operations) {
+    const Operation& operation = loops.operations[index];
+    if (operation.fewest_rows == 2 * kProductTileRows && operation.rows() == group.rows) {
+      in_products += operation.nanoseconds;
+    }
+  }
+  if (group.tile_rows < 32 && group.tiles() >= 16 && in_products > group.nanoseconds / 10) {
+    group.tile_rows = RoundUp(group.tile_rows, kProductTileRows);
+  }
+  group.chunks = std::min(chunks, group.tiles());
+}
+
+}  // namespace
+
+void ChooseTiles(Loops& loops) {
+  for (Group& group : loops.groups) {
+    if (group.operations.empty()) continue;
+    ChooseTile(loops, group);
+    for (const int index : group.operations) {
+      Buffer& result = loops.buffers[loops.operations[index].arrays[0].buffer];
+      if (result.partial) {
+        loops.operations[result.readers[0]].loops[1] = result.chunks = group.chunks;
+      }
+    }
+  }
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,55 @@
+#include "cpu/schedule/dependencies.h"
+
+#include <numeric>
+
+#include "cpu/lower/loop_builder.h"
+
+namespace pullback::internal {
+namespace {
+
+// A row beyond this leaves the cache anyway, and fusing would only cost tasks. With plenty of rows
+// it costs none, and spares an array that many times as large.
+constexpr int64_t kLargestFusedRowBytes = 1 << 20;
+constexpr int64_t kPlentyOfRows = 256;
+
+// The most rows in which a buffer's writers all write it row by row, or 0.
+std::vector<int64_t> FindWrittenRows(const Loops& loops) {
+  std::vector<int64_t> rows(loops.buffers.size(), 0);
+  std::vector<bool> scattered(loops.buffers.size());
+  for (const Operation& operation : loops.operations) {
+    for (const Access& result : operation.results()) {
+      if (!IsRowwise(loops, operation, result)) scattered[result.buffer] = true;
+      rows[result.buffer] =
+          scattered[result.buffer] ? 0 : std::gcd(rows[result.buffer], operation.rows());
+    }
+  }
+  return rows;
+}
+
+bool ShareEnoughRows(int64_t written, int64_t read, int64_t bytes) {
+  const int64_t shared = std::gcd(written, read);
+  return written == read || shared >= kPlentyOfRows ||
+         (shared >= kFewestRowsToSplit && bytes / shared <= kLargestFusedRowBytes);
+}
+
+}  // namespace
+
+Dependencies FindDependencies(const Loops& loops, bool fuse) {
+  const std::vector<int64_t> written_rows = FindWrittenRows(loops);
+  Dependencies all(loops.operations.size());
+  for (size_t i = 0; i < all.size(); ++i) {
+    const Operation& reader = loops.operations[i];
+    for (const Access& operand : reader.operands()) {
+      const Buffer& buffer = loops.buffers[operand.buffer];
+      if (buffer.writers.empty() || buffer.home == Home::kState || buffer.packed) continue;
+      const int64_t rows = written_rows[operand.buffer];
+      const bool local = fuse && rows != 0 && reader.kind != Operation::Kind::kCommit &&
+                         IsRowwise(loops, reader, operand) &&
+                         ShareEnoughRows(rows, reader.rows(), buffer.bytes());
+      all[i].push_back({operand.buffer, local});
+    }
+  }
+  return all;
+}
+
+}  // namespace pullback::internal

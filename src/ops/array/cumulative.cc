@@ -1,0 +1,192 @@
+// Running sums and products are both linear recurrences, and so are the derivatives of a linear
+// recurrence. One kernel thus serves them all, at every order and without division.
+#include "pullback/ops/cumulative.h"
+
+#include "base/visit_dtype.h"
+#include "ops/families.h"
+#include "ops/rules.h"
+#include "pullback/ops/slice.h"
+
+namespace pullback {
+namespace {
+
+internal::Attributes ToAttributes(const CumulativeOptions& options) {
+  return {{"axis", options.axis}, {"exclusive", options.exclusive}, {"reverse", options.reverse}};
+}
+
+}  // namespace
+
+using internal::Apply;
+
+Value CumSum(Operand x, const CumulativeOptions& options) {
+  return Apply("CumSum", {x}, ToAttributes(options));
+}
+Value CumProd(Operand x, const CumulativeOptions& options) {
+  return Apply("CumProd", {x}, ToAttributes(options));
+}
+Value LinearRecurrence(Operand a, Operand b) { return Apply("LinearRecurrence", {a, b}); }
+
+namespace internal {
+namespace {
+
+// Independent recurrences advance together, which hides the latency of each. Without kScaled, a
+// is 1.
+template <typename T, bool kScaled>
+struct Recurrences {
+  // Doubles keep a long float32 sum accurate, and unsigned integers wrap.
+  using Wide = std::conditional_t<std::floating_point<T>, double, uint64_t>;
+
+  // `count` recurrences that start at `first`, each `spacing` elements after the one before.
+  void Run(int64_t first, int64_t count, auto spacing) const {
+    constexpr int kTogether = 8;
+    int64_t done = 0;
+    for (; done + kTogether <= count; done += kTogether) {
+      Advance<kTogether>(first + done * spacing, spacing);
+    }
+    for (; done < count; ++done) Advance<1>(first + done * spacing, spacing);
+  }
+
+  template <int kCount>
+  void Advance(int64_t i, auto spacing) const {
+    std::array<Wide, kCount> carried;
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) carried[k] = static_cast<Wide>(b[i + k * spacing]);
+    for (int64_t position = 1;; ++position) {
+#pragma GCC unroll 8
+      for (int k = 0; k < kCount; ++k) h[i + k * spacing] = static_cast<T>(carried[k]);
+      if (position == length) return;
+      i += step;
+      __builtin_prefetch(b + i + 4 * kCount);
+      __builtin_prefetch(h + i + 4 * kCount);
+#pragma GCC unroll 8
+      for (int k = 0; k < kCount; ++k) {
+        if constexpr (kScaled) carried[k] *= static_cast<Wide>(a[i + k * spacing]);
+        carried[k] += static_cast<Wide>(b[i + k * spacing]);
+      }
+    }
+  }
+
+  const T* a;
+  const T* b;
+  T* h;
+  int64_t length;
+  int64_t step;
+};
+
+template <typename T, bool kScaled>
+void RecurRows(std::span<const TensorView> operands, const MutableTensorView& result,
+               bool reverse) {
+  const int64_t rows = result.shape()[0];
+  const int64_t length = result.shape()[1];
+  const int64_t width = result.shape()[2];
+  const int64_t start = reverse ? (length - 1) * width : 0;
+  const Recurrences<T, kScaled> all = {
+      static_cast<const T*>(operands[0].data()), static_cast<const T*>(operands.back().data()),
+      static_cast<T*>(result.data()), length, reverse ? -width : width};
+  if (width == 1) return all.Run(start, rows, length);
+  for (int64_t row = 0; row < rows; ++row) {
+    all.Run(start + row * length * width, width, std::integral_constant<int64_t, 1>());
+  }
+}
+
+void RecurRowsKernel(const Attributes& attributes, std::span<const TensorView> operands,
+                     std::span<const MutableTensorView> results) {
+  VisitArithmetic(results[0].dtype(), [&]<typename T>() {
+    if constexpr (!std::same_as<T, bool>) {
+      (operands.size() == 2 ? RecurRows<T, true> : RecurRows<T, false>)(operands, results[0],
+                                                                        attributes.Bool("reverse"));
+    }
+  });
+}
+
+Type RecurRowsType(const Call& call) {
+  const Shape& shape = call.operands.back().shape();
+  Require(shape.size() == 3 && call.Equal(call[0].shape(), shape),
+          "needs arrays of one shape [rows, length, width], not ", call[0].shape(), " and ", shape);
+  return {SharedDType(call.operands, Domain::kNumbers), shape};
+}
+
+Value Recur(const Operands& operands, bool reverse) {
+  return Apply("RecurRows", operands, {{"reverse", reverse}});
+}
+
+// Moves axis 1 one place on in the direction of a recurrence, with `first` entering behind it.
+Value Delay(Value x, double first, bool reverse) {
+  const Value entering = Full(*x.builder(), {x.dtype(), Replaced(x.shape(), 1, {1})}, first);
+  return Narrow(reverse ? Concat({x, entering}, 1) : Concat({entering, x}, 1), 1, reverse ? 1 : 0,
+                x.dim(1));
+}
+
+Value RecurRowsJvp(const Call& call, const Values& t) {
+  if (call.size() == 1) return call.Reapply(t);
+  const Value before = Delay(call.result(), 0, call.attributes.Bool("reverse"));
+  return call.Reapply({call[0], AddTerms(t[0].ok() ? MulOrZero(t[0], before) : Value(), t[1])});
+}
+
+Values RecurRowsVjp(const Call& call, const Values& cotangents,
+                    const std::vector<bool>& /*wanted*/) {
+  const bool reverse = call.attributes.Bool("reverse");
+  if (call.size() == 1) return {Recur({cotangents[0]}, !reverse)};
+  const Value back = Recur({Delay(call[0], 0, !reverse), cotangents[0]}, !reverse);
+  return {MulOrZero(back, Delay(call.result(), 0, reverse)), back};
+}
+
+// [the axes before, the axis, the axes after].
+Value AroundAxis(Value x, int64_t axis) {
+  return Reshape(
+      x, {SizeOfAxes(x.shape(), 0, axis), x.dim(axis), SizeOfAxes(x.shape(), axis + 1, x.rank())});
+}
+
+Value ExpandLinearRecurrence(const Call& call) {
+  const Shape shape = BroadcastOperandShapes(call);
+  const auto rows = [&](Value x) {
+    return AroundAxis(Broadcast(x, shape), NormalizeAxis(-1, shape));
+  };
+  return Reshape(Recur({rows(call[0]), rows(call[1])}, false), shape);
+}
+
+Value RunningProduct(Value x, bool reverse) {
+  const Value first =
+      Iota(*x.builder(), x.dim(1)) == DimValue(*x.builder(), reverse ? x.dim(1) - 1 : 0, kInt64);
+  return Recur({x, Where(Reshape(first, {1, x.dim(1), 1}), x, 0)}, reverse);
+}
+
+OpDef Cumulative(std::string name, std::string summary, double identity,
+                 Value (*run)(Value, bool reverse)) {
+  return {.name = std::move(name),
+          .summary = std::move(summary),
+          .attributes = {{"axis", -1}, {"exclusive", false}, {"reverse", false}},
+          .expand = [identity, run](const Call& call) {
+            const bool reverse = call.attributes.Bool("reverse");
+            const Value x = AroundAxis(call[0], AxisOf(call, call[0]));
+            return Reshape(
+                run(call.attributes.Bool("exclusive") ? Delay(x, identity, reverse) : x, reverse),
+                call[0].shape());
+          }};
+}
+
+}  // namespace
+
+void RegisterCumulative(OpRegistry& ops) {
+  ops.Add(
+      {.name = "RecurRows",
+       .summary = "LinearRecurrence along the middle one of three axes. With one input, a is 1.",
+       .arity = {1, 2},
+       .attributes = {{"reverse", false}},
+       .primitive = Primitive::kHostKernel,
+       .infer = RecurRowsType,
+       .kernel = RecurRowsKernel,
+       .jvp = RecurRowsJvp,
+       .vjp = RecurRowsVjp,
+       .batch = BatchRows});
+  ops.Add({.name = "LinearRecurrence",
+           .summary = "h[i] = a[i]·h[i − 1] + b[i] along the last axis, from h[0] = b[0].",
+           .arity = 2,
+           .expand = ExpandLinearRecurrence});
+  ops.Add(Cumulative("CumSum", "The running sum along an axis.", 0,
+                     [](Value x, bool reverse) { return Recur({x}, reverse); }));
+  ops.Add(Cumulative("CumProd", "The running product along an axis.", 1, RunningProduct));
+}
+
+}  // namespace internal
+}  // namespace pullback

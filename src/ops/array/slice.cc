@@ -1,0 +1,286 @@
+#include "pullback/ops/slice.h"
+
+#include <algorithm>
+
+#include "base/limits.h"
+#include "ops/families.h"
+#include "ops/rules.h"
+
+namespace pullback {
+namespace {
+
+internal::Attributes ToAttributes(const SliceOptions& options) {
+  internal::Attributes attributes = {{"axis", options.axis}, {"step", options.step}};
+  if (options.start) attributes.Set("start", *options.start);
+  if (options.stop) attributes.Set("stop", *options.stop);
+  return attributes;
+}
+
+internal::Attributes ToAttributes(int64_t axis, const WindowOptions& options) {
+  return {{"axis", axis}, {"step", options.step}, {"dilation", options.dilation}};
+}
+
+}  // namespace
+
+using internal::Apply;
+
+Value Slice(Operand x, const SliceOptions& options) {
+  return Apply("Slice", {x}, ToAttributes(options));
+}
+Value Narrow(Operand x, int64_t axis, const Dim& start, const Dim& count, int64_t step) {
+  return Apply("Narrow", {x}, {{"axis", axis}, {"start", start}, {"count", count}, {"step", step}});
+}
+Value Select(Operand x, int64_t axis, int64_t index) {
+  return Apply("Select", {x}, {{"axis", axis}, {"index", index}});
+}
+Value Reverse(Operand x, int64_t axis) { return Apply("Reverse", {x}, {{"axis", axis}}); }
+Value UpdateSlice(Operand x, Operand update, const SliceOptions& options) {
+  return Apply("UpdateSlice", {x, update}, ToAttributes(options));
+}
+Values Split(Operand x, int64_t axis, const Shape& sizes) {
+  return Apply("Split", sizes.size(), {x}, {{"axis", axis}, {"sizes", sizes}});
+}
+Values SplitEvenly(Operand x, int64_t axis, int count) {
+  return internal::Build(x.value().builder(), {"SplitEvenly", x.where()}, std::max(count, 1),
+                         [&](internal::Builder&) {
+                           internal::Require(count > 0, "cannot make ", count, " parts");
+                           return Split(x, axis, Shape(count, x.value().dim(axis) / count));
+                         });
+}
+Value Windows(Operand x, int64_t axis, const Dim& size, const WindowOptions& options) {
+  return Apply("Windows", {x}, ToAttributes(axis, options).With("size", size));
+}
+Value OverlapAdd(Operand x, int64_t axis, const Dim& length, const WindowOptions& options) {
+  return Apply("OverlapAdd", {x}, ToAttributes(axis, options).With("length", length));
+}
+
+namespace internal {
+namespace {
+
+// The positions start, start + step, ... of an axis.
+struct Progression {
+  int64_t axis;
+  Dim start;
+  Dim count;
+  int64_t step;
+};
+
+bool IsNegative(const Dim& dim) { return dim.is_known() && dim.size() < 0; }
+
+int64_t StepOf(const Call& call) {
+  const int64_t step = call.attributes.Int("step");
+  Require(step != 0, "the step cannot be 0");
+  return std::clamp(step, -kMaxElements, kMaxElements);
+}
+
+// With a named dimension this passes, and is checked again once the name is bound.
+void RequireInRange(const Progression& p, const Dim& length) {
+  if (!p.count.is_known() || p.count == 0) return;
+  for (const Dim& position : {p.start, p.start + (p.count - 1) * p.step}) {
+    Require(!IsNegative(position) && !IsNegative(length - 1 - position), "position ", position,
+            " is out of range for axis ", p.axis, " of size ", length);
+  }
+}
+
+Progression NarrowOf(const Call& call) {
+  return {AxisOf(call, call[0]), call.attributes.Get<Dim>("start"),
+          call.attributes.Get<Dim>("count"), StepOf(call)};
+}
+
+Type NarrowedType(const Call& call) {
+  const Progression p = NarrowOf(call);
+  RequireInRange(p, call[0].dim(p.axis));
+  return {call[0].dtype(), Replaced(call[0].shape(), p.axis, {p.count})};
+}
+
+// Zeros of `length`, with x at the positions of `p`.
+Value Spread(Value x, const Progression& p, const Dim& length) {
+  return Apply("NarrowGrad", {x},
+               {{"axis", p.axis}, {"start", p.start}, {"step", p.step}, {"length", length}});
+}
+
+Value ExpandNarrowGrad(const Call& call) {
+  Value x = call[0];
+  const int64_t axis = AxisOf(call, x);
+  const Progression p = {axis, call.attributes.Get<Dim>("start"), x.dim(axis), StepOf(call)};
+  const Dim& length = call.attributes.Get<Dim>("length");
+  RequireInRange(p, length);
+  const auto zeros = [&](const Dim& count) {
+    return Full(call.builder, {x.dtype(), Replaced(x.shape(), axis, {count})}, 0);
+  };
+  if (p.count == 0) return zeros(length);
+  const Dim span = (p.count - 1) * std::abs(p.step) + 1;
+  const Dim before = p.step < 0 ? p.start + 1 - span : p.start;
+  if (p.step < 0) x = Reverse(x, axis);
+  if (std::abs(p.step) > 1) {
+    x = OverlapAdd(Unsqueeze(x, axis + 1), axis, span, {.step = std::abs(p.step)});
+  }
+  return Concat({zeros(before), x, zeros(length - span - before)}, axis);
+}
+
+Progression SliceOf(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const Dim length = call[0].dim(axis);
+  const int64_t step = StepOf(call);
+  const Dim lowest = step > 0 ? 0 : -1;
+  const Dim highest = length + lowest;
+  const auto bound = [&](const char* name, const Dim& open) {
+    if (!call.attributes.Has(name)) return open;
+    const int64_t given = call.attributes.Int(name);
+    if (given >= kMaxElements) return highest;
+    return given < 0 ? MaxDim(length + given, lowest) : MinDim(given, highest);
+  };
+  const Dim start = bound("start", step > 0 ? lowest : highest);
+  const Dim stop = bound("stop", step > 0 ? highest : lowest);
+  const Dim distance = step > 0 ? stop - start : start - stop;
+  return {axis, start, MaxDim((distance + std::abs(step) - 1) / std::abs(step), 0), step};
+}
+
+Value ExpandSlice(const Call& call) {
+  const Progression p = SliceOf(call);
+  return Narrow(call[0], p.axis, p.start, p.count, p.step);
+}
+
+Value ExpandUpdateSlice(const Call& call) {
+  const Value x = call[0];
+  const Progression p = SliceOf(call);
+  const Value update = Broadcast(call[1], Replaced(x.shape(), p.axis, {p.count}));
+  const Shape line = Replaced(Shape(x.rank(), 1), p.axis, {p.count});
+  const Value inside = Spread(
+      Full(call.builder, {x.dtype() == kFloat64 ? kFloat64 : kFloat32, line}, 1), p, x.dim(p.axis));
+  return Where(inside > 0, Spread(update, p, x.dim(p.axis)), x);
+}
+
+Value ExpandSelect(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const int64_t index = call.attributes.Int("index");
+  return Squeeze(Narrow(call[0], axis, index < 0 ? call[0].dim(axis) + index : index, 1), axis);
+}
+
+Value ExpandReverse(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  return Narrow(call[0], axis, call[0].dim(axis) - 1, call[0].dim(axis), -1);
+}
+
+Values ExpandSplit(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const auto& sizes = call.attributes.Get<Shape>("sizes");
+  Values parts;
+  Dim start = 0;
+  for (const Dim& size : sizes) start = start + size;
+  Require(!sizes.empty() && call.Equal(start, call[0].dim(axis)), "the sizes ", sizes,
+          " do not add up to axis ", axis, " of ", call[0].shape());
+  for (start = 0; const Dim& size : sizes) {
+    parts.push_back(Narrow(call[0], axis, start, size));
+    start = start + size;
+  }
+  return parts;
+}
+
+WindowOptions WindowOptionsOf(const Call& call) {
+  const WindowOptions options = {call.attributes.Int("step"), call.attributes.Int("dilation")};
+  for (const int64_t value : {options.step, options.dilation}) {
+    Require(value >= 1 && value <= kMaxElements, "a step or dilation cannot be ", value);
+  }
+  return options;
+}
+
+Dim CountWindows(const Dim& length, const Dim& size, const WindowOptions& options) {
+  const Dim span = (size - 1) * options.dilation + 1;
+  Require(!IsNegative(size - 1), "a window cannot have size ", size);
+  Require(!IsNegative(length - span), "a window that spans ", span, " does not fit in ", length);
+  return (length - span) / options.step + 1;
+}
+
+Type WindowsType(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const Dim& size = call.attributes.Get<Dim>("size");
+  const Dim count = CountWindows(call[0].dim(axis), size, WindowOptionsOf(call));
+  return {call[0].dtype(), Replaced(call[0].shape(), axis, {count, size})};
+}
+
+Type OverlapAddType(const Call& call) {
+  const Value x = call[0];
+  const int64_t axis = AxisOf(call, x);
+  const Dim& length = call.attributes.Get<Dim>("length");
+  Require(call.Equal(x.dim(axis), CountWindows(length, x.dim(axis + 1), WindowOptionsOf(call))),
+          x.shape(), " does not hold the windows of an axis of ", length);
+  return {SharedDType(call.operands, Domain::kArithmetic),
+          Replaced(Replaced(x.shape(), axis, {}), axis, {length})};
+}
+
+}  // namespace
+
+void RegisterSlice(OpRegistry& ops) {
+  using enum AttributeKind;
+  ops.Add({.name = "Narrow",
+           .summary = "Exactly count elements of an axis, step apart, from start on.",
+           .attributes = {{"axis", 0}, {"start", kDim}, {"count", kDim}, {"step", 1}},
+           .primitive = Primitive::kNarrow,
+           .infer = NarrowedType,
+           .jvp = LinearJvp,
+           .transpose = [](const Call& c, Value g,
+                           int) { return Spread(g, NarrowOf(c), c[0].dim(AxisOf(c, g))); },
+           .batch = BatchAlongAxis});
+  ops.Add({.name = "NarrowGrad",
+           .summary = "The transpose of Narrow: zeros of a length, with x where Narrow reads.",
+           .attributes = {{"axis", 0}, {"start", kDim}, {"step", 1}, {"length", kDim}},
+           .expand = ExpandNarrowGrad,
+           .jvp = LinearJvp,
+           .transpose =
+               [](const Call& c, Value g, int) {
+                 const int64_t axis = AxisOf(c, g);
+                 return Narrow(g, axis, c.attributes.Get<Dim>("start"), c[0].dim(axis), StepOf(c));
+               },
+           .batch = BatchAlongAxis});
+  const std::vector<AttributeSpec> bounds = {
+      {"axis", 0}, {"start", kInt, kOptional}, {"stop", kInt, kOptional}, {"step", 1}};
+  ops.Add({.name = "Slice",
+           .summary = "Python's start:stop:step on one axis.",
+           .attributes = bounds,
+           .expand = ExpandSlice});
+  ops.Add({.name = "UpdateSlice",
+           .summary = "x with a Slice replaced.",
+           .arity = 2,
+           .attributes = bounds,
+           .expand = ExpandUpdateSlice});
+  ops.Add({.name = "Select",
+           .summary = "One position of an axis, without that axis.",
+           .attributes = {{"axis", 0}, {"index", kInt}},
+           .expand = ExpandSelect});
+  ops.Add({.name = "Reverse",
+           .summary = "Reverses an axis.",
+           .attributes = {{"axis", 0}},
+           .expand = ExpandReverse});
+  ops.Add({.name = "Split",
+           .summary = "Cuts an axis into parts of the given sizes.",
+           .attributes = {{"axis", 0}, {"sizes", kShape}},
+           .expand = ExpandSplit});
+  ops.Add({.name = "Windows",
+           .summary = "Replaces an axis by its sliding windows and their elements.",
+           .attributes = {{"axis", 0}, {"size", kDim}, {"step", 1}, {"dilation", 1}},
+           .primitive = Primitive::kWindows,
+           .infer = WindowsType,
+           .jvp = LinearJvp,
+           .transpose =
+               [](const Call& c, Value g, int) {
+                 const int64_t axis = AxisOf(c, c[0]);
+                 return OverlapAdd(g, axis, c[0].dim(axis), WindowOptionsOf(c));
+               },
+           .batch = BatchAlongAxis});
+  ops.Add({.name = "OverlapAdd",
+           .summary = "The transpose of Windows: adds windows into one axis of a length.",
+           .attributes = {{"axis", 0}, {"length", kDim}, {"step", 1}, {"dilation", 1}},
+           .primitive = Primitive::kOverlapAdd,
+           .infer = OverlapAddType,
+           .jvp = LinearJvp,
+           .transpose =
+               [](const Call& c, Value g, int) {
+                 const int64_t axis = AxisOf(c, c[0]);
+                 return Windows(g, axis, c[0].dim(axis + 1), WindowOptionsOf(c));
+               },
+           .batch = BatchAlongAxis});
+}
+
+}  // namespace internal
+}  // namespace pullback

@@ -1,0 +1,121 @@
+#include "ops/control/subgraphs.h"
+#include "ops/families.h"
+#include "pullback/ops/control_flow.h"
+
+namespace pullback {
+
+Values Cond(Operand predicate, const std::function<Values()>& if_true,
+            const std::function<Values()>& if_false) {
+  if (predicate.is_literal()) {
+    return internal::LiteralTensor(predicate).item() != 0 ? if_true() : if_false();
+  }
+  internal::Builder* builder = predicate.value().builder();
+  const internal::Body second =
+      internal::AsCalledFromHere(builder, [&](const Values&) { return if_false(); });
+  return BuildAround(
+      builder, {"Cond", predicate.where()}, 0, [&](const Values&) { return if_true(); },
+      [&](internal::Builder& b, const internal::Body& first) {
+        const internal::Closures branches = TraceTogether(b, {}, {first, second});
+        return b.Add(b.ops()->At("Cond"), internal::Joined({predicate.value()}, branches.captures),
+                     {{"then", branches.functions[0]}, {"else", branches.functions[1]}});
+      });
+}
+
+namespace internal {
+namespace {
+
+Types CondTypes(const Call& call) {
+  Require(TypeOf(call[0]) == Type{kBool}, "the predicate must be a bool scalar, not ",
+          TypeOf(call[0]));
+  const std::vector<Type> results = ResultTypes(*call.attributes.Get<FunctionPtr>("then"));
+  Require(!results.empty(), "a branch must give at least one value");
+  for (const char* name : {"then", "else"}) {
+    const Function& branch = *call.attributes.Get<FunctionPtr>(name);
+    RequireTypes(call, ArgumentTypes(branch), TypesOf(call.operands.subspan(1)),
+                 "a branch's arguments");
+    RequireTypes(call, ResultTypes(branch), results, "the second branch's results");
+  }
+  return {results.begin(), results.end()};
+}
+
+// A Cond on the same predicate, of what `derive` makes of each branch. Its results go to the chosen
+// ones of `count` positions.
+Values DeriveBranches(const Call& call, const Selection& chosen, size_t count,
+                      const std::function<Values(const Inlined&)>& derive) {
+  const auto branch = [&](const char* name) {
+    return [&, name] {
+      return derive(Inlined(call.builder, *call.attributes.Get<FunctionPtr>(name),
+                            Joined({}, call.operands.subspan(1))));
+    };
+  };
+  const Values derived = Cond(call[0], branch("then"), branch("else"));
+  Values all(count);
+  std::span<const Value> rest = derived;
+  chosen.Into(all, rest);
+  return all;
+}
+
+Values CondJvp(const Call& call, const Values& tangents) {
+  const Selection floats = Selection::Floats(call.results);
+  return DeriveBranches(call, floats, call.results.size(), [&](const Inlined& branch) {
+    const Values seeds(tangents.begin() + 1, tangents.end());
+    return floats.FromOrZeros(
+        call.differentiator->push_forward(branch.results, branch.sources, seeds), branch.results);
+  });
+}
+
+Values CondVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
+  const Selection chosen(1, call.size(), [&](size_t i) { return wanted[i]; });
+  return DeriveBranches(call, chosen, call.size(), [&](const Inlined& branch) {
+    const Values sources = chosen.From(Joined({call[0]}, branch.sources));
+    return Selection::Floats(sources).FromOrZeros(
+        call.differentiator->pull_back(branch.results, sources, cotangents), sources);
+  });
+}
+
+// Examples that may take different branches run one by one, since the other branch could fail.
+Values BatchCond(const Call& call, const Batch& batch) {
+  if (batch.mapped[0]) return BatchOneByOne(call, batch);
+  const auto branch = [&](const char* name, const std::vector<bool>& must_be_mapped) {
+    const Function& single = *call.attributes.Get<FunctionPtr>(name);
+    return Trace(call.builder, TypesOf(call.operands.subspan(1)),
+                 [&](const Values& arguments) {
+                   Values results = batch.replay(call.builder, single, arguments, batch.size);
+                   for (size_t i = 0; i < must_be_mapped.size(); ++i) {
+                     if (must_be_mapped[i]) {
+                       results[i] = AsMapped(results[i], IsMapped(TypeOf(results[i]), single, i),
+                                             batch.size);
+                     }
+                   }
+                   return results;
+                 })
+        .function;
+  };
+  const auto mapped_in = [&](const FunctionPtr& batched) {
+    std::vector<bool> mapped;
+    for (const Type& type : ResultTypes(*batched)) {
+      mapped.push_back(IsMapped(type, *call.attributes.Get<FunctionPtr>("then"), mapped.size()));
+    }
+    return mapped;
+  };
+  const FunctionPtr second = branch("else", mapped_in(branch("then", {})));
+  return call.builder.Add(call.op, call.operands,
+                          {{"then", branch("then", mapped_in(second))}, {"else", second}});
+}
+
+}  // namespace
+
+void RegisterCond(OpRegistry& ops) {
+  ops.Add({.name = "Cond",
+           .summary = "Runs one of two subgraphs. The inputs are a bool scalar and the captures.",
+           .arity = {1, Arity::kAny},
+           .attributes = {{"then", AttributeKind::kGraph}, {"else", AttributeKind::kGraph}},
+           .primitive = Primitive::kCond,
+           .infer = CondTypes,
+           .jvp = CondJvp,
+           .vjp = CondVjp,
+           .batch = BatchCond});
+}
+
+}  // namespace internal
+}  // namespace pullback

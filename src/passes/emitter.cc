@@ -1,0 +1,117 @@
+#include "passes/emitter.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/hash/hash.h"
+#include "base/error.h"
+#include "passes/algebra.h"
+#include "reference/evaluate_node.h"
+
+namespace pullback::internal {
+namespace {
+
+// Folding uses the slow reference evaluator, and its results stay in memory.
+constexpr int64_t kMostElementsFolded = 1 << 14;
+// Larger constants are the same only if they are one tensor.
+constexpr int64_t kMostBytesCompared = 256;
+
+absl::string_view SmallContents(const Tensor& tensor) {
+  const bool small = tensor.byte_size() <= kMostBytesCompared;
+  return {static_cast<const char*>(tensor.data()),
+          small ? static_cast<size_t>(tensor.byte_size()) : 0};
+}
+
+size_t HashOf(const Attribute& attribute) {
+  const auto hash_dim = [](size_t hash, const Dim& dim) { return absl::HashOf(hash, dim.size()); };
+  return std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::same_as<T, Dim>) {
+          return hash_dim(0, value);
+        } else if constexpr (std::same_as<T, Shape>) {
+          return std::accumulate(value.begin(), value.end(), size_t{0}, hash_dim);
+        } else if constexpr (std::same_as<T, TensorPtr>) {
+          return SmallContents(*value).empty() ? absl::HashOf(value)
+                                               : absl::HashOf(SmallContents(*value));
+        } else {
+          return absl::HashOf(value);
+        }
+      },
+      attribute);
+}
+
+// A broadcast costs nothing as a view, and draws must not be frozen.
+bool IsWorthFolding(Primitive p) {
+  return !IsLeaf(p) && !IsControlFlow(p) && p != Primitive::kBroadcast &&
+         p != Primitive::kWindows && p != Primitive::kUniformDraws;
+}
+
+}  // namespace
+
+bool SameAttributes(const OpDef& op, const Attributes& a, const Attributes& b) {
+  if (a == b) return true;
+  if (op.primitive != Primitive::kConstant) return false;
+  const Tensor& x = *a.Get<TensorPtr>("value");
+  const Tensor& y = *b.Get<TensorPtr>("value");
+  return x.dtype() == y.dtype() && x.shape() == y.shape() && !SmallContents(x).empty() &&
+         SmallContents(x) == SmallContents(y);
+}
+
+const Tensor* ConstantOf(Value value) {
+  const Node& node = NodeOf(value);
+  return node.op->primitive == Primitive::kConstant ? node.attributes.Get<TensorPtr>("value").get()
+                                                    : nullptr;
+}
+
+Values Emitter::Emit(const OpDef& op, const Values& operands, const Attributes& attributes) {
+  if (op.primitive == Primitive::kArgument) return builder_.Add(op, operands, attributes);
+  if (const Value simpler = ApplyIdentities(*this, op, operands, attributes); simpler.ok()) {
+    return {simpler};
+  }
+
+  const std::vector<ValueId> ids = IdsOf(operands);
+  size_t hash = absl::HashOf(&op, ids);
+  for (const auto& [name, attribute] : attributes) hash = absl::HashOf(hash, HashOf(attribute));
+  for (const Added& earlier : added_[hash]) {
+    const Node& node = builder_.nodes()[earlier.node];
+    if (node.op == &op && std::ranges::equal(node.operands, ids) &&
+        SameAttributes(op, node.attributes, attributes)) {
+      return {earlier.results.begin(), earlier.results.end()};
+    }
+  }
+  const int node = builder_.node_count();
+  Values results = FoldIfConstant(builder_.Add(op, operands, attributes));
+  added_[hash].push_back({node, {results.begin(), results.end()}});
+  return results;
+}
+
+Value Emitter::Emit(std::string_view op, const Values& operands, const Attributes& attributes) {
+  const OpDef& def = builder_.ops()->At(op);
+  return Emit(def, operands, Complete(attributes, def.attributes))[0];
+}
+
+Value Emitter::Constant(Tensor tensor) {
+  return Emit("Constant", {}, {{"value", std::make_shared<const Tensor>(std::move(tensor))}});
+}
+
+Values Emitter::FoldIfConstant(Values results) {
+  const Node& node = NodeOf(results[0]);
+  if (!IsWorthFolding(node.op->primitive)) return results;
+  std::vector<const Tensor*> operands;
+  for (const ValueId id : node.operands) {
+    operands.push_back(ConstantOf({&builder_, id}));
+    if (operands.back() == nullptr || operands.back()->size() > kMostElementsFolded) return results;
+  }
+  for (const Type& type : node.types) {
+    if (ElementCount(type.shape).size() > kMostElementsFolded) return results;
+  }
+  // A node that fails is left to the run, which may never take its branch.
+  absl::StatusOr<std::vector<Tensor>> folded =
+      CatchErrors([&] { return EvaluateNode(node, operands); });
+  for (size_t i = 0; folded.ok() && i < results.size(); ++i) {
+    results[i] = Constant(std::move((*folded)[i]));
+  }
+  return results;
+}
+
+}  // namespace pullback::internal

@@ -1,0 +1,22 @@
+#include "passes/expand.h"
+
+#include "base/error.h"
+#include "graph/function.h"
+
+namespace pullback::internal {
+
+Function Expand(const Function& function, const DimBindings& bindings, const OpsPtr& ops,
+                int64_t most_nodes) {
+  return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
+    builder.context.inline_composites = true;
+    builder.limits.nodes = most_nodes;
+    RequireEqualities(node, bindings);
+    return builder.Add(
+        *node.op, operands,
+        MapSubgraphs(BindDims(node.attributes, bindings), [&](const Function& subgraph) {
+          return Expand(subgraph, bindings, ops, most_nodes);
+        }));
+  });
+}
+
+}  // namespace pullback::internal
