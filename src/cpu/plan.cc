@@ -1,23 +1,6 @@
 #include "cpu/plan.h"
 
-namespace pullback {
-
-std::string ToString(RunsOn place) {
-  return std::array{"CPU", "GPU", "cuBLAS"}[static_cast<size_t>(place)];
-}
-
-namespace internal {
-
-void NoteSource(const Origin& origin, GroupSummary& group) {
-  constexpr size_t kMostSources = 8;
-  if (group.sources.size() == kMostSources ||
-      (!group.sources.empty() && group.ops.size() > 8 * kMostSources)) {
-    return;
-  }
-  if (std::string text = origin.ToString(); std::ranges::count(group.sources, text) == 0) {
-    group.sources.push_back(std::move(text));
-  }
-}
+namespace pullback::internal {
 
 void ForEachInstruction(const Plan& plan,
                         absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit) {
@@ -33,5 +16,4 @@ void ForEachInstruction(const Plan& plan,
   }
 }
 
-}  // namespace internal
-}  // namespace pullback
+}  // namespace pullback::internal

@@ -102,9 +102,6 @@ struct Plan {
   PlanSummary summary;
 };
 
-// Adds to the group's sources, if it has few so far.
-void NoteSource(const Origin& origin, GroupSummary& group);
-
 // In the order of execution, with a control-flow node's subgraphs after it.
 void ForEachInstruction(const Plan& plan,
                         absl::FunctionRef<void(const Plan&, const Pass&, size_t)> visit);

@@ -1,6 +1,6 @@
 #include "cuda/array_builder.h"
 
-#include "reference/evaluate_node.h"
+#include "ops/array/reduction.h"
 
 namespace pullback::internal::cuda {
 namespace {

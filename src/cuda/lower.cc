@@ -2,8 +2,9 @@
 
 #include "cuda/lowerings.h"
 #include "graph/apply.h"
+#include "graph/failure.h"
 #include "graph/stateful.h"
-#include "reference/evaluate_node.h"
+#include "ops/array/reduction.h"
 
 namespace pullback::internal::cuda {
 namespace {

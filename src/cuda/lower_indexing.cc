@@ -1,5 +1,5 @@
 #include "cuda/lowerings.h"
-#include "reference/evaluate_node.h"
+#include "graph/failure.h"
 
 namespace pullback::internal::cuda {
 namespace {

@@ -10,6 +10,7 @@
 #include "cuda/prelude.h"
 #include "cuda/write_kernel.h"
 #include "graph/control_flow.h"
+#include "graph/plan_summary.h"
 
 namespace pullback::internal::cuda {
 namespace {
@@ -231,7 +232,7 @@ Routine PlanRoutine(const Function& function, const Boundary& boundary, bool fus
 
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
   Plan plan = {.source = Text("constexpr int kBlockThreads = ", kBlockThreads, ";\n", kPrelude)};
-  plan.main = PlanRoutine(Optimize(source, bindings), boundary, source.target.fuse, plan);
+  plan.main = PlanRoutine(Optimize(source, bindings), boundary, source.fuse, plan);
   return plan;
 }
 

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cpu/make_plan.h"
 #include "cuda/lowerings.h"
+#include "graph/boundary.h"
+#include "passes/optimize.h"
+#include "pullback/program.h"
 
 namespace pullback::internal::cuda {
 

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "cpu/make_plan.h"
 #include "graph/signature.h"
+#include "passes/optimize.h"
 
 namespace pullback::internal::cuda {
 

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "cpu/kernels/kernel.h"
 #include "graph/node.h"
 #include "pullback/tensor.h"
 
@@ -28,10 +27,5 @@ inline Boundary DenseBoundary(const Function& subgraph) {
   return {.inputs = std::vector<Boundary::Strides>(subgraph.argument_count),
           .outputs = std::vector<Boundary::Strides>(subgraph.results.size())};
 }
-
-struct Target {
-  InstructionSet set;
-  bool fuse = true;
-};
 
 }  // namespace pullback::internal

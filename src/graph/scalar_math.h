@@ -180,6 +180,29 @@ auto ScalarApply(T x, T y) {
 
 // NOLINTEND(*-cognitive-complexity)
 
+template <Primitive kOp, typename T>
+using ResultOf = std::conditional_t<IsComparison(kOp), bool, T>;
+
+// Any elementwise primitive but a cast, on the elements that `at.operator()<Element>(operand)`
+// reads. False if it refuses them.
+template <Primitive kOp, typename T, typename Reader>
+bool ApplyToElement(const Reader& at, ResultOf<kOp, T>& result) {
+  using enum Primitive;
+  const auto number = [&](size_t operand) { return at.template operator()<T>(operand); };
+  if constexpr (kOp == kWhere) {
+    result = number(at.template operator()<bool>(0) ? 1 : 2);
+  } else if constexpr (kOp == kCheck) {
+    result = number(0);
+    return at.template operator()<bool>(1);
+  } else if constexpr (ArityOf(kOp) == 1) {
+    result = ScalarApply<kOp>(number(0));
+  } else {
+    if (Integer<T> && (kOp == kDiv || kOp == kRem) && number(1) == 0) return false;
+    result = ScalarApply<kOp>(number(0), number(1));
+  }
+  return true;
+}
+
 // What a reduction of no elements gives, for the primitive that combines them.
 template <Primitive kCombine, typename T>
 constexpr T IdentityOf() {

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "graph/control_flow.h"
+#include "graph/failure.h"
 #include "ops/array/reduction.h"
 #include "ops/control/subgraphs.h"
 #include "pullback/ops/matrix.h"
-#include "reference/evaluate_node.h"
 
 namespace pullback::internal {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/strided.h"
 #include "base/visit_dtype.h"
-#include "cpu/kernels/kernel.h"
+#include "graph/failure.h"
 #include "graph/scalar_math.h"
 #include "ops/array/reduction.h"
 #include "ops/array/view_map.h"
@@ -26,20 +26,34 @@ MutableTensorView Mapped(const Tensor& tensor, const IndexMap& map) {
   Fail(FailureOf(node, types));
 }
 
+// The operands have the result's shape. False if one of their elements is refused.
+template <Primitive kOp, typename T>
+bool MapElements(std::span<const Tensor> operands, Tensor& result) {
+  auto* results = static_cast<ResultOf<kOp, T>*>(result.data());
+  for (int64_t i = 0, count = result.size(); i < count; ++i) {
+    const auto at = [&]<typename Element>(size_t operand) {
+      return static_cast<const Element*>(operands[operand].data())[i];
+    };
+    if (!ApplyToElement<kOp, T>(at, results[i])) return false;
+  }
+  return true;
+}
+
 void EvaluateElementwise(const Node& node, Inputs operands, Tensor& result) {
   std::vector<Tensor> spread;
-  spread.reserve(operands.size());
-  KernelLayout layout;
-  layout.strides.fill({0, 0, 1});
-  KernelCall call = {&layout, {1, 1, result.size()}, {result.data()}};
   for (const Tensor* operand : operands) {
     spread.emplace_back(
         Mapped(*operand, BroadcastMap(IndexMap::Dense(operand->shape()), result.shape())));
-    call.data[spread.size()] = spread.back().data();
   }
   const Primitive primitive = node.op->primitive;
   const DType dtype = operands[primitive == Primitive::kWhere ? 1 : 0]->dtype();
-  if (!FindScalarElementwise(primitive, dtype)(call)) Refuse(node, operands);
+  const bool done = VisitArithmetic(dtype, [&]<typename T>() {
+    return VisitElementwise<bool>(primitive, [&]<Primitive kOp>() {
+      if constexpr (IsDefinedFor<kOp, T>()) return MapElements<kOp, T>(spread, result);
+      return false;
+    });
+  });
+  if (!done) Refuse(node, operands);
 }
 
 // Combines each element of `from` into the element of `to` at the same index, in float64 for
@@ -183,28 +197,6 @@ std::vector<Tensor> EvaluateNode(const Node& node, Inputs operands) {
     EvaluateInto(node, operands, results[0]);
   }
   return results;
-}
-
-Tensor ReductionIdentity(Primitive reduction, DType dtype) {
-  return VisitArithmetic(dtype, [&]<typename Number>() {
-    return VisitCombiner<Number>(reduction, []<Primitive kCombine, typename T>() {
-      return Tensor::Scalar(IdentityOf<kCombine, T>());
-    });
-  });
-}
-
-std::string FailureOf(const Node& node, std::span<const Type> operand_types) {
-  const auto out_of_range = [](const Dim& size) {
-    return Text("an index is out of range for an axis of size ", size);
-  };
-  switch (node.op->primitive) {
-    case Primitive::kCheck: return node.attributes.Get<std::string>("message");
-    case Primitive::kGatherRows: return out_of_range(operand_types[0].shape[1]);
-    case Primitive::kScatterAddRows: return out_of_range(node.types[0].shape[1]);
-    case Primitive::kDiv:
-    case Primitive::kRem: return IsFloat(node.types[0].dtype) ? "" : "integer division by 0";
-    default: return "";
-  }
 }
 
 }  // namespace pullback::internal

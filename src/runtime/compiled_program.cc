@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/philox.h"
@@ -24,6 +25,15 @@ int CountLanes(int threads) {
   const auto allowed = static_cast<int>(
       tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
   return threads == 0 ? allowed : std::min(threads, allowed);
+}
+
+InstructionSet ChooseInstructionSet(const std::string& name) {
+  const std::vector<InstructionSet> sets = AvailableInstructionSets();
+  const auto chosen =
+      name.empty() ? sets.begin() : std::ranges::find(sets, name, &InstructionSet::name);
+  Require(chosen != sets.end(), "the instruction set \"", name,
+          "\" is not one of this CPU's: ", absl::StrJoin(InstructionSets(), ", "));
+  return *chosen;
 }
 
 int GpuOrdinal(const std::string& device) {
@@ -75,6 +85,7 @@ bool AnyOverlap(const GivenInputs& inputs, std::span<const MutableTensorView> ou
 CompiledProgram::CompiledProgram(Source source, Signature signature, State state,
                                  const CompileOptions& options)
     : source_(std::move(source)),
+      target_{ChooseInstructionSet(options.instruction_set), options.fuse},
       signature_(std::move(signature)),
       state_(std::move(state)),
       checks_finite_(options.check_finite),
@@ -107,7 +118,7 @@ void CompiledProgram::PlanAhead() {
 
 Plan CompiledProgram::PlanWithinLimits(const DimBindings& bindings,
                                        const Boundary& boundary) const {
-  Plan plan = MakePlan(source_, bindings, boundary);
+  Plan plan = MakePlan(source_, target_, bindings, boundary);
   RequireMemory("the run's arrays",
                 SaturatingAdd(plan.summary.arena_bytes, plan.summary.scratch_bytes),
                 source_.limits);
@@ -232,7 +243,8 @@ void SetArrays(Workspace& workspace, const GivenInputs& inputs,
 }
 
 PlanSummary CompiledProgram::Summarize(const DimBindings& dims) const {
-  return gpu_ ? gpu_->Summarize(dims) : MakePlan(source_, dims, signature_.DenseBoundary()).summary;
+  return gpu_ ? gpu_->Summarize(dims)
+              : MakePlan(source_, target_, dims, signature_.DenseBoundary()).summary;
 }
 
 }  // namespace pullback::internal

@@ -44,6 +44,7 @@ class CompiledProgram {
   void RunOnState(Workspace& workspace, const State& state) const;
 
   Source source_;
+  Target target_;
   Signature signature_;
   State state_;
   bool checks_finite_;

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "cpu/make_plan.h"
 #include "graph/signature.h"
+#include "passes/optimize.h"
 
 namespace pullback::internal {
 

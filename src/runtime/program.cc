@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
@@ -15,15 +14,6 @@ namespace internal {
 namespace {
 
 bool IsUpdate(const Node& node) { return node.op->name == "WithUpdates"; }
-
-InstructionSet ChooseInstructionSet(const std::string& name) {
-  const std::vector<InstructionSet> sets = AvailableInstructionSets();
-  const auto chosen =
-      name.empty() ? sets.begin() : std::ranges::find(sets, name, &InstructionSet::name);
-  Require(chosen != sets.end(), "the instruction set \"", name,
-          "\" is not one of this CPU's: ", absl::StrJoin(InstructionSets(), ", "));
-  return *chosen;
-}
 
 // Lists the leaves in the signature, and makes each update a further result. Returns whether one of
 // those is of a parameter.
@@ -68,7 +58,7 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
   }
   Source source = {.function = ExtractFunction(builder, outputs),
                    .ops = builder.ops(),
-                   .target = {ChooseInstructionSet(options.instruction_set), options.fuse},
+                   .fuse = options.fuse,
                    .limits = builder.limits};
   source.training = options.training.value_or(CollectBoundary(source.function, signature));
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);

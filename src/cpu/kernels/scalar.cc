@@ -24,20 +24,8 @@ struct Position {
 
 template <Primitive kOp, typename T>
 bool ApplyAt(const Position& p) {
-  using enum Primitive;
-  if constexpr (kOp == kWhere) {
-    p.At<T>(0) = p.At<T>(p.At<bool>(1) ? 2 : 3);
-  } else if constexpr (kOp == kCheck) {
-    p.At<T>(0) = p.At<T>(1);
-    return p.At<bool>(2);
-  } else if constexpr (ArityOf(kOp) == 1) {
-    p.At<T>(0) = ScalarApply<kOp>(p.At<T>(1));
-  } else {
-    if (Integer<T> && (kOp == kDiv || kOp == kRem) && p.At<T>(2) == 0) return false;
-    const auto result = ScalarApply<kOp>(p.At<T>(1), p.At<T>(2));
-    p.At<std::remove_const_t<decltype(result)>>(0) = result;
-  }
-  return true;
+  const auto at = [&]<typename Element>(size_t operand) { return p.At<Element>(1 + operand); };
+  return ApplyToElement<kOp, T>(at, p.At<ResultOf<kOp, T>>(0));
 }
 
 template <Primitive kOp, typename T>

@@ -10,8 +10,8 @@
 #include "cpu/lower/pair_formulas.h"
 #include "graph/apply.h"
 #include "graph/stateful.h"
+#include "ops/array/reduction.h"
 #include "ops/rules.h"
-#include "reference/evaluate_node.h"
 
 namespace pullback::internal {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/loops.h"
+#include "cpu/target.h"
 #include "graph/boundary.h"
 
 namespace pullback::internal {

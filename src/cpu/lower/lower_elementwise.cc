@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cpu/lower/lowerings.h"
-#include "reference/evaluate_node.h"
+#include "graph/failure.h"
 
 namespace pullback::internal {
 namespace {

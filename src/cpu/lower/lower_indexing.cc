@@ -1,6 +1,6 @@
 #include "cpu/lower/lowerings.h"
 #include "graph/apply.h"
-#include "reference/evaluate_node.h"
+#include "graph/failure.h"
 
 namespace pullback::internal {
 namespace {

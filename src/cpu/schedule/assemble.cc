@@ -5,6 +5,7 @@
 
 #include "cpu/schedule/choose_tiles.h"
 #include "graph/control_flow.h"
+#include "graph/plan_summary.h"
 
 namespace pullback::internal {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "base/visit_dtype.h"
+#include "graph/scalar_math.h"
 #include "pullback/ops/math.h"
 
 namespace pullback::internal {
@@ -66,6 +68,14 @@ Exponentials ShiftedExponentials(Value x, const Ints& axes) {
   e.sum = Sum(e.terms, {axes, true});
   e.positive_sum = Where(e.sum == 0, 1, e.sum);
   return e;
+}
+
+Tensor ReductionIdentity(Primitive reduction, DType dtype) {
+  return VisitArithmetic(dtype, [&]<typename Number>() {
+    return VisitCombiner<Number>(reduction, []<Primitive kCombine, typename T>() {
+      return Tensor::Scalar(IdentityOf<kCombine, T>());
+    });
+  });
 }
 
 }  // namespace pullback::internal

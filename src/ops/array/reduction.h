@@ -50,4 +50,7 @@ struct Exponentials {
 };
 Exponentials ShiftedExponentials(Value x, const Ints& axes);
 
+// What a reduction of no elements gives.
+Tensor ReductionIdentity(Primitive reduction, DType dtype);
+
 }  // namespace pullback::internal

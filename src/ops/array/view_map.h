@@ -3,23 +3,10 @@
 
 #include <optional>
 
+#include "base/index_map.h"
 #include "graph/node.h"
 
 namespace pullback::internal {
-
-// The element at `index` lies at offset + Σ index[i]·strides[i].
-struct IndexMap {
-  static IndexMap Dense(const Extents& shape) { return {0, shape, RowMajorStrides(shape)}; }
-
-  int64_t offset = 0;
-  Extents shape;
-  Extents strides;
-};
-
-IndexMap BroadcastMap(const IndexMap& map, const Extents& shape);
-
-// Nothing if the elements would have to move.
-std::optional<IndexMap> ReshapeMap(const IndexMap& map, const Extents& shape);
 
 // The map of a view node's result, from that of its operand. Neither is empty.
 std::optional<IndexMap> ApplyView(const Node& view, const IndexMap& map);

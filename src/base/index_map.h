@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "pullback/tensor.h"
+
+namespace pullback::internal {
+
+// The element at `index` lies at offset + Σ index[i]·strides[i].
+struct IndexMap {
+  static IndexMap Dense(const Extents& shape) { return {0, shape, RowMajorStrides(shape)}; }
+
+  int64_t offset = 0;
+  Extents shape;
+  Extents strides;
+};
+
+IndexMap BroadcastMap(const IndexMap& map, const Extents& shape);
+
+// Nothing if the elements would have to move.
+std::optional<IndexMap> ReshapeMap(const IndexMap& map, const Extents& shape);
+
+}  // namespace pullback::internal

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cpu/kernels/kernel.h"
+
+namespace pullback::internal {
+
+// What the CPU's compiler may use.
+struct Target {
+  InstructionSet set;
+  bool fuse = true;
+};
+
+}  // namespace pullback::internal

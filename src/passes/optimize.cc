@@ -1,0 +1,34 @@
+#include "passes/optimize.h"
+
+#include "graph/function.h"
+#include "passes/hoist_from_scans.h"
+#include "passes/share_scan_values.h"
+#include "passes/simplify.h"
+
+namespace pullback::internal {
+namespace {
+
+// Values are shared while the bodies still match, and work moves out from the innermost loop first.
+Function OptimizeScans(Function function, const OpsPtr& ops) {
+  ShareScanValues(function, ops);
+  for (Node& node : function.nodes) {
+    node.attributes = MapSubgraphs(std::move(node.attributes), [&](const Function& subgraph) {
+      return OptimizeScans(subgraph, ops);
+    });
+  }
+  return HoistFromScans(function, ops);
+}
+
+}  // namespace
+
+Function Optimize(const Source& source, const DimBindings& bindings) {
+  constexpr int64_t kPrimitivesPerNode = 10;
+  Function function = Expand(source.function, bindings, source.ops,
+                             SaturatingMul(source.limits.nodes, kPrimitivesPerNode));
+  function = Simplify(std::move(function), source.training, source.ops);
+  const auto is_scan = [](const Node& node) { return node.op->primitive == Primitive::kScan; };
+  if (!source.fuse || !AnyNode(function, is_scan)) return function;
+  return Simplify(OptimizeScans(std::move(function), source.ops), source.training, source.ops);
+}
+
+}  // namespace pullback::internal

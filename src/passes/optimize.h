@@ -1,0 +1,20 @@
+#pragma once
+
+#include "passes/expand.h"
+#include "pullback/limits.h"
+
+namespace pullback::internal {
+
+// What is settled when a program is compiled, before any dimension is bound.
+struct Source {
+  Function function;
+  OpsPtr ops;
+  bool training = false;
+  bool fuse = true;
+  Limits limits;
+};
+
+// The passes that every device shares, which give a function of primitives. Throws Error.
+Function Optimize(const Source& source, const DimBindings& bindings);
+
+}  // namespace pullback::internal
