@@ -91,25 +91,92 @@ enum class Primitive : uint8_t {
   kWhile,
   kHostKernel,  // The op's definition brings its own kernel.
 };
+inline constexpr int kPrimitiveCount = static_cast<int>(Primitive::kHostKernel) + 1;
 
-constexpr bool IsLeaf(Primitive p) { return p >= Primitive::kInput && p <= Primitive::kIsTraining; }
-constexpr bool IsElementwise(Primitive p) { return p >= Primitive::kNeg && p <= Primitive::kCast; }
+struct PrimitiveTraits {
+  enum Kind : uint8_t {
+    kOther,
+    kLeaf,
+    kStateful,  // A leaf that reads the state.
+    kElementwise,
+    kComparison,  // Elementwise, and gives bools.
+    kView,
+    kReduction,
+    kControlFlow,
+  };
+  enum Operands : uint8_t { kAnything, kNumbers, kFloats, kKeys };
+
+  Kind kind = kOther;
+  // The rest is for elementwise primitives.
+  int arity = 0;
+  Operands operands = kAnything;
+  bool costly = false;  // Takes tens of instructions.
+};
+
+constexpr PrimitiveTraits TraitsOf(Primitive primitive) {
+  using enum Primitive;
+  using T = PrimitiveTraits;
+  switch (primitive) {
+      // clang-format off
+    case kInput: case kArgument: case kConstant: case kRandomKey: case kDimValue: case kIsTraining:
+      return {T::kLeaf};
+    case kParameter: case kVariable:
+      return {T::kStateful};
+
+    case kNeg: case kAbs:
+      return {T::kElementwise, 1, T::kNumbers};
+    case kFloor: case kCeil: case kTrunc: case kRoundEven: case kSqrt:
+      return {T::kElementwise, 1, T::kFloats};
+    case kExp: case kExpm1: case kLog: case kLog1p: case kSin: case kCos: case kTan: case kAsin:
+    case kAcos: case kAtan: case kSinh: case kCosh: case kTanh: case kAsinh: case kAcosh:
+    case kAtanh: case kSigmoid: case kErf: case kErfc: case kLgamma:
+      return {T::kElementwise, 1, T::kFloats, true};
+    case kAdd: case kSub: case kMul: case kMulOrZero: case kDiv:
+      return {T::kElementwise, 2, T::kNumbers};
+    case kRem: case kPow:
+      return {T::kElementwise, 2, T::kNumbers, true};
+    case kAtan2: case kPolygamma:
+      return {T::kElementwise, 2, T::kFloats, true};
+    case kMaximum: case kMinimum: case kCheck:
+      return {T::kElementwise, 2};
+    case kFoldKey:
+      return {T::kElementwise, 2, T::kKeys};
+    case kLess: case kLessEqual: case kEqual: case kNotEqual:
+      return {T::kComparison, 2};
+    case kWhere:
+      return {T::kElementwise, 3};
+    case kCast:
+      return {T::kElementwise, 1};
+
+    case kReshape: case kTranspose: case kBroadcast: case kNarrow: case kWindows:
+      return {T::kView};
+    case kSum: case kProd: case kMax: case kMin:
+      return {T::kReduction};
+    case kScan: case kCond: case kWhile:
+      return {T::kControlFlow};
+    case kNone: case kIota: case kUniformDraws: case kConcat: case kOverlapAdd: case kBatchMatMul:
+    case kGatherRows: case kScatterAddRows: case kHostKernel:
+      break;
+      // clang-format on
+  }
+  return {};
+}
+
+constexpr bool IsStateful(Primitive p) { return TraitsOf(p).kind == PrimitiveTraits::kStateful; }
+constexpr bool IsLeaf(Primitive p) {
+  return TraitsOf(p).kind == PrimitiveTraits::kLeaf || IsStateful(p);
+}
 constexpr bool IsComparison(Primitive p) {
-  return p >= Primitive::kLess && p <= Primitive::kNotEqual;
+  return TraitsOf(p).kind == PrimitiveTraits::kComparison;
 }
-constexpr bool IsView(Primitive p) { return p >= Primitive::kReshape && p <= Primitive::kWindows; }
-constexpr bool IsReduction(Primitive p) { return p >= Primitive::kSum && p <= Primitive::kMin; }
+constexpr bool IsElementwise(Primitive p) {
+  return TraitsOf(p).kind == PrimitiveTraits::kElementwise || IsComparison(p);
+}
+constexpr bool IsView(Primitive p) { return TraitsOf(p).kind == PrimitiveTraits::kView; }
+constexpr bool IsReduction(Primitive p) { return TraitsOf(p).kind == PrimitiveTraits::kReduction; }
 constexpr bool IsControlFlow(Primitive p) {
-  return p >= Primitive::kScan && p <= Primitive::kWhile;
+  return TraitsOf(p).kind == PrimitiveTraits::kControlFlow;
 }
-constexpr bool IsStateful(Primitive p) {
-  return p == Primitive::kParameter || p == Primitive::kVariable;
-}
-
-// The operand count of an elementwise primitive.
-constexpr int ArityOf(Primitive p) {
-  if (p == Primitive::kWhere) return 3;
-  return p < Primitive::kAdd || p == Primitive::kCast ? 1 : 2;
-}
+constexpr int ArityOf(Primitive p) { return TraitsOf(p).arity; }
 
 }  // namespace pullback::internal

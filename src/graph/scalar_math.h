@@ -21,25 +21,27 @@ concept Integer = std::integral<T> && !std::same_as<T, bool>;
 // Whether the primitive is defined for operands of type T.
 template <Primitive kOp, typename T>
 consteval bool IsDefinedFor() {
-  using enum Primitive;
-  if (kOp == kFoldKey) return std::same_as<T, int64_t>;
-  if (kOp == kMaximum || kOp == kMinimum || (kOp >= kLess && kOp <= kCheck)) return true;
-  if (kOp == kNeg || kOp == kAbs || (kOp >= kAdd && kOp <= kPow)) return !std::same_as<T, bool>;
-  return kOp != kCast && std::floating_point<T>;
+  if (!IsElementwise(kOp) || kOp == Primitive::kCast) return false;
+  switch (TraitsOf(kOp).operands) {
+    case PrimitiveTraits::kNumbers: return !std::same_as<T, bool>;
+    case PrimitiveTraits::kFloats: return std::floating_point<T>;
+    case PrimitiveTraits::kKeys: return std::same_as<T, int64_t>;
+    default: return true;
+  }
 }
 
 // Calls `visit.operator()<kOp>()` for an elementwise primitive.
 template <typename Result, typename Visitor>
 Result VisitElementwise(Primitive primitive, const Visitor& visit) {
-  constexpr int kFirst = static_cast<int>(Primitive::kNeg);
-  constexpr int kCount = static_cast<int>(Primitive::kCast) - kFirst;
   Result result{};
-  [&]<int... kOffset>(std::integer_sequence<int, kOffset...>) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     const auto match = [&]<Primitive kOp>() {
-      if (kOp == primitive) result = visit.template operator()<kOp>();
+      if constexpr (IsElementwise(kOp)) {
+        if (kOp == primitive) result = visit.template operator()<kOp>();
+      }
     };
-    (match.template operator()<static_cast<Primitive>(kFirst + kOffset)>(), ...);
-  }(std::make_integer_sequence<int, kCount>());
+    (match.template operator()<static_cast<Primitive>(kIndex)>(), ...);
+  }(std::make_integer_sequence<int, kPrimitiveCount>());
   return result;
 }
 

@@ -167,7 +167,8 @@ class Reader {
 
   Values AddNode(const proto::Node& node) {
     const OpDef& op = file_.lookup.At(node.op());
-    Require(op.primitive < Primitive::kInput || op.primitive > Primitive::kArgument,
+    Require(op.primitive != Primitive::kInput && op.primitive != Primitive::kArgument &&
+                !IsStateful(op.primitive),
             "declare it as an entry of its own kind, and not as a node");
     Operands operands;
     for (const std::string& input : node.input()) operands.push_back(OperandNamed(input));

@@ -122,8 +122,8 @@ class ScanRewriter {
       }
       const Primitive primitive = node.op->primitive;
       // A loop of no steps must not fail.
-      if (primitive == Primitive::kRandomKey || primitive >= Primitive::kScan ||
-          !std::ranges::all_of(operands, &Value::ok) ||
+      if (primitive == Primitive::kRandomKey || IsControlFlow(primitive) ||
+          primitive == Primitive::kHostKernel || !std::ranges::all_of(operands, &Value::ok) ||
           !FailureOf(node, TypesOf(operands)).empty()) {
         continue;
       }

@@ -195,7 +195,10 @@ Kernel SingleKernel() {
   }
 }
 
-constexpr bool IsCheap(Primitive p) { return p >= Primitive::kAdd && p <= Primitive::kMulOrZero; }
+constexpr bool IsCheap(Primitive p) {
+  using enum Primitive;
+  return p == kAdd || p == kSub || p == kMul || p == kMulOrZero;
+}
 
 // A choice by a comparison, or two cheap operations: a tile is then stored once and not twice.
 template <Primitive kOuter, Primitive kInner, typename T>

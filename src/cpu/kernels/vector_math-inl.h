@@ -17,7 +17,7 @@ consteval bool HasVectorForm() {
   using enum Primitive;
   if (!IsDefinedFor<kOp, T>() || kOp == kCheck || kOp == kFoldKey) return false;
   if (std::floating_point<T>) return kOp != kRem && kOp != kLgamma && kOp != kPolygamma;
-  return kOp == kAdd || kOp == kSub || kOp >= kMaximum;
+  return kOp == kAdd || kOp == kSub || TraitsOf(kOp).operands == PrimitiveTraits::kAnything;
 }
 
 // SLEEF 3.5 overflows on the way to a finite result beyond `limit`, so libm takes those lanes.

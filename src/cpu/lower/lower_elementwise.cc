@@ -9,8 +9,7 @@ namespace {
 // Measured, in passes of an addition over the same tile.
 double RelativeCost(Primitive primitive, bool vectorized) {
   using enum Primitive;
-  const bool transcendental =
-      (primitive > kSqrt && primitive <= kLgamma) || (primitive >= kRem && primitive <= kPolygamma);
+  const bool transcendental = TraitsOf(primitive).costly;
   if (transcendental) return vectorized ? 10 : 200;
   if (!vectorized) return 16;
   return primitive == kSqrt || primitive == kDiv ? 4 : 1;
