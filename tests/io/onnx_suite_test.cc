@@ -1,7 +1,9 @@
 // ONNX's own operator tests. They are read from Debian's libonnx-testdata, or from the folder that
 // PULLBACK_ONNX_SUITE names.
 #include <cstdlib>
-#include <iostream>
+#include <fstream>
+#include <iterator>
+#include <set>
 
 #include "base/error.h"
 #include "io/onnx/tensors.h"
@@ -17,12 +19,15 @@ fs::path Suite() {
   return chosen != nullptr ? chosen : "/usr/share/libonnx-testdata/data";
 }
 
-// These expect NumPy's own random draws, or a cast to bfloat16 that truncates.
+std::string Version() { return fs::exists(Suite() / "node/test_attention_3d") ? "1.21" : "1.12"; }
+
+// These expect NumPy's own random draws, a cast to bfloat16 that truncates, or corners that are
+// aligned beyond the result, where PyTorch and ONNX Runtime both give something else.
 bool IsExempt(const std::string& name) {
   const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
   const bool draws = has("bernoulli") || (has("training_dropout") && !has("zero_ratio"));
-  return draws || (has("FLOAT_to_BFLOAT16") &&
-                   std::getenv("PULLBACK_ONNX_SUITE") == nullptr);  // NOLINT(*-mt-unsafe)
+  return draws || (has("downsample_scales") && has("align_corners")) ||
+         (has("FLOAT_to_BFLOAT16") && Version() == "1.12");
 }
 
 template <typename Message>
@@ -42,7 +47,7 @@ std::vector<Tensor> ReadTensors(const fs::path& folder, const std::string& kind)
       message.set_data_type(onnx::TensorProto::BFLOAT16);
     }
     tensors.push_back(internal::CatchErrors([&] {
-                        return internal::ReadOnnxTensor(message, folder);
+                        return internal::ReadOnnxTensor(message, path);
                       }).value_or(Tensor()));
   }
   return tensors;
@@ -116,8 +121,8 @@ void ExpectRightGradients(const Graph& graph, NamedTensors inputs, bool above_on
 }
 
 // A case either passes or is refused when it is loaded.
-int CountPassing(const std::string& group) {
-  int passing = 0;
+std::set<std::string> PassingCases(const std::string& group) {
+  std::set<std::string> passing;
   for (const fs::directory_entry& folder : fs::directory_iterator(Suite() / group)) {
     const std::string name = folder.path().filename();
     if (IsExempt(name)) continue;
@@ -129,25 +134,30 @@ int CountPassing(const std::string& group) {
                   testing::AnyOf(FailsWith("not supported"), FailsWith("depend on the data")));
       continue;
     }
-    const absl::StatusOr<Program> program = CompileOutputs(*graph);
+    const absl::StatusOr<Program> program =
+        CompileOutputs(*graph, {.training = name.find("training") != std::string::npos});
     const auto results = program.ok() ? program->Run(FeedsFor(*graph, inputs)) : program.status();
     EXPECT_TRUE(results.ok()) << results.status();
     if (!results.ok()) continue;
     ExpectOutputs(*results, ReadTensors(folder, "output"));
     ExpectRightGradients(*graph, inputs);
-    ++passing;
+    passing.insert(name);
   }
-  std::cout << group << ": " << passing << " cases pass\n";
   return passing;
 }
 
-TEST(OnnxSuite, OperatorCasesPassOrAreRefusedByName) {
-  const auto cases = std::distance(fs::directory_iterator(Suite() / "node"), {});
-  EXPECT_GE(CountPassing("node"), cases > 1000 ? 1150 : 770);
+TEST(OnnxSuite, TheListedOperatorCasesPassAndTheOthersAreRefusedByName) {
+  std::ifstream file(PULLBACK_SOURCE_DIR "/tests/io/onnx_suite/passing-" + Version() + ".txt");
+  std::set<std::string> listed(std::istream_iterator<std::string>(file), {});
+  for (const std::string& name : PassingCases("node")) {
+    EXPECT_EQ(listed.erase(name), 1) << name << " passes, and belongs in the list";
+  }
+  EXPECT_THAT(listed, testing::IsEmpty()) << "these no longer pass";
 }
 
 TEST(OnnxSuite, EveryPyTorchCasePasses) {
-  EXPECT_EQ(CountPassing("pytorch-converted") + CountPassing("pytorch-operator"), 117);
+  EXPECT_EQ(PassingCases("pytorch-converted").size() + PassingCases("pytorch-operator").size(),
+            117);
 }
 
 }  // namespace

@@ -1,62 +1,11 @@
-// What ONNX's own cases leave out: named dimensions, the roles of initializers, functions and
-// external data.
-#include "io/onnx/tensors.h"
-#include "support/testing.h"
+// What ONNX's own cases leave out: named dimensions, the roles of initializers, functions, external
+// data, and the results on which runtimes agree.
+#include "support/onnx_model.h"
 
 namespace pullback {
 namespace {
 
-using Names = std::vector<std::string>;
-
-class Onnx : public testing::Test {
- protected:
-  Onnx() {
-    model.set_ir_version(8);
-    model.add_opset_import()->set_version(17);
-  }
-
-  void Input(const std::string& name, DType dtype, const Shape& shape) {
-    onnx::ValueInfoProto& input = *model.mutable_graph()->add_input();
-    input.set_name(name);
-    auto& type = *input.mutable_type()->mutable_tensor_type();
-    type.set_elem_type(internal::ToOnnx(dtype));
-    for (const Dim& dim : shape) {
-      auto& axis = *type.mutable_shape()->add_dim();
-      dim.is_known() ? axis.set_dim_value(dim.size()) : axis.set_dim_param(dim.ToString());
-    }
-  }
-
-  onnx::TensorProto& Stored(const std::string& name, const Tensor& tensor) {
-    onnx::TensorProto& stored = *model.mutable_graph()->add_initializer();
-    stored.set_name(name);
-    stored.set_data_type(internal::ToOnnx(tensor.dtype()));
-    stored.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
-    stored.set_raw_data(tensor.data(), tensor.byte_size());
-    return stored;
-  }
-
-  static onnx::NodeProto& AddTo(auto& owner, const std::string& op, const Names& inputs,
-                                const std::string& output) {
-    onnx::NodeProto& node = *owner.add_node();
-    node.set_op_type(op);
-    node.mutable_input()->Assign(inputs.begin(), inputs.end());
-    node.add_output(output);
-    return node;
-  }
-  onnx::NodeProto& Op(const std::string& op, const Names& inputs, const std::string& output) {
-    return AddTo(*model.mutable_graph(), op, inputs, output);
-  }
-
-  // The output is "y".
-  absl::StatusOr<Graph> Imported(const LoadOptions& options = {}) {
-    model.mutable_graph()->clear_output();
-    model.mutable_graph()->add_output()->set_name("y");
-    return Load(folder.Write("model.onnx", model.SerializeAsString()), options);
-  }
-
-  onnx::ModelProto model;
-  TempFolder folder;
-};
+using Onnx = OnnxModelTest;
 
 TEST_F(Onnx, ShapeArithmeticBecomesNamedDimensions) {
   Input("x", kFloat32, {"batch", "time", 4});
@@ -148,6 +97,42 @@ TEST_F(Onnx, ExternalDataStaysInsideTheFolder) {
     location.set_value(outside);
     EXPECT_THAT(Imported(), FailsWith("outside the graph's folder"));
   }
+}
+
+TEST_F(Onnx, ResizeAlignsTheCornersOfTheWholeResult) {
+  Input("x", kFloat32, {"n"});
+  Stored("scale", Tensor::Vector({0.5F}));
+  onnx::NodeProto& resize = Op("Resize", {"x", "", "scale"}, "y");
+  Attribute(resize, "mode").set_s("linear");
+  Attribute(resize, "coordinate_transformation_mode").set_s("align_corners");
+  const Graph graph = Ok(Imported());
+  EXPECT_TRUE(Near(ResultOf(graph, MakeTensor({7}, {0, 1, 2, 3, 4, 5, 6})), {0, 3, 6}));
+  EXPECT_TRUE(Near(ResultOf(graph, MakeTensor({3}, {4, 5, 6})), {4}));
+}
+
+TEST_F(Onnx, ResizeFindsATieInTheMiddleAndCopiesWhenTheShapeStays) {
+  Input("x", kFloat32, {14});
+  Stored("size", Tensor::Vector<int64_t>({1}));
+  Stored("scale", Tensor::Vector({1.07F}));
+  onnx::NodeProto& resize = Op("Resize", {"x", "", "", "size"}, "y");
+  onnx::AttributeProto& rounding = Attribute(resize, "nearest_mode");
+  rounding.set_s("round_prefer_ceil");
+  const Tensor x = MakeTensor({14}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13});
+  EXPECT_TRUE(Near(ResultOf(Ok(Imported()), x), {7}));
+  rounding.set_s("floor");
+  resize.set_input(2, "scale");
+  resize.set_input(3, "");
+  EXPECT_TRUE(Near(ResultOf(Ok(Imported()), x), x.ToDoubles()));
+}
+
+TEST_F(Onnx, ResizeByAThirdTakesEveryThirdElement) {
+  Input("x", kFloat32, {12});
+  Stored("scale", Tensor::Vector({1.0F / 3}));
+  onnx::NodeProto& resize = Op("Resize", {"x", "", "scale"}, "y");
+  Attribute(resize, "nearest_mode").set_s("floor");
+  Attribute(resize, "coordinate_transformation_mode").set_s("asymmetric");
+  const Tensor x = MakeTensor({12}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+  EXPECT_TRUE(Near(ResultOf(Ok(Imported()), x), {0, 3, 6, 9}));
 }
 
 }  // namespace

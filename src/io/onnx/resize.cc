@@ -83,8 +83,14 @@ class Resizer {
   Value Run() const {
     const bool crops = coordinates_ == "tf_crop_and_resize";
     Value x = n_[0];
-    for (const AxisChange& change : ChangesOf(n_, crops)) {
-      if (!crops && change.size == x.dim(change.axis) && change.scale.value_or(1) == 1) continue;
+    const std::vector<AxisChange> changes = ChangesOf(n_, crops);
+    const auto keeps_size = [&](const AxisChange& change) {
+      return !crops && change.size == n_[0].dim(change.axis);
+    };
+    // Runtimes copy an array whose shape stays, whatever the scales.
+    if (std::ranges::all_of(changes, keeps_size)) return x;
+    for (const AxisChange& change : changes) {
+      if (keeps_size(change) && change.scale.value_or(1) == 1) continue;
       const Value last = Size(x.dim(change.axis) - 1);
       const Value places = Places(change, last + 1);
       x = mode_ == "nearest" ? Gather(x, Index(Rounded(places), last), change.axis)
@@ -100,29 +106,37 @@ class Resizer {
   Value Size(const Dim& dim) const { return DimValue(n_.builder, dim, kFloat64); }
   static Value Index(Value whole, Value last) { return Cast(Clip(whole, 0, last), kInt64); }
 
-  // Where each new element lies among the old ones.
+  // Runtimes find the nearest element in float32, in which 3 times a scale of 1/3 is whole.
+  Value Unscaled(Value places, Value from, Value to) const {
+    if (mode_ != "nearest") return places * from / to;
+    const auto rounded = [](Value x) { return Cast(Cast(x, kFloat32), kFloat64); };
+    return rounded(places / rounded(to / from));
+  }
+
+  // Where each new element lies among the old ones. Corners meet those of the result, whose size is
+  // whole even where the scale's product is not.
   Value Places(const AxisChange& change, Value from) const {
     const Value i = Iota(n_.builder, change.size, kFloat64);
-    const Value to = change.scale ? from * *change.scale : Size(change.size);
-    const Value centred = (i + 0.5) * from / to - 0.5;
-    const Value fraction = Where(to > 1, i / (to - 1), coordinates_ == "align_corners" ? 0 : 0.5);
+    const Value size = Size(change.size);
+    const Value to = change.scale ? from * *change.scale : size;
+    const Value centred = Unscaled(i + 0.5, from, to) - 0.5;
     if (coordinates_ == "half_pixel") return centred;
-    if (coordinates_ == "half_pixel_symmetric") {
-      return centred + from / 2 * (1 - Size(change.size) / to);
-    }
-    if (coordinates_ == "pytorch_half_pixel") return Where(Size(change.size) > 1, centred, 0);
+    if (coordinates_ == "half_pixel_symmetric") return centred + from / 2 * (1 - size / to);
+    if (coordinates_ == "pytorch_half_pixel") return Where(size > 1, centred, 0);
     if (coordinates_ == "tf_half_pixel_for_nn") return centred + 0.5;
-    if (coordinates_ == "asymmetric") return i * from / to;
-    if (coordinates_ == "align_corners") return Where(to > 1, i * (from - 1) / (to - 1), 0);
+    if (coordinates_ == "asymmetric") return Unscaled(i, from, to);
+    if (coordinates_ == "align_corners") return Where(size > 1, i * (from - 1) / (size - 1), 0);
     Require(coordinates_ == "tf_crop_and_resize", "the coordinate transformation \"", coordinates_,
             "\" is unknown");
+    const Value fraction = Where(size > 1, i / (size - 1), 0.5);
     return (change.crop_start + fraction * (change.crop_end - change.crop_start)) * (from - 1);
   }
 
   Value Rounded(Value places) const {
     if (rounding_ == "floor") return Floor(places);
     if (rounding_ == "ceil") return Ceil(places);
-    return rounding_ == "round_prefer_ceil" ? Floor(places + 0.5) : Ceil(places - 0.5);
+    constexpr double kHalf = 0.5 + 1e-6;  // A tie that float32 has just missed is still a tie.
+    return rounding_ == "round_prefer_ceil" ? Floor(places + kHalf) : Ceil(places - kHalf);
   }
 
   Value Kernel(Value d) const {
