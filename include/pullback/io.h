@@ -54,6 +54,12 @@ absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path, const Li
 absl::Status SaveNpy(const TensorView& tensor, const std::filesystem::path& path);
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path);
 
+// For a .npz or .safetensors file of which only some arrays are needed. One that no tensor can
+// hold, such as an array of strings, has its error in its place.
+using ArchivedArrays = std::map<std::string, absl::StatusOr<Tensor>>;
+absl::StatusOr<ArchivedArrays> LoadEachArray(const std::filesystem::path& path,
+                                             const Limits& limits = {});
+
 struct DrawOptions {
   // Scopes at this depth become one box for their forward nodes and one for their derivatives. By
   // default it is the deepest at which the picture stays readable.

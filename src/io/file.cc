@@ -28,12 +28,34 @@ int64_t BytesFor(DType dtype, const Extents& shape) {
   return ElementCount(shape) * SizeOf(dtype);
 }
 
+// Absolute, and without links.
+fs::path Resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  Require(!error, "cannot read: ", error.message());
+  return resolved;
+}
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
 }  // namespace
 
 TensorPointers PointersTo(const std::map<std::string, Tensor>& tensors) {
   TensorPointers pointers;
   for (const auto& [name, tensor] : tensors) pointers[name] = &tensor;
   return pointers;
+}
+
+absl::StatusOr<NamedTensors> AllOrFirstError(absl::StatusOr<ArchivedArrays> arrays) {
+  if (!arrays.ok()) return arrays.status();
+  NamedTensors tensors;
+  for (auto& [name, array] : *arrays) {
+    if (!array.ok()) return array.status();
+    tensors.emplace(name, *std::move(array));
+  }
+  return tensors;
 }
 
 void CloseFile::operator()(FILE* file) const { static_cast<void>(std::fclose(file)); }
@@ -145,14 +167,15 @@ fs::path FolderOf(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-Tensor ReadExternalTensor(const fs::path& folder, const std::string& relative, uint64_t offset,
+Tensor ReadExternalTensor(const fs::path& graph_file, const std::string& relative, uint64_t offset,
                           DType dtype, const Extents& shape) {
   return Within(Text("the external data \"", relative, "\""), [&] {
-    std::error_code error;
-    const fs::path root = fs::canonical(folder, error);
-    const fs::path path = fs::canonical(root / relative, error);
-    Require(!error, "cannot read: ", error.message());
-    Require(std::ranges::mismatch(root, path).in1 == root.end(),
+    const fs::path folder = Resolved(FolderOf(graph_file));
+    const fs::path named = folder / relative;
+    const fs::path path = Resolved(named);
+    const bool linked_beside_the_graph = IsWithin(Resolved(named.parent_path()), folder) &&
+                                         path.parent_path() == Resolved(graph_file).parent_path();
+    Require(IsWithin(path, folder) || linked_beside_the_graph,
             "it lies outside the graph's folder");
     return InputFile(path).ReadTensor(offset, dtype, shape);
   });

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "pullback/tensor.h"
+#include "pullback/io.h"
 
 namespace pullback::internal {
 
@@ -17,6 +17,7 @@ static_assert(std::endian::native == std::endian::little, "raw tensor data is co
 
 using TensorPointers = std::map<std::string, const Tensor*>;
 TensorPointers PointersTo(const std::map<std::string, Tensor>& tensors);
+absl::StatusOr<NamedTensors> AllOrFirstError(absl::StatusOr<ArchivedArrays> arrays);
 
 struct CloseFile {
   void operator()(FILE* file) const;
@@ -77,8 +78,9 @@ uint32_t Checksum(std::string_view bytes, uint32_t before = 0);
 std::string ExtensionOf(const std::filesystem::path& path);
 std::filesystem::path FolderOf(const std::filesystem::path& path);
 
-// `relative` cannot lead out of `folder`, by links or otherwise.
-Tensor ReadExternalTensor(const std::filesystem::path& folder, const std::string& relative,
+// `relative` starts from the folder of `graph_file`, and cannot lead out of it. But where the graph
+// file is a link, as in the Hugging Face cache, its data may be a link to a file beside its target.
+Tensor ReadExternalTensor(const std::filesystem::path& graph_file, const std::string& relative,
                           uint64_t offset, DType dtype, const Extents& shape);
 
 void RequireBytesFor(DType dtype, const Extents& shape, uint64_t bytes);

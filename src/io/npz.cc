@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "io/file.h"
 #include "io/npy.h"
+#include "io/safetensors.h"
 #include "pullback/io.h"
 
 namespace pullback {
@@ -71,22 +72,24 @@ std::string ReadMember(zip_t* archive, zip_uint64_t index) {
   return bytes;
 }
 
-NamedTensors DecodeNpz(std::string_view bytes, const Limits& limits) {
+ArchivedArrays DecodeNpz(const std::filesystem::path& path, const Limits& limits) {
+  const std::string bytes = ReadFile(path);
   Require(!bytes.empty(), "the file is empty");
   const Archive archive = Open(InMemory(bytes), ZIP_RDONLY);
   RequireWithinLimits(archive.get(), std::ssize(bytes), limits);
-  NamedTensors tensors;
+  ArchivedArrays arrays;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     const char* member = zip_get_name(archive.get(), index, 0);
     Require(member != nullptr, "an array has no name");
     std::string name = member;
-    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    Within(Text("array \"", name, "\""), [&] {
-      Require(tensors.emplace(name, DecodeNpy(ReadMember(archive.get(), index))).second,
-              "it is there twice");
+    if (ExtensionOf(name) == kSuffix) name.resize(name.size() - kSuffix.size());
+    const std::string place = Text("array \"", name, "\"");
+    Require(!arrays.contains(name), place, ": it is there twice");
+    arrays[name] = AboutFile(path, [&] {
+      return Within(place, [&] { return DecodeNpy(ReadMember(archive.get(), index)); });
     });
   }
-  return tensors;
+  return arrays;
 }
 
 void AddMember(zip_t* archive, const std::string& name, std::string_view bytes) {
@@ -130,8 +133,16 @@ void WriteNpz(const TensorPointers& tensors, const std::filesystem::path& path) 
 }  // namespace internal
 
 absl::StatusOr<NamedTensors> LoadNpz(const std::filesystem::path& path, const Limits& limits) {
-  return internal::AboutFile(path,
-                             [&] { return internal::DecodeNpz(internal::ReadFile(path), limits); });
+  return internal::AllOrFirstError(
+      internal::AboutFile(path, [&] { return internal::DecodeNpz(path, limits); }));
+}
+
+absl::StatusOr<ArchivedArrays> LoadEachArray(const std::filesystem::path& path,
+                                             const Limits& limits) {
+  return internal::AboutFile(path, [&] {
+    return internal::ExtensionOf(path) == ".safetensors" ? internal::ReadSafetensors(path)
+                                                         : internal::DecodeNpz(path, limits);
+  });
 }
 
 absl::Status SaveNpz(const NamedTensors& tensors, const std::filesystem::path& path) {

@@ -18,11 +18,8 @@ constexpr const char* kHeader = "the header";
 constexpr const char* kMetadata = "__metadata__";
 constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
 
-SafetensorsFile::Entry ReadEntry(const Json& json, uint64_t data_start, uint64_t data_size) {
-  const auto type_name = json.at("dtype").get<std::string>();
-  const auto* type = std::ranges::find(kTypeNames, type_name);
-  Require(type != kTypeNames.end(), "the dtype ", type_name, " is not supported");
-  const auto dtype = static_cast<DType>(type - kTypeNames.begin());
+SafetensorsFile::Entry ReadEntry(const Json& json, DType dtype, uint64_t data_start,
+                                 uint64_t data_size) {
   Extents shape;
   for (const Json& size : json.at("shape").get_ref<const Json::array_t&>()) {
     shape.push_back(IntegerOf(size));
@@ -52,12 +49,30 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
         });
         return;
       }
-      const Entry& entry = entries[item.key()] = OnJson(
-          kHeader, [&] { return ReadEntry(item.value(), data_start, file_.size() - data_start); });
+      const auto type_name =
+          OnJson(kHeader, [&] { return item.value().at("dtype").get<std::string>(); });
+      const auto* type = std::ranges::find(kTypeNames, type_name);
+      if (type == kTypeNames.end()) {
+        unreadable[item.key()] =
+            absl::InvalidArgumentError(Text(path.string(), ": tensor \"", item.key(),
+                                            "\": the dtype ", type_name, " is not supported"));
+        return;
+      }
+      const auto dtype = static_cast<DType>(type - kTypeNames.begin());
+      const Entry& entry = entries[item.key()] = OnJson(kHeader, [&] {
+        return ReadEntry(item.value(), dtype, data_start, file_.size() - data_start);
+      });
       Require((claimed += ElementCount(entry.shape) * SizeOf(entry.dtype)) <= file_.size(),
               "it shares its data with another");
     });
   }
+}
+
+ArchivedArrays ReadSafetensors(const std::filesystem::path& path) {
+  const SafetensorsFile file(path);
+  ArchivedArrays arrays(file.unreadable.begin(), file.unreadable.end());
+  for (const auto& [name, entry] : file.entries) arrays.emplace(name, file.Read(entry));
+  return arrays;
 }
 
 void WriteSafetensors(const TensorPointers& tensors, const Metadata& metadata,
@@ -87,12 +102,8 @@ void WriteSafetensors(const TensorPointers& tensors, const Metadata& metadata,
 }  // namespace internal
 
 absl::StatusOr<NamedTensors> LoadSafetensors(const std::filesystem::path& path) {
-  return internal::AboutFile(path, [&] {
-    const internal::SafetensorsFile file(path);
-    NamedTensors tensors;
-    for (const auto& [name, entry] : file.entries) tensors.emplace(name, file.Read(entry));
-    return tensors;
-  });
+  return internal::AllOrFirstError(
+      internal::AboutFile(path, [&] { return internal::ReadSafetensors(path); }));
 }
 
 absl::Status SaveSafetensors(const NamedTensors& tensors, const std::filesystem::path& path) {

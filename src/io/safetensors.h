@@ -29,10 +29,13 @@ class SafetensorsFile {
   }
 
   std::map<std::string, Entry> entries;
+  std::map<std::string, absl::Status> unreadable;  // Those of a dtype that no tensor has.
   Metadata metadata;
 
  private:
   InputFile file_;
 };
+
+ArchivedArrays ReadSafetensors(const std::filesystem::path& path);
 
 }  // namespace pullback::internal

@@ -85,8 +85,8 @@ Tensor ReadTensor(const proto::Tensor& message, const TensorSource& source, uint
   if (message.has_raw()) return TensorFromBytes(dtype, shape, message.raw());
   if (message.has_data()) return FromData(source, message.data(), dtype, shape);
   if (message.has_external()) {
-    return ReadExternalTensor(FolderOf(source.path), message.external().path(),
-                              message.external().offset(), dtype, shape);
+    return ReadExternalTensor(source.path, message.external().path(), message.external().offset(),
+                              dtype, shape);
   }
   if (message.has_initializer()) {
     static constexpr std::array kInitializers = {Zeros(), Ones(), GlorotUniform(), HeNormal(),

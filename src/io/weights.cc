@@ -48,35 +48,66 @@ void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
   Require(report.empty(), "the weights do not match the graph", report);
 }
 
-// `read` gives one tensor at a time, so that the weights are never in memory twice.
-void Assign(Graph& graph, const NamedTypes& given, const LoadWeightsOptions& options,
-            absl::FunctionRef<Tensor(const std::string&)> read) {
-  const NamedTypes wanted = WeightsOf(graph);
-  RequireMatch(wanted, given, options);
-  for (const auto& [name, type] : wanted) {
-    if (!given.contains(name)) continue;
-    Tensor tensor = read(name);
-    if (tensor.dtype() != type.dtype) tensor = tensor.Cast(type.dtype);
-    RequireOk(graph.state().Set(name, tensor));
+// What a file holds. `read` gives one tensor at a time, so that the weights are never in memory
+// twice.
+struct Offer {
+  std::map<std::string, absl::StatusOr<Type>> types;
+  std::function<Tensor(const std::string&)> read;
+};
+
+Offer OfferOf(const SafetensorsFile& file) {
+  Offer offer = {{file.unreadable.begin(), file.unreadable.end()},
+                 [&](const std::string& name) { return file.Read(file.entries.at(name)); }};
+  for (const auto& [name, entry] : file.entries) {
+    offer.types[name] = Type{entry.dtype, ToShape(entry.shape)};
   }
+  return offer;
 }
 
-void AssignFrom(const SafetensorsFile& file, Graph& graph, const LoadWeightsOptions& options) {
-  NamedTypes given;
-  for (const auto& [name, entry] : file.entries) given[name] = {entry.dtype, ToShape(entry.shape)};
-  Assign(graph, given, options,
-         [&](const std::string& name) { return file.Read(file.entries.at(name)); });
+Offer OfferOf(ArchivedArrays& arrays) {
+  Offer offer = {{}, [&](const std::string& name) { return *std::move(arrays.at(name)); }};
+  for (const auto& [name, array] : arrays) {
+    offer.types[name] = array.ok() ? absl::StatusOr<Type>(TypeOf(*array)) : array.status();
+  }
+  return offer;
 }
 
-absl::Status AssignFrom(absl::StatusOr<NamedTensors> tensors, const std::filesystem::path& path,
-                        Graph& graph, const LoadWeightsOptions& options) {
-  if (!tensors.ok()) return tensors.status();
+void Assign(Graph& graph, const std::filesystem::path& path, const Offer& offer,
+            const LoadWeightsOptions& options) {
+  const NamedTypes wanted = WeightsOf(graph);
   NamedTypes given;
-  for (const auto& [name, tensor] : *tensors) given[name] = TypeOf(tensor);
-  return AboutFile(path, [&] {
-    Assign(graph, given, options,
-           [&](const std::string& name) { return std::move(tensors->at(name)); });
+  for (const auto& [name, type] : offer.types) {
+    given[name] = wanted.contains(name) ? Unwrap(type) : Type();
+  }
+  Within(path.string(), [&] {
+    RequireMatch(wanted, given, options);
+    for (const auto& [name, type] : wanted) {
+      if (!given.contains(name)) continue;
+      Tensor tensor = offer.read(name);
+      if (tensor.dtype() != type.dtype) tensor = tensor.Cast(type.dtype);
+      RequireOk(graph.state().Set(name, tensor));
+    }
   });
+}
+
+void AssignFromFile(Graph& graph, const std::filesystem::path& path,
+                    const LoadWeightsOptions& options) {
+  const std::string extension = ExtensionOf(path);
+  if (extension == ".npz") {
+    ArchivedArrays arrays = Unwrap(LoadEachArray(path, graph.builder().limits));
+    return Assign(graph, path, OfferOf(arrays), options);
+  }
+  if (extension == ".npy") {
+    ArchivedArrays one = {{path.stem(), Unwrap(LoadNpy(path))}};
+    return Assign(graph, path, OfferOf(one), {.allow_missing = true});
+  }
+  const SafetensorsFile file = Within(path.string(), [&] {
+    Require(
+        extension == ".safetensors",
+        "a weights file's name must end in .safetensors, .npz or .npy; pickled files are refused");
+    return SafetensorsFile(path);
+  });
+  Assign(graph, path, OfferOf(file), options);
 }
 
 }  // namespace
@@ -85,22 +116,7 @@ absl::Status AssignFrom(absl::StatusOr<NamedTensors> tensors, const std::filesys
 absl::Status LoadWeights(Graph& graph, const std::filesystem::path& path,
                          const LoadWeightsOptions& options) {
   if (!graph.status().ok()) return graph.status();
-  const std::string extension = internal::ExtensionOf(path);
-  if (extension == ".npz") {
-    return internal::AssignFrom(LoadNpz(path, graph.builder().limits), path, graph, options);
-  }
-  if (extension == ".npy") {
-    absl::StatusOr<Tensor> one = LoadNpy(path);
-    if (!one.ok()) return one.status();
-    return internal::AssignFrom(NamedTensors{{path.stem(), *std::move(one)}}, path, graph,
-                                {.allow_missing = true});
-  }
-  return internal::AboutFile(path, [&] {
-    internal::Require(
-        extension == ".safetensors",
-        "a weights file's name must end in .safetensors, .npz or .npy; pickled files are refused");
-    internal::AssignFrom(internal::SafetensorsFile(path), graph, options);
-  });
+  return internal::CatchErrors([&] { internal::AssignFromFile(graph, path, options); });
 }
 
 absl::Status SaveWeights(const Graph& graph, const std::filesystem::path& path) {

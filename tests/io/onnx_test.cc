@@ -99,6 +99,34 @@ TEST_F(Onnx, ExternalDataStaysInsideTheFolder) {
   }
 }
 
+TEST_F(Onnx, ExternalDataMayBeALinkIntoTheFolderThatTheModelIsALinkInto) {
+  namespace fs = std::filesystem;
+  onnx::TensorProto& stored = Stored("y", Tensor::Vector({1.5F}));
+  for (const char* name : {"blobs/deeper", "snapshot"}) fs::create_directories(folder / name);
+  for (const char* name : {"blobs/b", "blobs/deeper/c", "private"})
+    folder.Write(name, stored.raw_data());
+  for (const auto& [name, target] : {std::pair("model.onnx", "../blobs/a"),
+                                     {"data", "../blobs/b"},
+                                     {"deeper", "../blobs/deeper/c"},
+                                     {"private", "../private"},
+                                     {"all", "../blobs"}}) {
+    fs::create_symlink(target, folder / "snapshot" / name);
+  }
+  stored.clear_raw_data();
+  stored.set_data_location(onnx::TensorProto::EXTERNAL);
+  stored.add_external_data()->set_key("location");
+  const auto with_data = [&](const std::string& location) {
+    stored.mutable_external_data(0)->set_value(location);
+    folder.Write("blobs/a", model.SerializeAsString());
+    return Load(folder / "snapshot/model.onnx");
+  };
+  EXPECT_EQ(Ok(Ok(with_data("data")).state().Get("y")).item(), 1.5);
+  for (const std::string& outside :
+       Names{"private", "deeper", "all/b", "../blobs/b", "../private", folder / "blobs/b"}) {
+    EXPECT_THAT(with_data(outside), FailsWith("outside the graph's folder")) << outside;
+  }
+}
+
 TEST_F(Onnx, ResizeAlignsTheCornersOfTheWholeResult) {
   Input("x", kFloat32, {"n"});
   Stored("scale", Tensor::Vector({0.5F}));

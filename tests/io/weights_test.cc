@@ -1,4 +1,4 @@
-#include "support/testing.h"
+#include "support/archives.h"
 
 namespace pullback {
 namespace {
@@ -33,6 +33,27 @@ TEST_F(Weights, AMismatchListsEveryNameAndChangesNothing) {
       LoadWeights(graph, folder / "w.safetensors"),
       FailsWith("extra: odd; misshapen: w (float32[3], not float32[2]); missing: layer/count"));
   EXPECT_EQ(Held("b").item(), 0);
+}
+
+TEST_F(Weights, AnArrayOfAnotherDTypeMattersOnlyIfItIsWanted) {
+  const LoadWeightsOptions lenient = {.allow_missing = true, .allow_extra = true};
+  Ok(SaveNpy(MakeTensor({2}, {7, 8}), folder / "w.npy"));
+  WriteZip(folder / "a.npz",
+           {{"w.NPY", ReadWholeFile(folder / "w.npy")}, {"note.npy", NpyOf("<U1", 4)}});
+  Ok(LoadWeights(graph, folder / "a.npz", lenient));
+  EXPECT_TRUE(Near(Held("w"), {7, 8}));
+  EXPECT_THAT(LoadWeights(graph, folder / "a.npz"), FailsWith("extra: note"));
+  EXPECT_THAT(LoadNpz(folder / "a.npz"), FailsWith("a.npz: array \"note\": the dtype '<U1'"));
+
+  const auto with_uint16 = [&](const std::string& name) {
+    Ok(SaveSafetensors({{name, Tensor(kFloat16, {2})}}, folder / "a.safetensors"));
+    std::string bytes = ReadWholeFile(folder / "a.safetensors");
+    return folder.Write("a.safetensors", bytes.replace(bytes.find("F16"), 3, "U16"));
+  };
+  Ok(LoadWeights(graph, with_uint16("ids"), lenient));
+  EXPECT_THAT(LoadWeights(graph, with_uint16("w"), lenient),
+              FailsWith("a.safetensors: tensor \"w\": the dtype U16 is not supported"));
+  EXPECT_THAT(LoadSafetensors(with_uint16("ids")), FailsWith("U16 is not supported"));
 }
 
 TEST_F(Weights, OneArrayGoesByItsFileNameInAnyFloatDType) {

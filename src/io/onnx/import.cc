@@ -115,7 +115,7 @@ class Importer : public OnnxContext {
                        Shape(message.dims().begin(), message.dims().end())};
     RequireValidShape(type.shape);
     RequireMemory("the tensors", bytes_read_ += type.Bytes().size(), options_.limits);
-    return ReadOnnxTensor(message, FolderOf(model_.path()));
+    return ReadOnnxTensor(message, model_.path());
   }
 
  private:

@@ -29,7 +29,7 @@ Tensor FromField(const google::protobuf::RepeatedField<T>& numbers, DType dtype,
 }
 
 Tensor FromExternal(const TensorProto& message, DType dtype, const Extents& shape,
-                    const std::filesystem::path& folder) {
+                    const std::filesystem::path& model_file) {
   std::string location;
   uint64_t offset = 0;
   for (const onnx::StringStringEntryProto& entry : message.external_data()) {
@@ -43,7 +43,7 @@ Tensor FromExternal(const TensorProto& message, DType dtype, const Extents& shap
               " does not take the ", entry.value(), " bytes of its external data");
     }
   }
-  return ReadExternalTensor(folder, location, offset, dtype, shape);
+  return ReadExternalTensor(model_file, location, offset, dtype, shape);
 }
 
 }  // namespace
@@ -60,12 +60,12 @@ DType FromOnnx(int64_t element_type) {
 
 TensorProto::DataType ToOnnx(DType dtype) { return kElementTypes[static_cast<size_t>(dtype)]; }
 
-Tensor ReadOnnxTensor(const TensorProto& message, const std::filesystem::path& folder) {
+Tensor ReadOnnxTensor(const TensorProto& message, const std::filesystem::path& model_file) {
   const DType dtype = FromOnnx(message.data_type());
   const Extents shape(message.dims().begin(), message.dims().end());
   RequireValidShape(ToShape(shape));
   if (message.data_location() == TensorProto::EXTERNAL) {
-    return FromExternal(message, dtype, shape, folder);
+    return FromExternal(message, dtype, shape, model_file);
   }
   if (message.has_raw_data()) return TensorFromBytes(dtype, shape, message.raw_data());
   if (dtype == kFloat32) return FromField(message.float_data(), dtype, shape);

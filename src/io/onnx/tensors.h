@@ -11,8 +11,8 @@ namespace pullback::internal {
 DType FromOnnx(int64_t element_type);
 onnx::TensorProto::DataType ToOnnx(DType dtype);
 
-// `folder` holds external data.
-Tensor ReadOnnxTensor(const onnx::TensorProto& message, const std::filesystem::path& folder);
+// External data is found from `model_file`.
+Tensor ReadOnnxTensor(const onnx::TensorProto& message, const std::filesystem::path& model_file);
 
 // The dtype in which an imported model computes values of a dtype that is only for storage.
 constexpr DType Computed(DType dtype) {
