@@ -61,6 +61,14 @@ void RegisterIdentity(OpRegistry& ops) {
   ops.Add(Unary(
       "StopGradient", "x, with a derivative of zero.", [](Value x) { return x; },
       [](const Call&, const Values&) { return Value(); }));
+  ops.Add({.name = "PreventGradient",
+           .summary = "x. Differentiating it is an error, with the message.",
+           .attributes = {{"message", AttributeKind::kString}},
+           .expand = [](const Call& call) { return call[0]; },
+           .jvp = [](const Call& call, const Values&) -> Value {
+             Fail(call.attributes.Get<std::string>("message"));
+           },
+           .batch = BatchElementwise});
   ops.Add(Unary("ZerosLike", "Zeros of the type of x.",
                 [](Value x) { return Full(*x.builder(), TypeOf(x), 0); }));
   ops.Add(Unary("OnesLike", "Ones of the type of x.",

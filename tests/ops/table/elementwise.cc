@@ -108,6 +108,11 @@ Rows ArithmeticRows() {
       Unary(
           "StopGradient", [](Operand x) { return x * StopGradient(x); },
           [](double x) { return x * x; }),
+      {"PreventGradient",
+       {{{5}, -9, 9, kInt32}},
+       [](X x) { return Apply("PreventGradient", {x[0]}, {{"message", std::string("why")}}); },
+       {5},
+       [](A a, I i) { return a[0].At(i); }},
       Unary("ZerosLike", ZerosLike, [](double) { return 0; }),
       Unary("OnesLike", OnesLike, [](double) { return 1; }),
       Unary(
