@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/status.h"
@@ -23,10 +24,12 @@ absl::Status Save(const Graph& graph, const std::filesystem::path& path);
 
 struct LoadOptions {
   std::shared_ptr<const OpRegistry> ops = StandardOps();
-  // For an ONNX model in which the value of an input decides a shape. Such an input becomes a
-  // constant of the graph. The others are passed over.
+  // For an ONNX model. An input that has a default, or whose value decides a shape, becomes a
+  // constant of the graph, and a size that decides a rank is fixed. The others are passed over.
   NamedTensors inputs = {};
   Limits limits = {};  // The graph keeps them.
+  // Receives the names of an ONNX model's inputs, with those that become constants or parameters.
+  std::set<std::string>* onnx_inputs = nullptr;
 };
 
 // Reads .pb, .pbtxt or .onnx. The graph has a new state of its own. An error names the file, the

@@ -127,6 +127,30 @@ TEST_F(Onnx, ExternalDataMayBeALinkIntoTheFolderThatTheModelIsALinkInto) {
   }
 }
 
+TEST_F(Onnx, AGivenValueReplacesAnInputsDefault) {
+  Input("x", kFloat32, {2});
+  Input("shift", kFloat32, {"n"});
+  Stored("shift", Tensor::Vector({1.0F, 2.0F}));
+  Op("Add", {"x", "shift"}, "y");
+  const Tensor x = MakeTensor({2}, {10, 20});
+  EXPECT_TRUE(Near(ResultOf(Ok(Imported()), x), {11, 22}));
+  const Graph given = Ok(Imported({.inputs = {{"shift", Tensor::Vector({5.0, 7.0})}}}));
+  EXPECT_TRUE(Near(ResultOf(given, x), {15, 27}));
+  EXPECT_THAT(given.parameters(), testing::IsEmpty());
+  EXPECT_THAT(Imported({.inputs = {{"shift", Tensor::Scalar(5.0)}}}),
+              FailsWith("must be float32[n]"));
+}
+
+TEST_F(Onnx, SqueezeWithoutAxesNeverKeepsANamedAxisOfOne) {
+  Input("x", kBool, {"batch", 1, 2});
+  Op("Squeeze", {"x"}, "y");
+  const Tensor one(kBool, {1, 1, 2});
+  const Graph graph = Ok(Imported());
+  EXPECT_EQ(ResultOf(graph, Tensor(kBool, {3, 1, 2})).shape(), Extents({3, 2}));
+  EXPECT_THAT(Ok(CompileOutputs(graph)).Run({{"x", one}}), FailsWith("the axis batch, which is 1"));
+  EXPECT_EQ(ResultOf(Ok(Imported({.inputs = {{"x", one}}})), one).shape(), Extents({2}));
+}
+
 TEST_F(Onnx, ResizeAlignsTheCornersOfTheWholeResult) {
   Input("x", kFloat32, {"n"});
   Stored("scale", Tensor::Vector({0.5F}));

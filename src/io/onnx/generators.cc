@@ -96,19 +96,29 @@ Value ImportBernoulli(OnnxCall n) {
                        {{"shape", n[0].shape()}, {"dtype", DTypeOr(n, n.declared[0])}});
 }
 
-// Before opset 12 the program decides whether it is training, and from then on the model does.
+// Each run says whether it drops, by a value that the model computes or takes as an input.
+Values DropoutOnRequest(OnnxCall n, const Operand& ratio) {
+  const Value x = n[0];
+  const Value rate = Where(n[2], CastIfNeeded(Resolve(n.builder, ratio, x.dtype()), x.dtype()), 0);
+  const Value kept = (!n[2]) | (n.builder.Add("RandomUniform", {}, {{"shape", x.shape()}}) >=
+                                Cast(rate, kFloat32));
+  return {Where(kept, x * (1 / (1 - rate)), 0), kept};
+}
+
 Values ImportDropout(OnnxCall n) {
   const Value x = n[0];
-  const double ratio = n.Float("ratio", 0.5);
-  if (n.Flag("is_test") || (n.opset >= 12 && !n.Has(2))) {
-    return {x, Full(n.builder, {kBool, x.shape()}, 1)};
+  const double stated_ratio = n.Float("ratio", 0.5);
+  const Operand ratio = n.Has(1) ? Operand(StopGradient(Reshape(n[1], {}))) : Operand(stated_ratio);
+  bool follows = !n.Flag("is_test") || n.context.FollowsTheMode(false);
+  if (n.Has(2)) {
+    const StaticValue* in_training = n.context.IfKnown(n[2]);
+    if (in_training == nullptr || !in_training->numbers) return DropoutOnRequest(n, ratio);
+    follows = n.context.FollowsTheMode(in_training->numbers->item() != 0);
   }
-  const Value training = n.Has(2) ? n[2] : n.builder.Add("IsTraining", {});
-  const Value rate = Where(
-      training, n.Has(1) ? CastIfNeeded(StopGradient(n[1]), x.dtype()) : ScalarLike(x, ratio), 0);
-  const Value kept = (!training) | (n.builder.Add("RandomUniform", {}, {{"shape", x.shape()}}) >=
-                                    Cast(rate, kFloat32));
-  return {Where(kept, x * (1 / (1 - rate)), 0), n.opset < 10 ? Cast(kept, x.dtype()) : kept};
+  const Value y = follows ? Dropout(x, {ratio}) : x;
+  if (n.output_count < 2) return {y};
+  const Value mask = follows ? DropoutMask(y) : OnesLike(x);
+  return {y, n.opset < 10 ? mask : mask != 0};
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include "base/dim_parser.h"
 #include "graph/state_store.h"
 #include "graph/stateful.h"
-#include "io/file.h"
 #include "io/onnx/model.h"
 #include "io/onnx/onnx.h"
 
@@ -15,9 +14,14 @@ constexpr std::array<std::string_view, 10> kIgnoredAttributes = {
     "consumed_inputs", "hidden_size", "kernel_shape",      "output_sequence", "round_mode",
     "saturate",        "seed",        "softmax_precision", "sorted",          "stash_type"};
 
-// What an input or initializer is, where that only shows once its uses have been seen.
-enum class Role : uint8_t { kConstant, kStatistic };
-using Roles = std::map<std::string, Role>;
+// What only shows once the nodes have been seen.
+struct Findings {
+  bool operator==(const Findings&) const = default;
+
+  std::map<std::string, Role> roles;  // Of the inputs and arrays that are not what they seemed.
+  DimBindings fixed_sizes;
+  bool in_training = false;  // Whether the model has any layer so.
+};
 
 Dim DimNamed(std::string name) {
   for (char& letter : name) letter = absl::ascii_isalnum(letter) ? letter : '_';
@@ -26,19 +30,25 @@ Dim DimNamed(std::string name) {
 
 class Importer : public OnnxContext {
  public:
-  Importer(OnnxModel& model, const LoadOptions& options, Builder& builder, Roles& roles)
+  Importer(OnnxModel& model, const LoadOptions& options, Builder& builder, Findings& findings)
       : model_(model),
         options_(options),
         builder_(builder),
-        roles_(roles),
+        findings_(findings),
         statics_(builder.ops()) {}
 
   void Run() {
     onnx::GraphProto& graph = model_.graph();
     Scope top = {.opset = Within(model_.path().string(), [&] { return model_.Opset(); })};
     const Override current(scope_, &top);
-    for (onnx::TensorProto& stored : *graph.mutable_initializer()) {
-      Entry("initializer", stored.name(), [&] { Define(stored.name(), AddInitializer(stored)); });
+    for (const onnx::ValueInfoProto& input : graph.input()) inputs_.insert(input.name());
+    for (const StoredArray& array : model_.arrays()) ++arrays_of_[array.data];
+    for (const StoredArray& array : model_.arrays()) {
+      if (inputs_.contains(array.value) && options_.inputs.contains(array.value)) {
+        findings_.roles[array.value] = Role::kConstant;
+      } else {
+        Entry("initializer", array.name, [&] { Define(array.value, AddArray(array)); });
+      }
     }
     for (const onnx::ValueInfoProto& input : graph.input()) {
       if (!top.values.contains(input.name())) {
@@ -64,7 +74,7 @@ class Importer : public OnnxContext {
       const std::string& name = LeafName(leaf);
       const bool is_input = leaf.op->primitive == Primitive::kInput;
       if (is_input && !options_.inputs.contains(name)) return missing = name, std::nullopt;
-      roles_[name] = Role::kConstant;
+      findings_.roles[name] = Role::kConstant;
       return is_input ? Given(name, leaf.types[0]) : Unwrap(builder_.state().Get(name));
     });
     Require(known != nullptr || missing.empty(), "a shape depends on the value of the input \"",
@@ -77,14 +87,28 @@ class Importer : public OnnxContext {
     return statics_.Of(value, [](const Node&) { return std::optional<Tensor>(); });
   }
 
-  void MarkAsStatistic(Value value) override {
+  void FixIfOne(const Dim& size) override {
+    if (size.Bind(given_sizes_) != 1) return;
+    for (const std::string& name : size.Names()) findings_.fixed_sizes[name] = given_sizes_[name];
+    Fail("the size ", size, " must be fixed at 1");
+  }
+
+  RunningStatistic* AsStatistic(Value value) override {
+    const auto found = statistics_.find(value.id());
+    if (found != statistics_.end() && scope_->depth == 0) return &found->second;
     const Node* node = &NodeOf(value);
     while (node->op->name == "Copy" || node->op->name == "Cast") {
       node = &builder_.nodes()[node->operands[0].node];
     }
     if (node->op->primitive == Primitive::kParameter) {
-      roles_.emplace(LeafName(*node), Role::kStatistic);
+      findings_.roles.emplace(LeafName(*node), Role::kVariable);
     }
+    return nullptr;
+  }
+
+  bool FollowsTheMode(bool in_training) override {
+    findings_.in_training |= in_training;
+    return in_training == findings_.in_training;
   }
 
   Values ImportSubgraph(const onnx::GraphProto& graph, const Values& arguments) override {
@@ -168,23 +192,46 @@ class Importer : public OnnxContext {
     Fail("nothing before it is named \"", name, "\"");
   }
 
-  Item AddInitializer(onnx::TensorProto& stored) {
+  Item AddArray(const StoredArray& array) {
+    using enum StoredArray::Layout;
+    const onnx::TensorProto& stored = *array.data;
+    if (array.role == Role::kConstant) return Widened(builder_.AddConstant(Read(stored)));
     const DType dtype = FromOnnx(stored.data_type());
-    const Type type = {Computed(dtype), Shape(stored.dims().begin(), stored.dims().end())};
-    const auto role = roles_.find(stored.name());
-    if (!IsFloat(dtype) || type.shape.empty()) return Widened(builder_.AddConstant(Read(stored)));
-    if (role != roles_.end() && role->second == Role::kConstant) {
-      return {builder_.AddConstant(Unwrap(builder_.state().Get(stored.name()))), dtype};
-    }
-    // The state outlasts a pass, so the message need not hold the weights a second time.
-    const auto take = [&] {
-      Tensor tensor = Read(stored);
-      std::string().swap(*stored.mutable_raw_data());
-      return dtype == type.dtype ? std::move(tensor) : tensor.Cast(type.dtype);
-    };
-    return {AddStateful(builder_, role == roles_.end() ? "Parameter" : "Variable", stored.name(),
-                        type, take),
+    const Shape shape(stored.dims().begin(), stored.dims().end());
+    RequireValidShape(shape);
+    Shape own_shape = array.layout == kFromVector ? Shape{ElementCount(shape)} : shape;
+    if (array.layout == kTransposed) std::ranges::reverse(own_shape);
+    Value& held = held_[array.name];
+    if (!held.ok()) held = AddToState(array, {Computed(dtype), own_shape});
+    if (array.batch_norms > 0) statistics_[held.id()] = {held, held, array.batch_norms};
+    return {array.layout == kTransposed ? Transpose(held, {1, 0}) : ReshapeIfNeeded(held, shape),
             dtype};
+  }
+
+  Value AddToState(const StoredArray& array, const Type& type) {
+    const auto found = findings_.roles.find(array.name);
+    const Role role = found == findings_.roles.end() ? array.role : found->second;
+    if (role == Role::kConstant) {
+      return builder_.AddConstant(Unwrap(builder_.state().Get(array.name)));
+    }
+    const Value leaf = AddStateful(builder_, role == Role::kParameter ? "Parameter" : "Variable",
+                                   array.name, type, [&] { return Take(array, type); });
+    if (role != Role::kParameter || array.no_gradient.empty()) return leaf;
+    return builder_.Add(
+        "PreventGradient", {leaf},
+        {{"message", Text("\"", array.name, "\" has no gradient: ", array.no_gradient)}});
+  }
+
+  // The state outlasts a pass, so the message need not hold the weights a second time.
+  Tensor Take(const StoredArray& array, const Type& type) {
+    Tensor tensor = Read(*array.data);
+    if (arrays_of_[array.data] == 1) std::string().swap(*array.data->mutable_raw_data());
+    if (array.layout != StoredArray::Layout::kSame) {
+      const Extents shape = ToExtents(type.shape);
+      const Extents strides = shape.size() == 2 ? Extents{1, shape[0]} : Extents{1};
+      tensor = Tensor(TensorView(tensor.dtype(), tensor.data(), shape, strides));
+    }
+    return tensor.dtype() == type.dtype ? std::move(tensor) : tensor.Cast(type.dtype);
   }
 
   Tensor Given(const std::string& name, const Type& type) const {
@@ -211,7 +258,14 @@ class Importer : public OnnxContext {
           fixed ? Dim(dim.dim_value())
                 : DimNamed(named ? dim.dim_param() : Text(input.name(), "_", type.shape.size())));
     }
-    if (roles_.contains(input.name())) {
+    if (given != options_.inputs.end() && given->second.rank() == std::ssize(type.shape)) {
+      for (size_t axis = 0; const Dim& dim : type.shape) {
+        if (dim.is_name()) given_sizes_.emplace(dim.ToString(), given->second.shape()[axis]);
+        ++axis;
+      }
+    }
+    for (Dim& dim : type.shape) dim = dim.Bind(findings_.fixed_sizes);
+    if (findings_.roles.contains(input.name())) {
       return Widened(builder_.AddConstant(Given(input.name(), type)));
     }
     return Widened(builder_.AddNamedLeaf("Input", input.name(), type));
@@ -308,9 +362,14 @@ class Importer : public OnnxContext {
   OnnxModel& model_;
   const LoadOptions& options_;
   Builder& builder_;
-  Roles& roles_;
+  Findings& findings_;
   StaticValues statics_;
   Scope* scope_ = nullptr;
+  std::set<std::string> inputs_;
+  DimBindings given_sizes_;
+  std::map<const onnx::TensorProto*, int> arrays_of_;
+  std::map<std::string, Value> held_;  // By the name in the state.
+  absl::flat_hash_map<ValueId, RunningStatistic> statistics_;
   int64_t node_count_ = 0;
   int64_t bytes_read_ = 0;
   int last_named_ = -1;
@@ -318,17 +377,22 @@ class Importer : public OnnxContext {
 
 }  // namespace
 
-// A pass that learns the role of an input or initializer is made again with that knowledge.
+// A pass that finds something out is made again with that knowledge.
 Graph ImportOnnx(const std::filesystem::path& path, const LoadOptions& options) {
   const auto model = Within(path.string(), [&] { return std::make_unique<OnnxModel>(path); });
+  for (const onnx::ValueInfoProto& input : model->graph().input()) {
+    if (options.onnx_inputs != nullptr) options.onnx_inputs->insert(input.name());
+  }
   const State state;
-  for (Roles roles;;) {
-    const Roles before = roles;
+  for (Findings findings;;) {
+    const Findings before = findings;
     Graph graph(state, options.ops, options.limits);
-    Importer(*model, options, graph.builder(), roles).Run();
-    if (roles != before) continue;
+    const absl::Status status =
+        CatchErrors([&] { Importer(*model, options, graph.builder(), findings).Run(); });
+    if (findings.fixed_sizes == before.fixed_sizes) RequireOk(status);
+    if (findings != before) continue;
     std::erase_if(state.store().tensors, [&](const auto& entry) {
-      return roles.contains(entry.first) && roles[entry.first] == Role::kConstant;
+      return findings.roles.contains(entry.first) && findings.roles[entry.first] == Role::kConstant;
     });
     return graph;
   }

@@ -1,37 +1,13 @@
 #include "io/onnx/model.h"
 
 #include "absl/strings/str_join.h"
-#include "google/protobuf/unknown_field_set.h"
 #include "io/file.h"
+#include "io/onnx/fields.h"
 
 namespace pullback::internal {
 namespace {
 
 constexpr int64_t kNewestOpset = 26;
-
-// Fields of onnx.proto that are newer than the schema of some distributions.
-constexpr int kNodeOverload = 8;
-constexpr int kFunctionDefaults = 11;
-constexpr int kFunctionOverload = 13;
-
-std::vector<std::string> FieldsNumbered(int number, const google::protobuf::MessageLite& message) {
-  google::protobuf::UnknownFieldSet fields;
-  Require(fields.ParseFromString(message.SerializeAsString()), "it is damaged");
-  std::vector<std::string> found;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const auto& field = fields.field(i);
-    if (field.number() == number &&
-        field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
-      found.emplace_back(field.length_delimited());
-    }
-  }
-  return found;
-}
-
-std::string StringNumbered(int number, const google::protobuf::MessageLite& message) {
-  const std::vector<std::string> found = FieldsNumbered(number, message);
-  return found.empty() ? "" : found.back();
-}
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -47,12 +23,7 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
     operators_.merge(family());
   }
   for (const onnx::FunctionProto& body : message_.functions()) {
-    LocalFunction& function =
-        functions_[{body.domain(), body.name(), StringNumbered(kFunctionOverload, body)}] = {&body};
-    for (const std::string& bytes : FieldsNumbered(kFunctionDefaults, body)) {
-      Require(function.defaults.emplace_back().ParseFromString(bytes), "the function ", body.name(),
-              " is damaged");
-    }
+    functions_[{body.domain(), body.name(), OverloadOf(body)}] = {&body, DefaultsOf(body)};
   }
   std::set<std::string> unsupported;
   FindUnsupported(message_.graph().node(), unsupported);
@@ -61,6 +32,12 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
   }
   Require(unsupported.empty(),
           "these operators are not supported: ", absl::StrJoin(unsupported, ", "));
+  SortOutArrays();
+}
+
+void OnnxModel::SortOutArrays() {
+  StoredArrays& arrays = arrays_.emplace(graph());
+  SeparateStatistics(graph(), arrays);
 }
 
 int64_t OnnxModel::Opset(const onnx::FunctionProto* function) const {
@@ -83,8 +60,7 @@ const OnnxOperator* OnnxModel::OperatorOf(const onnx::NodeProto& node) const {
 }
 
 const OnnxModel::LocalFunction* OnnxModel::FunctionOf(const onnx::NodeProto& node) const {
-  const auto found =
-      functions_.find({node.domain(), node.op_type(), StringNumbered(kNodeOverload, node)});
+  const auto found = functions_.find({node.domain(), node.op_type(), OverloadOf(node)});
   return found == functions_.end() ? nullptr : &found->second;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "io/onnx/operator.h"
+#include "io/onnx/stored_arrays.h"
 
 namespace pullback::internal {
 
@@ -18,6 +19,7 @@ class OnnxModel {
   explicit OnnxModel(const std::filesystem::path& path);
 
   onnx::GraphProto& graph() { return *message_.mutable_graph(); }
+  const std::list<StoredArray>& arrays() { return arrays_->all(); }
   const std::filesystem::path& path() const { return path_; }
   // Of the standard operators, in the main graph or else in a function.
   int64_t Opset(const onnx::FunctionProto* function = nullptr) const;
@@ -27,11 +29,13 @@ class OnnxModel {
   const LocalFunction* FunctionOf(const onnx::NodeProto& node) const;
 
  private:
+  void SortOutArrays();
   void FindUnsupported(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
                        std::set<std::string>& names) const;
 
   std::filesystem::path path_;
   onnx::ModelProto message_;
+  std::optional<StoredArrays> arrays_;
   OnnxOperators operators_;
   std::map<std::array<std::string, 3>, LocalFunction> functions_;  // By domain, name and overload.
 };

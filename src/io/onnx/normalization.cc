@@ -6,26 +6,41 @@ namespace {
 double Epsilon(OnnxCall n) { return n.Float("epsilon", 1e-5); }
 Value PerChannel(OnnxCall n, size_t input) { return AlongAxis(n[input], 1, n[0].rank()); }
 
-// The model says whether it is in training. The statistics that training gives are only outputs.
+// The statistics of the batch, and the running ones as ONNX would update them.
+Values FurtherOutputs(OnnxCall n, double momentum) {
+  Ints axes = AxesFrom(1, n[0].rank());
+  axes[0] = 0;
+  const Value mean = Mean(n[0], {axes});
+  const Value variance = Var(n[0], {.axes = axes, .correction = 0});
+  return {n[3] * momentum + mean * (1 - momentum), n[4] * momentum + variance * (1 - momentum),
+          mean, variance};
+}
+
+// Statistics that the model stores are updated in training, as PyTorch updates them.
 Values ImportBatchNormalization(OnnxCall n) {
   Require(n.Flag("spatial", true), "statistics for each position are not supported");
-  n.context.MarkAsStatistic(n[3]);
-  n.context.MarkAsStatistic(n[4]);
+  Require(n[0].rank() >= 2, "needs [batch, channels, ...], not ", n[0].shape());
   n.Find("is_test");
   const double momentum = n.Float("momentum", 0.9);
-  const Value x = n[0];
-  if (!n.Flag("training_mode") && n.output_count == 1) {
-    const Value gain = n[1] * Rsqrt(n[4] + Epsilon(n));
-    return {(x - PerChannel(n, 3)) * AlongAxis(gain, 1, x.rank()) + PerChannel(n, 2)};
+  const bool in_training = n.Flag("training_mode") || n.output_count > 1;
+  const std::array running = {n.context.AsStatistic(n[3]), n.context.AsStatistic(n[4])};
+  const bool stored = running[0] != nullptr && running[1] != nullptr;
+  const bool follows = (in_training || stored) && n.context.FollowsTheMode(in_training);
+  const Values results =
+      Apply("BatchNorm", 3,
+            {MoveAxis(n[0], 1, -1), n[1], n[2], stored ? running[0]->latest : n[3],
+             stored ? running[1]->latest : n[4]},
+            {{"momentum", 1 - momentum}, {"epsilon", Epsilon(n)}, {"inference", !follows}});
+  Value y = MoveAxis(results[0], -1, 1);
+  if (stored && follows) {
+    std::vector<Update> updates;
+    for (size_t i = 1; RunningStatistic * statistic : running) {
+      statistic->latest = results[i++];
+      if (--statistic->calls_left == 0) updates.push_back({statistic->variable, statistic->latest});
+    }
+    if (!updates.empty()) y = WithUpdates(y, updates);
   }
-  Ints axes = AxesFrom(1, x.rank());
-  Require(!axes.empty(), "needs [batch, channels, ...], not ", x.shape());
-  axes[0] = 0;
-  const Value mean = Mean(x, {axes});
-  const Value variance = Var(x, {.axes = axes, .correction = 0});
-  return {Standardize(x, {axes, Epsilon(n)}) * PerChannel(n, 1) + PerChannel(n, 2),
-          n[3] * momentum + mean * (1 - momentum), n[4] * momentum + variance * (1 - momentum),
-          mean, variance};
+  return n.output_count > 1 ? Joined({y}, FurtherOutputs(n, momentum)) : Values{y};
 }
 
 Value ImportInstanceNormalization(OnnxCall n) {

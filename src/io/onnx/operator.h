@@ -13,6 +13,13 @@
 
 namespace pullback::internal {
 
+// A variable of batch normalization. A layer that is called twice updates it twice in one run.
+struct RunningStatistic {
+  Value variable;
+  Value latest;
+  int calls_left;
+};
+
 // What an operator may ask of the importer.
 class OnnxContext {
  public:
@@ -22,8 +29,14 @@ class OnnxContext {
   virtual const StaticValue& Known(Value value) = 0;
   // The same if the graph alone tells it, and otherwise null.
   virtual const StaticValue* IfKnown(Value value) = 0;
-  // If the value is an initializer, it will not be trained.
-  virtual void MarkAsStatistic(Value value) = 0;
+  // For a size that decides a rank. If it is 1 for the given inputs, the import starts again with
+  // its names bound.
+  virtual void FixIfOne(const Dim& size) = 0;
+  // If the value is an initializer, it will not be trained. Null unless this node can update it.
+  virtual RunningStatistic* AsStatistic(Value value) = 0;
+  // For a layer that acts differently in training. One that the model has in inference beside
+  // others in training was frozen on purpose. Every other follows the program.
+  virtual bool FollowsTheMode(bool in_training) = 0;
   virtual Values ImportSubgraph(const onnx::GraphProto& graph, const Values& arguments) = 0;
   virtual Tensor Read(const onnx::TensorProto& message) = 0;
 };

@@ -34,11 +34,29 @@ Ints Ascending(Ints axes, size_t rank) {
   return axes;
 }
 
+// The result's rank is fixed now, so a named size that turns out to be 1 fails the run.
+Value CheckedNotOne(OnnxCall n, Value x, const Dim& size) {
+  n.context.FixIfOne(size);
+  const Value numbers = x.dtype() == kBool ? Cast(x, kInt32) : x;
+  return CastIfNeeded(
+      Check(numbers, DimValue(n.builder, size, kInt64) != 1,
+            Text("without axes it would also remove the axis ", size,
+                 ", which is 1 in this run; "
+                 "name the axes in the model, or give such inputs when the model is loaded")),
+      x.dtype());
+}
+
 Value ImportSqueeze(OnnxCall n) {
   Value x = n[0];
-  Ints ones = AxesFrom(0, x.rank());
-  std::erase_if(ones, [&](int64_t axis) { return x.dim(axis) != 1; });
-  const Ints axes = Ascending(n.ListOrInput("axes", 1, ones), x.rank());
+  Ints axes = n.ListOrInput("axes", 1);
+  if (axes.empty()) {
+    for (int64_t axis = 0; const Dim& size : n[0].shape()) {
+      if (size == 1) axes.push_back(axis);
+      if (!size.is_known()) x = CheckedNotOne(n, x, size);
+      ++axis;
+    }
+  }
+  axes = Ascending(axes, x.rank());
   for (const int64_t axis : std::views::reverse(axes)) x = Squeeze(x, axis);
   return x;
 }
