@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "io/file.h"
 #include "io/onnx/fields.h"
+#include "io/onnx/torch/torch.h"
 
 namespace pullback::internal {
 namespace {
@@ -36,7 +37,17 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
 }
 
 void OnnxModel::SortOutArrays() {
+  constexpr int kFirstVersionWithMetadata = 10;
   StoredArrays& arrays = arrays_.emplace(graph());
+  if (FxGraph fx(graph()); !fx.empty()) {
+    RestoreRepeatedBatchNorms(fx);
+    const std::set<NodeInput> restored = RestoreParameters(graph(), fx, arrays);
+    RefuseIfParametersAreLost(graph(), fx, restored, arrays);
+    RestoreTraining(graph(), fx, restored, arrays);
+  } else if (message_.producer_name() == "pytorch" &&
+             message_.ir_version() < kFirstVersionWithMetadata) {
+    RestoreTorchScriptParameters(graph(), arrays);
+  }
   SeparateStatistics(graph(), arrays);
 }
 
@@ -55,8 +66,11 @@ int64_t OnnxModel::Opset(const onnx::FunctionProto* function) const {
 }
 
 const OnnxOperator* OnnxModel::OperatorOf(const onnx::NodeProto& node) const {
-  const auto found = operators_.find(node.op_type());
-  return IsStandard(node.domain()) && found != operators_.end() ? &found->second : nullptr;
+  const bool restored = node.domain() == kTorchDomain;
+  const OnnxOperators& operators = restored ? torch_operators_ : operators_;
+  const auto found = operators.find(node.op_type());
+  return (restored || IsStandard(node.domain())) && found != operators.end() ? &found->second
+                                                                             : nullptr;
 }
 
 const OnnxModel::LocalFunction* OnnxModel::FunctionOf(const onnx::NodeProto& node) const {

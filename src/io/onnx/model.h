@@ -37,6 +37,7 @@ class OnnxModel {
   onnx::ModelProto message_;
   std::optional<StoredArrays> arrays_;
   OnnxOperators operators_;
+  OnnxOperators torch_operators_ = TorchOperators();
   std::map<std::array<std::string, 3>, LocalFunction> functions_;  // By domain, name and overload.
 };
 

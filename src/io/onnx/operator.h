@@ -109,6 +109,7 @@ OnnxOperators NormalizationOperators();
 OnnxOperators AttentionOperators();
 OnnxOperators RecurrentOperators();
 OnnxOperators ControlFlowOperators();
+OnnxOperators TorchOperators();  // In torch/training.cc.
 
 // x with leading axes of 1, up to `rank`.
 Value WithRank(Value x, int64_t rank);
