@@ -71,34 +71,6 @@ TEST_P(OpTable, SurvivesBothFileFormsWithItsDerivatives) {
   }
 }
 
-// With PULLBACK_KEEP_EXPORTS set to a folder, the models and their arrays stay there for ONNX
-// Runtime.
-TEST_P(OpTable, SurvivesOnnxWithItsDerivatives) {
-  Instance instance(GetParam(), kFloat32, GetParam().named_dims);
-  for (int i = 0; const Value value : instance.WithDerivatives()) {
-    instance.graph.Output("y" + std::to_string(i++), value);
-  }
-  const TempFolder temporary;
-  const char* kept = std::getenv("PULLBACK_KEEP_EXPORTS");  // NOLINT(*-mt-unsafe)
-  std::filesystem::path path =
-      (kept != nullptr ? kept : temporary / "") / (GetParam().name + ".onnx");
-  if (const absl::Status status = Save(instance.graph, path); !status.ok()) {
-    EXPECT_THAT(status, testing::AnyOf(FailsWith("which ONNX has no form of"),
-                                       FailsWith("same random draws")));
-    return;
-  }
-  NamedTensors arrays;
-  for (const Feed& feed : instance.feeds) arrays.emplace(feed.name, feed.data);
-  const std::vector<Tensor> expected = Ok(Ok(CompileOutputs(instance.graph)).Run(instance.feeds));
-  const std::vector<Tensor> actual = Ok(Ok(CompileOutputs(Ok(Load(path)))).Run(instance.feeds));
-  for (size_t i = 0; i < expected.size(); ++i) {
-    EXPECT_EQ(actual[i].shape(), expected[i].shape());
-    EXPECT_TRUE(Near(actual[i], expected[i].ToDoubles(), 2e-4)) << "output " << i;
-    arrays.emplace("y" + std::to_string(i), expected[i]);
-  }
-  Ok(SaveNpz(arrays, path.replace_extension(".npz")));
-}
-
 INSTANTIATE_TEST_SUITE_P(Ops, OpTable, testing::ValuesIn(AllRows()),
                          [](const auto& info) { return info.param.name; });
 

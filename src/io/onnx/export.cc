@@ -1,6 +1,7 @@
 // A graph is exported as its primitives, so every op and every derivative has an ONNX form. Only
 // convolutions stay whole, since runtimes have kernels for them.
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "graph/control_flow.h"
@@ -18,6 +19,8 @@ namespace {
 
 using Name = OnnxWriter::Name;
 using Names = OnnxWriter::Names;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Function ForInference(const Function& function, const std::shared_ptr<const OpRegistry>& ops) {
   return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
@@ -120,7 +123,7 @@ class Exporter {
   Name OnNumbers(Use u) {
     const Primitive primitive = u.node.op->primitive;
     if (primitive == Primitive::kCheck) return u.x[0];
-    if (primitive == Primitive::kCast) return out_.Cast(u.x[0], u.result.dtype);
+    if (primitive == Primitive::kCast) return Saturated(u.x[0], u.types[0].dtype, u.result.dtype);
     const bool bools = u.types.back().dtype == kBool;
     for (size_t i = primitive == Primitive::kWhere ? 1 : 0; bools && i < u.x.size(); ++i) {
       u.x[i] = out_.Cast(u.x[i], kInt32);
@@ -129,10 +132,37 @@ class Exporter {
     return bools ? out_.Cast(result, kBool) : result;
   }
 
+  // ONNX's casts to an integer wrap, or leave undefined what does not fit.
+  Name Saturated(Name x, DType from, DType to) {
+    const bool fits = from == kBool || from == to ||
+                      (IsInteger(from) && to != kUint8 && SizeOf(from) < SizeOf(to));
+    if (!IsInteger(to) || fits) return out_.Cast(x, to);
+    const DType wide = IsFloat(from) ? kFloat64 : kInt64;
+    const auto number = [&](double value) { return out_.Scalar(value, wide); };
+    const double end = std::ldexp(1, static_cast<int>(8 * SizeOf(to)) - (to == kUint8 ? 0 : 1));
+    const Name lowest = number(to == kUint8 ? 0 : -end);
+    x = out_.Cast(x, wide);
+    if (IsFloat(from)) x = Op("Where", {Op("IsNaN", {x}), number(0), x});
+    x = Op("Where", {Op("Less", {x, lowest}), lowest, x});
+    // No float64 is the largest int64, so that is chosen among integers.
+    const Name within = Op("Less", {x, number(end)});
+    const Name whole = out_.Cast(Op("Where", {within, x, number(0)}), kInt64);
+    return out_.Cast(Op("Where", {within, whole, out_.Scalar(end - 1, kInt64)}), to);
+  }
+
   Name Reduced(const Use& u) {
     const Ints axes = Reduction(u.types[0].shape, u.attributes).options().axes;
-    return Op("Reduce" + u.node.op->name, {u.x[0], out_.Sizes({axes.begin(), axes.end()})},
-              {With("keepdims", int64_t{u.attributes.Bool("keep_dims")})});
+    const auto reduce = [&](const std::string& op, const Name& x) {
+      return Op("Reduce" + op, {x, out_.Sizes({axes.begin(), axes.end()})},
+                {With("keepdims", int64_t{u.attributes.Bool("keep_dims")})});
+    };
+    const Name& x = u.x[0];
+    const Primitive primitive = u.node.op->primitive;
+    const bool selects = primitive == Primitive::kMax || primitive == Primitive::kMin;
+    if (!selects || !IsFloat(u.result.dtype)) return reduce(u.node.op->name, x);
+    // Runtimes pass over NaN when they select.
+    const Name nan_or_zero = Op("Where", {Op("IsNaN", {x}), x, out_.Scalar(0, u.result.dtype)});
+    return Op("Sub", {reduce(u.node.op->name, x), reduce("Sum", nan_or_zero)});
   }
 
   Name Elementwise(const Use& u) {
@@ -159,20 +189,34 @@ class Exporter {
                   {Op("Or", {is("Equal", x, 0), is("Equal", y, 0)}), number(0), Op("Mul", u.x)});
       case kLog1p: {
         const Name sum = is("Add", x, 1);
-        return Op("Where", {is("Equal", sum, 1), x,
-                            Op("Mul", {Op("Log", {sum}), Op("Div", {x, is("Sub", sum, 1)})})});
+        const Name as_it_is = Op("Or", {is("Equal", sum, 1), is("Equal", sum, kInfinity)});
+        return Op("Where",
+                  {as_it_is, x, Op("Mul", {Op("Log", {sum}), Op("Div", {x, is("Sub", sum, 1)})})});
       }
-      case kAtan2: {
-        const Name angle = Op("Where", {is("Equal", x, 0), x, Op("Atan", {Op("Div", u.x)})});
-        const Name turn =
-            Op("Where", {is("Less", x, 0), number(-std::numbers::pi), number(std::numbers::pi)});
-        return Op("Where", {is("Less", y, 0), Op("Add", {angle, turn}), angle});
-      }
+      case kAtan2: return Atan2(x, y, u.result.dtype);
       case kLgamma:
       case kPolygamma:
       case kFoldKey: Refuse(u);
       default: return Op(u.node.op->name, u.x);
     }
+  }
+
+  Name Atan2(const Name& y, const Name& x, DType dtype) {
+    const auto number = [&](double value) { return out_.Scalar(value, dtype); };
+    const auto is_negative = [&](const Name& a) {  // As −0 is.
+      return Op("Less", {Op("Add", {a, Op("Div", {number(1), a})}), number(0)});
+    };
+    const auto sign = [&](const Name& a) {
+      return Op("Where", {is_negative(a), number(-1), number(1)});
+    };
+    // Of equal magnitudes, 0 / 0 and ∞ / ∞ are not numbers.
+    const Name slope =
+        Op("Where", {Op("Equal", {Op("Abs", {y}), Op("Abs", {x})}),
+                     Op("Where", {Op("Equal", {y, number(0)}), y, Op("Mul", {sign(y), sign(x)})}),
+                     Op("Div", {y, x})});
+    const Name turn =
+        Op("Where", {is_negative(x), Op("Mul", {sign(y), number(std::numbers::pi)}), number(0)});
+    return Op("Add", {Op("Atan", {slope}), turn});
   }
 
   // 1 − erf cancels in the tail, so Laplace's continued fraction takes over there.
@@ -363,7 +407,9 @@ void ExportOnnx(const Graph& graph, const std::filesystem::path& path) {
   const auto lock = store.LockToRead();
   for (const Node& node : function.nodes) {
     if (IsStateful(node.op->primitive)) {
-      out.Initializer(*leaves.insert(LeafName(node)).first, store.At(LeafName(node)));
+      out.Initializer(
+          *leaves.insert(LeafName(node)).first, store.At(LeafName(node)),
+          node.op->primitive == Primitive::kParameter ? Role::kParameter : Role::kVariable);
     }
   }
   const Names results = Exporter(out).Run(function, {});

@@ -78,9 +78,10 @@ void OnnxWriter::Output(const Name& name, const Name& value, const Type& type) {
   Describe(name, type, true, *graph_->add_output());
 }
 
-void OnnxWriter::Initializer(const Name& name, const Tensor& tensor) {
+void OnnxWriter::Initializer(const Name& name, const Tensor& tensor, Role role) {
   onnx::TensorProto& message = *model_.mutable_graph()->add_initializer();
   message.set_name(name);
+  if (IsFloat(tensor.dtype())) message.set_doc_string(RoleLabel(role));
   message.set_data_type(ToOnnx(tensor.dtype()));
   message.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
   initializers_.push_back(&tensor);
@@ -112,16 +113,17 @@ onnx::AttributeProto OnnxWriter::Subgraph(const std::string& name,
   return attribute;
 }
 
-// Readers train initializers, and so a float array is given as a node.
+// Other readers train initializers, and so a float array is given as a node.
 OnnxWriter::Name OnnxWriter::Constant(TensorPtr tensor) {
   constexpr int64_t kMostBytesInANode = 1 << 20;
   Name name = Fresh();
-  Initializer(name, *constants_.emplace_back(std::move(tensor)));
+  Initializer(name, *constants_.emplace_back(std::move(tensor)), Role::kConstant);
   if (!IsFloat(constants_.back()->dtype()) || constants_.back()->byte_size() > kMostBytesInANode) {
     return name;
   }
   onnx::AttributeProto value = Named("value", onnx::AttributeProto::TENSOR);
   value.set_allocated_t(model_.mutable_graph()->mutable_initializer()->ReleaseLast());
+  value.mutable_t()->clear_doc_string();
   value.mutable_t()->mutable_raw_data()->assign(BytesOf(*initializers_.back()));
   initializers_.pop_back();
   return Op("Constant", {}, {value});

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "graph/node.h"
-#include "io/onnx/tensors.h"
+#include "io/onnx/stored_arrays.h"
 
 namespace pullback::internal {
 
@@ -26,7 +26,7 @@ class OnnxWriter {
   void Input(const Name& name, const Type& type);
   void Output(const Name& name, const Name& value, const Type& type);
   // The tensor must last until Save.
-  void Initializer(const Name& name, const Tensor& tensor);
+  void Initializer(const Name& name, const Tensor& tensor, Role role);
 
   Name Op(const std::string& op, const Names& inputs,
           const std::vector<onnx::AttributeProto>& attributes = {}) {
