@@ -4,17 +4,13 @@
 #include "pullback/gradient_check.h"
 
 namespace pullback::cli {
-namespace {
-
-constexpr int64_t kSizeOfUnboundDims = 3;
-
-}  // namespace
 
 void CheckGraph(const CheckArguments& arguments) {
   Loaded loaded = LoadGraph(arguments);
   const Graph& graph = loaded.graph;
   NamedTensors& inputs = loaded.inputs;
-  MakeUpMissingInputs(graph, {}, kSizeOfUnboundDims, arguments.limits, inputs);
+  MakeUpMissingInputs(graph, ReadDims(graph, arguments.dims), kCheckedDimSize, arguments.limits,
+                      inputs);
   Values outputs;
   for (const NamedValue& output : graph.outputs()) {
     if (IsFloat(output.value.dtype())) outputs.push_back(output.value);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "pullback/pullback.h"
 
 namespace pullback::cli {
@@ -53,6 +55,7 @@ void AddGradients(const GradArguments& arguments);
 
 struct CheckArguments : GraphArguments {
   GradientCheckOptions options;
+  std::vector<std::string> dims;
 };
 void CheckGraph(const CheckArguments& arguments);
 
@@ -106,6 +109,12 @@ std::vector<std::string> OptimizerNames();
 
 // For a named dimension that neither --dim nor an input gives.
 inline constexpr int64_t kUsualDimSize = 32;
+inline constexpr int64_t kCheckedDimSize = 3;  // Finite differences take many runs.
+
+// In lower case, with its dot.
+inline std::string ExtensionOf(const std::filesystem::path& path) {
+  return absl::AsciiStrToLower(path.extension().string());
+}
 
 // The two sides of NAME=VALUE.
 inline std::pair<std::string, std::string> SplitAssignment(const std::string& text) {

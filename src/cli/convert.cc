@@ -4,8 +4,8 @@ namespace pullback::cli {
 
 void Convert(const ConvertArguments& arguments) {
   const Graph graph = LoadGraph(arguments).graph;
-  const bool only_weights =
-      arguments.out.ends_with(".safetensors") || arguments.out.ends_with(".npz");
+  const std::string extension = ExtensionOf(arguments.out);
+  const bool only_weights = extension == ".safetensors" || extension == ".npz";
   OrFail(only_weights ? SaveWeights(graph, arguments.out) : Save(graph, arguments.out));
 }
 

@@ -34,7 +34,7 @@ void RunGraphviz(const std::string& dot, const std::string& format, const std::s
 }  // namespace
 
 void Draw(const DrawArguments& arguments) {
-  const std::string extension = std::filesystem::path(arguments.out).extension();
+  const std::string extension = ExtensionOf(arguments.out);
   if (extension != ".svg" && extension != ".png" && extension != ".pdf" && extension != ".dot") {
     throw Failure(arguments.out + ": a picture's name must end in .svg, .png, .pdf or .dot");
   }

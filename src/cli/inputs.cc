@@ -7,9 +7,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace pullback::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 DimBindings BindGiven(const Graph& graph, const NamedTensors& inputs) {
   DimBindings bindings;
@@ -43,38 +46,72 @@ Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) 
   return converted;
 }
 
-NamedTensors LoadArchive(const std::filesystem::path& path, const Limits& limits) {
-  return OrFail(path.extension() == ".safetensors" ? LoadSafetensors(path) : LoadNpz(path, limits));
+Dataset OpenData(const fs::path& path, const Loaded& model, std::set<std::string> names,
+                 const Limits& limits) {
+  for (const NamedValue& input : model.graph.inputs()) names.insert(input.name);
+  const auto is_wanted = [&](const std::string& name) {
+    if (model.defaulted.contains(name)) {
+      throw Failure(path.string() + ": the model has a default for \"" + name +
+                    "\", which holds for all examples; replace it with --input");
+    }
+    return names.contains(name);
+  };
+  NamedTensors arrays;
+  std::map<std::string, fs::path> files;
+  if (fs::is_directory(path)) {
+    for (const fs::path& file : fs::directory_iterator(path)) {
+      if (ExtensionOf(file) != ".npy" || !is_wanted(file.stem())) continue;
+      if (!files.emplace(file.stem(), file).second) {
+        throw Failure(path.string() + ": two files hold the array " + file.stem().string());
+      }
+    }
+  } else {
+    for (auto& [name, array] : OrFail(LoadEachArray(path, limits))) {
+      if (is_wanted(name)) arrays.emplace(name, OrFail(std::move(array)));
+    }
+  }
+  if (arrays.empty() && files.empty()) {
+    throw Failure(path.string() + ": it has none of the arrays " + absl::StrJoin(names, ", "));
+  }
+  return OrFail(files.empty() ? TensorDataset(std::move(arrays)) : MappedDataset(files));
 }
 
 Loaded LoadGraph(const GraphArguments& arguments) {
-  LoadOptions options = {.limits = arguments.limits};
-  std::vector<std::string> named;
+  std::set<std::string> declared;
+  LoadOptions options = {.limits = arguments.limits, .onnx_inputs = &declared};
+  std::set<std::string> named;
   for (const std::string& assignment : arguments.arrays) {
     const auto [name, path] = SplitAssignment(assignment);
-    if (!options.inputs.emplace(name, OrFail(LoadNpy(path))).second) {
-      throw Failure("input \"" + name + "\" is given twice");
-    }
-    named.push_back(name);
+    if (!named.insert(name).second) throw Failure("input \"" + name + "\" is given twice");
+    options.inputs.emplace(name, OrFail(LoadNpy(path)));
   }
+  // An archive often holds more than the graph takes, such as labels and their names.
+  ArchivedArrays archive;
   if (!arguments.archive.empty()) {
-    options.inputs.merge(LoadArchive(arguments.archive, arguments.limits));
+    archive = OrFail(LoadEachArray(arguments.archive, arguments.limits));
   }
-  Loaded loaded = {OrFail(Load(arguments.graph, options))};
-  if (!arguments.weights.empty()) OrFail(LoadWeights(loaded.graph, arguments.weights));
+  for (auto& [name, array] : archive) {
+    if (array.ok()) options.inputs.emplace(name, *std::move(array));
+  }
 
-  // An archive often holds more than the graph takes, such as labels. An input that decided a shape
-  // in an ONNX model has become a constant.
-  for (const auto& [name, value] : loaded.graph.inputs()) {
+  absl::StatusOr<Graph> graph = Load(arguments.graph, options);
+  const std::vector<NamedValue> inputs = graph.ok() ? graph->inputs() : std::vector<NamedValue>();
+  for (const NamedValue& input : inputs) declared.insert(input.name);
+  for (const auto& [name, array] : archive) {
+    if (declared.contains(name) && !named.contains(name)) OrFail(array.status());
+  }
+  Loaded loaded = {.graph = OrFail(std::move(graph)), .defaulted = declared};
+  for (const auto& [name, tensor] : options.inputs) loaded.defaulted.erase(name);
+  for (const std::string& name : named) {
+    if (!declared.contains(name)) throw Failure("the graph has no input \"" + name + "\"");
+  }
+  if (!arguments.weights.empty()) OrFail(LoadWeights(loaded.graph, arguments.weights));
+  for (const auto& [name, value] : inputs) {
+    loaded.defaulted.erase(name);
     if (auto given = options.inputs.extract(name)) {
       loaded.inputs.emplace(name,
                             ConvertWithinKind(name, std::move(given.mapped()), value.dtype()));
     }
-  }
-  for (const std::string& name : named) {
-    const bool absorbed = loaded.graph.Find(name).ok() && arguments.graph.ends_with(".onnx") &&
-                          !loaded.graph.state().Get(name).ok();
-    if (!absorbed) loaded.inputs.insert(options.inputs.extract(name));
   }
   return loaded;
 }

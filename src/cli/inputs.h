@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "cli/commands.h"
@@ -11,11 +12,14 @@ namespace pullback::cli {
 struct Loaded {
   Graph graph;
   NamedTensors inputs;  // What the files hold for the graph's inputs, in their declared dtypes.
+  std::set<std::string> defaulted;  // The inputs of an ONNX model that have kept their defaults.
 };
 Loaded LoadGraph(const GraphArguments& arguments);
 
-// A .npz or .safetensors file.
-NamedTensors LoadArchive(const std::filesystem::path& path, const Limits& limits);
+// The arrays for the graph's inputs and those in `names`, from a .npz or .safetensors file or a
+// folder of .npy files.
+Dataset OpenData(const std::filesystem::path& path, const Loaded& model,
+                 std::set<std::string> names, const Limits& limits);
 
 // NumPy saves float64 and int64 unless told otherwise. Other mismatches are left to be refused.
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared);

@@ -75,8 +75,10 @@ void AddTrainingFlag(CLI::App& command, CompileOptions& options) {
       "--training", [&options] { options.training = true; }, "Let dropout and its kin act");
 }
 
-CLI::Option* AddDimOption(CLI::App& command, std::vector<std::string>& dims) {
-  return command.add_option("--dim", dims, "A named dimension's size; default: 32")
+CLI::Option* AddDimOption(CLI::App& command, std::vector<std::string>& dims,
+                          int64_t usual_size = kUsualDimSize) {
+  return command
+      .add_option("--dim", dims, "A named dimension's size; default: " + std::to_string(usual_size))
       ->type_name("NAME=SIZE")
       ->allow_extra_args(false)
       ->check(RequireAssignment);
@@ -122,6 +124,7 @@ void AddCheck(CLI::App& app) {
       .add_option("--order", arguments.options.order,
                   "Default: 2, which checks second derivatives too")
       ->check(CLI::Range(1, 2));
+  AddDimOption(command, arguments.dims, kCheckedDimSize);
   AddDeviceOption(command, arguments.options.device);
 }
 

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "absl/strings/ascii.h"
 #include "cli/inputs.h"
 
 namespace pullback::cli {
@@ -40,22 +39,13 @@ void RefuseToOverwriteInputs(const TrainArguments& arguments, const fs::path& ch
 
 // A result that cannot be saved is better found out before the training than after.
 void RequireWritable(const fs::path& out) {
-  const std::string extension = absl::AsciiStrToLower(out.extension().string());
+  const std::string extension = ExtensionOf(out);
   if (extension != ".pb" && extension != ".pbtxt" && extension != ".onnx") {
     throw Failure(out.string() + ": a graph file's name must end in .pb, .pbtxt or .onnx");
   }
   if (access(fs::absolute(out).parent_path().c_str(), W_OK) != 0) {
     throw Failure(out.string() + ": cannot write in its folder");
   }
-}
-
-Dataset OpenData(const fs::path& path, const Limits& limits) {
-  if (!fs::is_directory(path)) return OrFail(TensorDataset(LoadArchive(path, limits)));
-  std::map<std::string, fs::path> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    if (entry.path().extension() == ".npy") files[entry.path().stem()] = entry;
-  }
-  return OrFail(MappedDataset(files));
 }
 
 Dataset InDeclaredDTypes(Dataset data, const Graph& graph) {
@@ -200,14 +190,19 @@ void TrainGraph(const TrainArguments& arguments) {
   RefuseToOverwriteInputs(arguments, options.checkpoints.folder);
   RequireWritable(arguments.out);
 
-  const Graph model = LoadGraph(arguments).graph;
+  const Loaded loaded = LoadGraph(arguments);
+  const Graph& model = loaded.graph;
   if (arguments.seed) model.state().set_seed(options.batch.seed = *arguments.seed);
-  const Dataset data = OpenData(arguments.data, arguments.limits);
+  std::set<std::string> targets;
+  if (!model.Find(arguments.loss).ok()) targets = {arguments.labels, arguments.loss_weights};
+  targets.erase("");
+  const Dataset data = OpenData(arguments.data, loaded, targets, arguments.limits);
   std::optional<Attachment> attached;
   if (!model.Find(arguments.loss).ok()) attached.emplace(model, arguments, data);
   const Graph& graph = attached ? attached->graph : model;
   if (!arguments.validation.empty()) {
-    options.validation = InDeclaredDTypes(OpenData(arguments.validation, arguments.limits), graph);
+    options.validation =
+        InDeclaredDTypes(OpenData(arguments.validation, loaded, targets, arguments.limits), graph);
   }
   if (attached && options.validation) options.metrics = attached->metrics;
 

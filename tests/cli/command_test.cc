@@ -3,7 +3,8 @@
 #include <cstdlib>
 
 #include "nlohmann/json.hpp"
-#include "support/testing.h"
+#include "onnx/onnx_pb.h"
+#include "support/archives.h"
 
 namespace pullback {
 namespace {
@@ -130,6 +131,72 @@ TEST_F(Command, DrawKeepsNamesTextAndTellsGradientsApart) {
                              HasSubstr("gradient of layer")));
   ASSERT_EQ(Call("draw g.pbtxt --plan -o plan.dot"), 0) << err;
   EXPECT_THAT(ReadWholeFile(folder / "plan.dot"), HasSubstr("BatchMatMul"));
+}
+
+TEST_F(Command, CheckTakesTheSizesOfDimensions) {
+  EXPECT_EQ(Call("check g.pbtxt --dim batch=5"), 0) << err;
+  EXPECT_THAT(err, HasSubstr("made up the input x, of shape [5, 3]"));
+}
+
+TEST_F(Command, TakesExtensionsInCapitals) {
+  std::filesystem::create_directory(folder / "all");
+  Ok(SaveNpy(MakeTensor({2, 3}, {1, 2, 3, 4, 5, 6}), folder / "all/x.NPY"));
+  Ok(SaveNpy(MakeTensor({2}, {4, 1}), folder / "all/y.Npy"));
+  Ok(SaveSafetensors({{"y", MakeTensor({2}, {4, 1})}}, folder / "Y.SAFETENSORS"));
+  for (const char* arguments :
+       {"convert g.pbtxt W.NPZ", "convert g.pbtxt W.SAFETENSORS --weights W.NPZ",
+        "convert g.pbtxt G.ONNX --weights W.SAFETENSORS", "draw G.ONNX -o G.SVG",
+        "draw G.ONNX -o G.DOT", "run G.ONNX --input x=all/x.NPY --inputs Y.SAFETENSORS --out R.NPZ",
+        "train g.pbtxt --data all --loss loss -o T.PB"}) {
+    EXPECT_EQ(Call(arguments), 0) << arguments << ": " << err;
+  }
+  EXPECT_THAT(ReadWholeFile(folder / "G.SVG"), HasSubstr("<svg"));
+}
+
+TEST_F(Command, PassesOverArraysThatTheGraphDoesNotTake) {
+  NamedTensors arrays = {{"x", MakeTensor({2, 3}, {1, 2, 3, 4, 5, 6})},
+                         {"y", MakeTensor({2}, {4, 1})},
+                         {"version", Tensor::Scalar(3)},
+                         {"classes", MakeTensor({5}, {1, 2, 3, 4, 5})}};
+  std::filesystem::create_directory(folder / "all");
+  for (const auto& [name, array] : arrays) Ok(SaveNpy(array, folder / ("all/" + name + ".npy")));
+  folder.Write("all/names.npy", NpyOf("<U1", 4));
+  WriteZip(folder / "all.npz", {{"x.npy", ReadWholeFile(folder / "all/x.npy")},
+                                {"y.npy", ReadWholeFile(folder / "all/y.npy")},
+                                {"version.npy", ReadWholeFile(folder / "all/version.npy")},
+                                {"names.npy", NpyOf("<U1", 4)},
+                                {"dates.npy", NpyOf("<M8[D]", 8)},
+                                {"ids.npy", NpyOf("<u2", 2)}});
+  EXPECT_EQ(Call("run g.pbtxt --inputs all.npz"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("loss: float32[] 11"));
+  EXPECT_EQ(Call("train g.pbtxt --data all.npz --validation all --loss loss -o t.pb"), 0) << err;
+
+  WriteZip(folder / "odd.npz", {{"y.npy", NpyOf("<U1", 4)}});
+  for (const char* arguments : {"run g.pbtxt --input x=x.npy --inputs odd.npz",
+                                "train g.pbtxt --data odd.npz --loss loss -o t.pb"}) {
+    EXPECT_EQ(Call(arguments), 1);
+    EXPECT_THAT(err, HasSubstr("odd.npz: array \"y\": the dtype '<U1' is not supported"));
+  }
+}
+
+TEST_F(Command, NeverIgnoresAValueForAnOnnxModel) {
+  ASSERT_EQ(Call("convert g.pbtxt g.onnx"), 0) << err;
+  onnx::ModelProto model;
+  ASSERT_TRUE(model.ParseFromString(ReadWholeFile(folder / "g.onnx")));
+  onnx::ValueInfoProto& with_default = *model.mutable_graph()->add_input();
+  with_default.set_name("b");
+  with_default.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
+  folder.Write("g.onnx", model.SerializeAsString());
+  Ok(SaveNpy(Tensor::Scalar(100.0), folder / "b.npy"));
+  Ok(SaveNpz({{"x", MakeTensor({1, 3}, {0, 0, 0})}, {"y", MakeTensor({1}, {0})}},
+             folder / "zeros.npz"));
+  EXPECT_EQ(Call("run g.onnx --inputs zeros.npz --input b=b.npy"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("prediction: float32[1] [100]"));
+  EXPECT_EQ(Call("run g.onnx --inputs zeros.npz --input prediction=b.npy"), 1);
+  EXPECT_THAT(err, HasSubstr("no input \"prediction\""));
+  Ok(SaveNpz({{"b", MakeTensor({1}, {0})}}, folder / "each.npz"));
+  EXPECT_EQ(Call("train g.onnx --data each.npz --loss loss -o t.pb"), 1);
+  EXPECT_THAT(err, HasSubstr("has a default for \"b\""));
 }
 
 TEST_F(Command, BadInputExitsWithOneAndSaysWhy) {
