@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "graph/builder.h"
@@ -50,7 +51,13 @@ struct FirstError : google::protobuf::io::ErrorCollector {
 #else
   void AddError(int line, int column, const std::string& cause) override {
 #endif
-    if (text.empty()) text = Text("line ", line + 1, ", column ", column + 1, ": ", cause);
+    if (!text.empty()) return;
+    // The parser's own words give only the character's first byte.
+    const bool foreign = absl::StartsWith(cause, "Interpreting non ascii");
+    text = Text("line ", line + 1, ", column ", column + 1, ": ",
+                foreign ? "only ASCII may stand outside strings and comments; look for a no-break "
+                          "space or a curly quote"
+                        : std::string(cause));
   }
 
   std::string text;

@@ -82,6 +82,7 @@ TEST_F(GraphFile, AnErrorNamesTheFileTheNodeAndTheCause) {
       {"variable { name: 'n' dtype: INT8 ints: 300 }",
        ": Variable \"n\": the value 300 does not fit int8"},
       {"output { name: 'y' }", ": Output \"y\": nothing is named \"y\""},
+      {"node {\u00A0name: 'a' }", ": line 3, column 7: only ASCII may stand outside strings"},
       {"node { name: 'a' opp: 'Neg' }", ": line 3, column"},
   };
   for (const auto& [entries, message] : cases) {
