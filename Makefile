@@ -54,6 +54,8 @@ bench: setup
 interop: setup
 	$(MAKE) build
 	bench/peers/run onnx ../interop/formats.py
+	bench/peers/run onnx ../interop/operators.py
+	bench/peers/run onnx ../interop/training.py
 	bench/peers/run onnx ../interop/models.py
 
 lint: setup linters
