@@ -64,7 +64,10 @@ absl::Status State::Set(std::string_view name, const TensorView& value) {
 
 absl::Status State::BlendFrom(const State& source, double weight) {
   if (store_ == source.store_) return absl::OkStatus();
-  const std::scoped_lock lock(store_->mutex, source.store_->mutex);
+  // In the order of their addresses, so that two states can be blended into each other at once.
+  const auto [lower, higher] = std::minmax(store_, source.store_);
+  const internal::RunLock first(*lower, lower == store_);
+  const internal::RunLock second(*higher, higher == store_);
   return CatchErrors([&] {
     internal::Require(weight >= 0 && weight <= 1, "the weight ", weight, " is outside [0, 1]");
     for (const auto& [name, tensor] : store_->tensors) source.store_->At(name, TypeOf(tensor));

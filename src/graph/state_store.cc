@@ -33,7 +33,7 @@ Tensor& StateStore::At(std::string_view name, const Type& type) {
   return tensor;
 }
 
-std::shared_lock<std::shared_mutex> StateStore::LockToRead() {
+std::shared_lock<StateMutex> StateStore::LockToRead() {
   std::shared_lock lock(mutex);
   Fetch();
   return lock;

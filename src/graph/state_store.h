@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/type.h"
+#include "graph/state_mutex.h"
 #include "pullback/state.h"
 
 namespace pullback::internal {
@@ -36,7 +37,7 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
   // Adds the tensor that `make` returns, unless one of this name and type is there.
   void Declare(const std::string& name, const Type& type, absl::FunctionRef<Tensor()> make);
   // While it is held, every tensor is up to date.
-  std::shared_lock<std::shared_mutex> LockToRead();
+  std::shared_lock<StateMutex> LockToRead();
   // For a run that took this step and failed, unless another has drawn since.
   void GiveBackStep(int64_t taken);
 
@@ -54,7 +55,7 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
   void WithDeviceCopy(Tensor& tensor, absl::FunctionRef<void(std::unique_ptr<DeviceCopy>&)> use);
   void NoteWriteOnDevice(Tensor& tensor);
 
-  std::shared_mutex mutex;
+  StateMutex mutex;
   std::map<std::string, Tensor, std::less<>> tensors;
   std::atomic<uint64_t> seed = 0;
   std::atomic<int64_t> step = 0;
@@ -77,8 +78,8 @@ class RunLock {
   }
 
  private:
-  std::unique_lock<std::shared_mutex> writing_;
-  std::shared_lock<std::shared_mutex> reading_;
+  std::unique_lock<StateMutex> writing_;
+  std::shared_lock<StateMutex> reading_;
 };
 
 }  // namespace pullback::internal
