@@ -37,6 +37,7 @@ class Graph {
   // graph's programs too.
   explicit Graph(State state = State(), std::shared_ptr<const OpRegistry> ops = StandardOps(),
                  const Limits& limits = {});
+  // The values go with the graph. What is left behind is empty, and its status is an error.
   Graph(Graph&& other) noexcept;
   Graph& operator=(Graph&& other) noexcept;
   ~Graph();
@@ -92,7 +93,7 @@ class Graph {
   internal::Builder& builder() const { return *builder_; }
 
  private:
-  std::unique_ptr<internal::Builder> builder_;
+  std::shared_ptr<internal::Builder> builder_;  // Its programs keep it too.
 };
 
 // While it lives, names in `graph` get the prefix "name/".

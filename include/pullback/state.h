@@ -18,10 +18,15 @@ class StateStore;
 
 // Everything that outlives a run: parameters, optimizer moments, running statistics, and the seed
 // and step of the random draws. A State is a handle, so its copies share their contents; Clone
-// makes an independent one. It is safe to use from many threads.
+// makes an independent one. It is safe to use from many threads, which are served in turn.
 class State {
  public:
   explicit State(uint64_t seed = 0);
+  State(const State&) = default;
+  State& operator=(const State&) = default;
+  // Moving copies too, so that no handle is ever empty.
+  State(State&& other) noexcept { store_ = other.store_; }  // NOLINT(*-member-initializer)
+  State& operator=(State&& other) noexcept { return *this = other; }  // NOLINT(*-assign*)
 
   absl::StatusOr<State> Clone() const;
 

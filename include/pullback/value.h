@@ -27,7 +27,7 @@ struct ValueId {
 };
 }  // namespace internal
 
-// A handle to an array that a graph computes. It is valid for as long as its graph lives.
+// A handle to an array that a graph computes. It is valid while the graph or a program of it lives.
 class Value {
  public:
   Value() = default;

@@ -32,7 +32,7 @@ class Override {
 };
 
 // The nodes of a graph, and the one way to add to them. Its methods throw Error.
-class Builder {
+class Builder : public std::enable_shared_from_this<Builder> {
  public:
   // What a new node takes from the place where it is added.
   struct Context {

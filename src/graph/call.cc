@@ -56,7 +56,7 @@ class Inliner {
   Values AddNode(Builder& builder, const Node& node, const Values& operands) {
     Require(node.op->primitive != Primitive::kInput, "the call has no argument for it");
     if (IsStateful(node.op->primitive)) return {AddState(node)};
-    if (node.op->name == "WithUpdates" && caller_.context.inference) return {operands[0]};
+    if (IsUpdate(node) && caller_.context.inference) return {operands[0]};
     Attributes attributes = MapSubgraphs(
         MapDims(node.attributes, [&](const Dim& dim) { return dim.Substitute(dims_); }),
         [&](const Function& subgraph) {

@@ -48,12 +48,22 @@ std::vector<NamedValue> LeavesOf(Builder& builder, Primitive kind) {
   return leaves;
 }
 
+std::shared_ptr<Builder> LeftBehindBy(const Builder& moved) {
+  auto empty = std::make_shared<Builder>(State(), moved.ops());
+  empty->RecordError(absl::FailedPreconditionError("the graph has been moved from"));
+  return empty;
+}
+
 }  // namespace
 
 Graph::Graph(State state, std::shared_ptr<const OpRegistry> ops, const Limits& limits)
-    : builder_(std::make_unique<Builder>(std::move(state), std::move(ops), limits)) {}
-Graph::Graph(Graph&& other) noexcept = default;
-Graph& Graph::operator=(Graph&& other) noexcept = default;
+    : builder_(std::make_shared<Builder>(std::move(state), std::move(ops), limits)) {}
+Graph::Graph(Graph&& other) noexcept
+    : builder_(std::exchange(other.builder_, LeftBehindBy(*other.builder_))) {}
+Graph& Graph::operator=(Graph&& other) noexcept {
+  builder_ = std::exchange(other.builder_, LeftBehindBy(*other.builder_));
+  return *this;
+}
 Graph::~Graph() = default;
 
 Value Graph::Input(std::string_view name, DType dtype, Shape shape, Where where) {

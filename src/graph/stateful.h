@@ -29,11 +29,14 @@ inline const std::string& LeafName(const Node& node) {
   return node.attributes.Get<std::string>("name");
 }
 
+// Its operands after the first are pairs of a target and its new value.
+inline bool IsUpdate(const Node& node) { return node.op->name == "WithUpdates"; }
+
 // The names of the state that a list of nodes updates, sorted.
 std::vector<std::string> UpdatedNames(const auto& nodes) {
   std::set<std::string> names;
   for (const Node& node : nodes) {
-    for (size_t i = 1; node.op->name == "WithUpdates" && i < node.operands.size(); i += 2) {
+    for (size_t i = 1; IsUpdate(node) && i < node.operands.size(); i += 2) {
       names.insert(LeafName(nodes[node.operands[i].node]));
     }
   }

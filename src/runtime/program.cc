@@ -13,8 +13,6 @@ namespace pullback {
 namespace internal {
 namespace {
 
-bool IsUpdate(const Node& node) { return node.op->name == "WithUpdates"; }
-
 // Lists the leaves in the signature, and makes each update a further result. Returns whether one of
 // those is of a parameter.
 bool CollectBoundary(Function& function, Signature& signature) {
@@ -45,6 +43,16 @@ bool CollectBoundary(Function& function, Signature& signature) {
   return trains;
 }
 
+// A program keeps its graph's nodes, since a run may name its inputs by their values.
+struct WithGraph {
+  template <typename... Arguments>
+  explicit WithGraph(std::shared_ptr<const Builder> graph, Arguments&&... arguments)
+      : graph(std::move(graph)), program(std::forward<Arguments>(arguments)...) {}
+
+  std::shared_ptr<const Builder> graph;
+  CompiledProgram program;
+};
+
 Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOptions& options) {
   RequireOk(graph.status());
   Require(!outputs.empty(), "there are no outputs to compute");
@@ -60,10 +68,17 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
                    .ops = builder.ops(),
                    .fuse = options.fuse,
                    .limits = builder.limits};
-  source.training = options.training.value_or(CollectBoundary(source.function, signature));
+  const bool trains = CollectBoundary(source.function, signature);
+  source.training = options.training.value_or(trains);
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
-  return Program(std::make_shared<const CompiledProgram>(std::move(source), std::move(signature),
-                                                         graph.state(), options));
+  const auto owner = std::make_shared<const WithGraph>(
+      builder.shared_from_this(), std::move(source), std::move(signature), graph.state(), options);
+  return Program({owner, &owner->program});
+}
+
+const CompiledProgram& Open(const std::shared_ptr<const CompiledProgram>& compiled) {
+  Require(compiled != nullptr, "the program has been moved from");
+  return *compiled;
 }
 
 std::string_view InputName(Value input) {
@@ -75,39 +90,40 @@ std::string_view InputName(Value input) {
 }  // namespace internal
 
 using internal::CatchErrors;
+using internal::Open;
 
 Feed::Feed(Value input, TensorView data)
     : name(internal::InputName(input)), data(std::move(data)) {}
 
 absl::StatusOr<std::vector<Tensor>> Program::Run(Feeds inputs, const RunOptions& options) const {
-  return CatchErrors([&] { return compiled_->Run(inputs, options); });
+  return CatchErrors([&] { return Open(compiled_).Run(inputs, options); });
 }
 
 absl::Status Program::RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                               const RunOptions& options) const {
-  return CatchErrors([&] { compiled_->RunInto(inputs, outputs, options); });
+  return CatchErrors([&] { Open(compiled_).RunInto(inputs, outputs, options); });
 }
 
 absl::Status Program::Enqueue(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                               const RunOptions& options) const {
-  return CatchErrors([&] { compiled_->Enqueue(inputs, outputs, options); });
+  return CatchErrors([&] { Open(compiled_).Enqueue(inputs, outputs, options); });
 }
 
 absl::Status Program::Flush() const {
-  return CatchErrors([&] { compiled_->Flush(); });
+  return CatchErrors([&] { Open(compiled_).Flush(); });
 }
 
 absl::StatusOr<Runner> Program::Prepare(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                                         const State* state) const {
   return CatchErrors([&] {
-    internal::Require(!compiled_->is_on_gpu(),
+    internal::Require(!Open(compiled_).is_on_gpu(),
                       "a Runner works on the CPU only; use Enqueue on a GPU");
     return Runner(std::make_unique<internal::PreparedRun>(compiled_, inputs, outputs, state));
   });
 }
 
 absl::StatusOr<PlanSummary> Program::Summarize(const DimBindings& dims) const {
-  return CatchErrors([&] { return compiled_->Summarize(dims); });
+  return CatchErrors([&] { return Open(compiled_).Summarize(dims); });
 }
 
 absl::StatusOr<Program> Compile(const Graph& graph, const Values& outputs,

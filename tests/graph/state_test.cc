@@ -1,3 +1,6 @@
+#include <thread>
+
+#include "graph/state_store.h"
 #include "support/testing.h"
 
 namespace pullback {
@@ -48,6 +51,81 @@ TEST_F(StateTest, GraphsOnOneStateShareParametersByName) {
   Graph misshapen(state);
   misshapen.Parameter("w", {3}, Zeros());
   EXPECT_THAT(misshapen.status(), FailsWith("not float32[3]"));
+}
+
+// The readers overlap on purpose: each holds the state until the next has it, or has had its
+// chance.
+TEST(AStatesLock, LetsAWriterInBetweenReadersThatOverlap) {
+  Graph graph;
+  graph.Variable("v", {}, Zeros());
+  State state = graph.state();
+  std::atomic<int> entries = 0;
+  const auto read = [&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const auto lock = state.store().LockToRead();
+      const int own = ++entries;
+      for (int i = 0; i < 200 && entries == own; ++i) {
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+      }
+    }
+  };
+  const std::array readers = {std::jthread(read), std::jthread(read), std::jthread(read)};
+  while (entries < 10) std::this_thread::yield();
+  for (int i = 0; i < 10; ++i) Ok(state.Set("v", Tensor::Scalar(static_cast<float>(i))));
+  EXPECT_EQ(Ok(state.Get("v")).item(), 9);
+}
+
+TEST_F(StateTest, RunsSeeEachWriteWholeAndStatesBlendBothWaysAtOnce) {
+  const Value large = graph.Variable("large", {20000}, Zeros());
+  const Program spread = Ok(Compile(graph, {Max(large) - Min(large)}, {.threads = 1}));
+  State other = Ok(state.Clone());
+  const auto run = [&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      EXPECT_EQ(Ok(spread.Run())[0].item(), 0);
+      Ok(other.BlendFrom(state, 0.5));
+    }
+  };
+  const std::array runners = {std::jthread(run), std::jthread(run), std::jthread(run)};
+  for (int i = 0; i < 30; ++i) {
+    Ok(state.Set("large", MakeTensor({20000}, Numbers(20000, i))));
+    Ok(state.BlendFrom(other, 0.5));
+  }
+}
+
+// NOLINTBEGIN(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+TEST(WhatIsMovedFrom, GivesAnErrorOrStillWorks) {
+  Graph graph;
+  const Value w = graph.Parameter("w", {}, Ones());
+  Graph second = std::move(graph);
+  Graph third;
+  third = std::move(second);
+  for (Graph* empty : {&graph, &second}) {
+    const NameScope scope(*empty, "scope");
+    const Value x = empty->Input("x", kFloat32, {});
+    EXPECT_THAT(Compile(*empty, {x + 1}), FailsWith("has been moved from"));
+    EXPECT_THAT(empty->parameters(), testing::IsEmpty());
+    EXPECT_THAT(empty->state().Names(), testing::IsEmpty());
+  }
+
+  Program program = Ok(Compile(third, {w}));
+  const Program kept = std::move(program);
+  EXPECT_THAT(program.Run(), FailsWith("has been moved from"));
+  EXPECT_EQ(Ok(kept.Run())[0].item(), 1);
+
+  State state = third.state();
+  const State same = std::move(state);
+  EXPECT_EQ(state.Names(), same.Names());
+}
+// NOLINTEND(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+
+TEST(AProgramThatOutlivesItsGraph, TakesInputsByTheirValues) {
+  auto graph = std::make_unique<Graph>();
+  const Value x = graph->Input("an input with a name too long for a small string", kFloat32, {});
+  const Program program = Ok(Compile(*graph, {2 * x}));
+  graph.reset();
+  Graph in_the_freed_memory;
+  in_the_freed_memory.Input("y", kFloat32, {});
+  EXPECT_EQ(Ok(program.Run({{x, Tensor::Scalar(3.0F)}}))[0].item(), 6);
 }
 
 }  // namespace
