@@ -8,6 +8,7 @@
 #include "runtime/compiled_program.h"
 #include "runtime/finite_check.h"
 #include "runtime/prepared_run.h"
+#include "runtime/training_mode.h"
 
 namespace pullback {
 namespace internal {
@@ -69,6 +70,7 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
                    .fuse = options.fuse,
                    .limits = builder.limits};
   const bool trains = CollectBoundary(source.function, signature);
+  if (!options.training && !trains) RequireInferenceIsMeant(graph, source.function);
   source.training = options.training.value_or(trains);
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
   const auto owner = std::make_shared<const WithGraph>(
