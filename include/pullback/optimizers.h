@@ -108,8 +108,9 @@ struct MinimizeOptions {
 };
 
 // Returns `loss`. A program that computes the returned value also takes one optimizer step. The
-// optimizer's variables go under "optimizer/" in the current scope, so a second optimizer in one
-// graph needs a NameScope of its own.
+// optimizer's variables go under "optimizer/" in the current scope. Graphs on one state share them
+// only if the parameters, the kind of optimizer and the schedule are all the same; a NameScope
+// keeps even those apart.
 Value Minimize(Operand loss, const Optimizer& optimizer, const MinimizeOptions& options = {});
 
 }  // namespace pullback

@@ -1,8 +1,12 @@
+#include "absl/strings/str_format.h"
+#include "graph/function.h"
 #include "graph/stateful.h"
+#include "io/file.h"
 #include "ops/rules.h"
 #include "pullback/autodiff.h"
 #include "pullback/ops/distance.h"
 #include "pullback/ops/slice.h"
+#include "train/fingerprint.h"
 #include "train/optimizer_step.h"
 
 namespace pullback {
@@ -59,6 +63,26 @@ void ClipGradients(const MinimizeOptions& options, Values& gradients) {
   for (Value& gradient : gradients) gradient *= CastIfNeeded(scale, gradient.dtype());
 }
 
+Rule RuleFor(const Optimizer& optimizer) {
+  return std::visit([](const auto& o) { return RuleOf(o); }, optimizer);
+}
+
+// It follows from what the optimizer is, and not from what the state holds, so a graph that is
+// built again finds its own moments and count of steps, and no other graph does.
+std::string ScopeOf(const Optimizer& optimizer, const Values& parameters,
+                    const Schedule& schedule) {
+  std::set<std::string> names;
+  for (const Value parameter : parameters) names.insert(LeafName(NodeOf(parameter)));
+  uint32_t sum = Checksum(RuleFor(optimizer).op);
+  for (const std::string& name : names) sum = Checksum(Text(name.size(), " ", name), sum);
+  if (schedule) {
+    const Closure traced = Trace(*parameters[0].builder(), {{kFloat64}},
+                                 [&](const Values& taken) { return Values{schedule(taken[0])}; });
+    sum = Fingerprint(*traced.function, sum);
+  }
+  return absl::StrFormat("%s/%08x", std::string(kOptimizerScope), sum);
+}
+
 }  // namespace
 
 Values ChosenParameters(Value loss, const MinimizeOptions& options) {
@@ -86,12 +110,12 @@ Values ChosenParameters(Value loss, const MinimizeOptions& options) {
 }
 
 std::vector<Update> OptimizerStep(const Optimizer& optimizer, const MinimizeOptions& options,
-                                  const Values& parameters, Values gradients) {
+                                  const Values& parameters, Values gradients,
+                                  std::string_view scope) {
   Builder& builder = *parameters[0].builder();
-  const Rule rule = std::visit([](const auto& o) { return RuleOf(o); }, optimizer);
+  const Rule rule = RuleFor(optimizer);
   const auto variable = [&](const std::string& name, const Type& type) {
-    return AddStateful(builder, "Variable", builder.Scoped(Text(kOptimizerScope, "/", name)), type,
-                       Zeros());
+    return AddStateful(builder, "Variable", builder.Scoped(Text(scope, "/", name)), type, Zeros());
   };
   Value rate = Resolve(
       builder, std::visit([](const auto& o) { return o.learning_rate; }, optimizer), kFloat64);
@@ -133,8 +157,9 @@ std::vector<Update> OptimizerStep(const Optimizer& optimizer, const MinimizeOpti
 Value Minimize(Operand loss, const Optimizer& optimizer, const MinimizeOptions& options) {
   return internal::Build("Minimize", {loss}, [&](internal::Builder&) {
     const Values parameters = internal::ChosenParameters(loss.value(), options);
-    return WithUpdates(
-        loss, internal::OptimizerStep(optimizer, options, parameters, Grad(loss, parameters)));
+    const std::string scope = internal::ScopeOf(optimizer, parameters, options.schedule);
+    return WithUpdates(loss, internal::OptimizerStep(optimizer, options, parameters,
+                                                     Grad(loss, parameters), scope));
   });
 }
 

@@ -1,7 +1,7 @@
 // The two halves of Minimize, which the trainer also uses apart. They throw Error.
 #pragma once
 
-#include "graph/builder.h"
+#include "graph/stateful.h"
 #include "pullback/ops/identity.h"
 #include "pullback/optimizers.h"
 
@@ -9,8 +9,9 @@ namespace pullback::internal {
 
 Values ChosenParameters(Value loss, const MinimizeOptions& options);
 
-// It declares the optimizer's variables.
+// It declares the optimizer's variables, under `scope`.
 std::vector<Update> OptimizerStep(const Optimizer& optimizer, const MinimizeOptions& options,
-                                  const Values& parameters, Values gradients);
+                                  const Values& parameters, Values gradients,
+                                  std::string_view scope = kOptimizerScope);
 
 }  // namespace pullback::internal

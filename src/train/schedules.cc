@@ -32,8 +32,14 @@ Schedule PolynomialDecay(int64_t steps, double power, double last) {
 
 Schedule CosineDecay(int64_t steps, int64_t warmup, double last) {
   return [=](Value taken) {
-    const Value wave =
-        (1 + Cos(std::numbers::pi * Minimum(Fraction(taken - warmup, steps - warmup), 1))) / 2;
+    const Value done = internal::Build("schedule", {taken}, [&](internal::Builder&) {
+      internal::Require(warmup >= 0 && warmup <= steps, "a schedule of ", steps,
+                        " steps cannot have a warm-up of ", warmup);
+      // A warm-up that takes all the steps leaves none to fall in.
+      return warmup == steps && steps > 0 ? OnesLike(taken)
+                                          : Minimum(Fraction(taken - warmup, steps - warmup), 1);
+    });
+    const Value wave = (1 + Cos(std::numbers::pi * done)) / 2;
     return Where(taken < warmup, (taken + 1) / std::max<int64_t>(warmup, 1),
                  last + (1 - last) * wave);
   };

@@ -96,5 +96,34 @@ TEST(ASavedTrainingGraph, ResumesToTheSameBits) {
   }
 }
 
+TEST(TwoGraphsOnOneState, HaveOptimizersOfTheirOwn) {
+  const auto fit = [](const State& state, const std::string& head, int steps, int64_t length) {
+    Graph graph(state);
+    const Value body = graph.Parameter("body", {}, Ones(), kFloat64);
+    const Value loss = Square(body * graph.Parameter(head, {}, Ones(), kFloat64) - 9);
+    const Program step =
+        Ok(Compile(graph, {Minimize(loss, Adam{0.01}, {.schedule = CosineDecay(length)})}));
+    for (int i = 0; i < steps; ++i) Ok(step.Run());
+    return Ok(state.Get(head)).item();
+  };
+  const State used;
+  const double first = fit(used, "first", 100, 100);
+  Graph only_the_body;
+  only_the_body.Parameter("body", Ok(used.Get("body")));
+  EXPECT_EQ(fit(used, "second", 100, 100), fit(only_the_body.state(), "second", 100, 100));
+  EXPECT_GT(fit(used, "first", 10, 50), first + 0.05);  // Another schedule starts anew too.
+
+  const State built_twice;
+  fit(built_twice, "first", 40, 100);
+  EXPECT_EQ(fit(built_twice, "first", 60, 100), first);
+}
+
+TEST_F(GraphTest, AWarmUpMayTakeAllTheStepsOfACosineDecay) {
+  const Value taken = Vector({0, 1, 2, 3, 4, 9}, kFloat64);
+  EXPECT_TRUE(Gives(CosineDecay(4, 4, 0.1)(taken), {0.25, 0.5, 0.75, 1, 0.1, 0.1}));
+  CosineDecay(4, 5)(taken);
+  EXPECT_THAT(graph.status(), FailsWith("of 4 steps cannot have a warm-up of 5"));
+}
+
 }  // namespace
 }  // namespace pullback
