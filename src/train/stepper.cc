@@ -2,13 +2,13 @@
 
 #include <cstring>
 
-#include "graph/function.h"
+#include "autodiff/path.h"
 #include "graph/stateful.h"
 #include "ops/rules.h"
 #include "pullback/autodiff.h"
 #include "pullback/ops/reduce.h"
-#include "pullback/ops/slice.h"
 #include "train/optimizer_step.h"
+#include "train/passes.h"
 
 namespace pullback::internal {
 namespace {
@@ -20,9 +20,9 @@ Value IfFinite(Value x, Value loss, const Values& gradients) {
   return Check(x, IsFinite(total), "the loss or a gradient is not finite");
 }
 
-Program CompileForTraining(const Graph& graph, const Values& outputs, CompileOptions options) {
+CompileOptions ForTraining(CompileOptions options) {
   options.training = options.training.value_or(true);
-  return Unwrap(Compile(graph, outputs, options));
+  return options;
 }
 
 class Fused : public Stepper {
@@ -36,7 +36,7 @@ class Fused : public Stepper {
       step = WithUpdates(IfFinite(Cast(Reshape(goal.loss, {}), kFloat64), goal.loss, gradients),
                          OptimizerStep(goal.optimizer, goal.options, parameters, gradients));
     });
-    program_ = CompileForTraining(training.graph, {step}, options);
+    program_ = Unwrap(Compile(training.graph, {step}, options));
   }
 
   double Step(const std::vector<Examples>& own) override {
@@ -83,19 +83,10 @@ class Bundle {
 
 class Summing : public Stepper {
  public:
-  Summing(TrainingGraph& training, size_t index, const CompileOptions& options, const Team& team)
-      : state_(training.graph.state()),
-        inputs_(training.graph.inputs()),
-        terms_(training.terms[index]),
-        team_(team) {
-    const Goal& goal = training.goals[index];
-    training.AddFor(goal, [&] {
-      const Values parameters = ChosenParameters(goal.loss, goal.options);
-      statistics_ = UpdatedNames(ExtractFunction(training.graph.builder(), {&goal.loss, 1}).nodes);
-      CompileDenominators(training.graph, parameters, options);
-      CompileGradients(training.graph, goal, parameters, options);
-      sums_.emplace(parameters);
-    });
+  Summing(TrainingGraph& training, const Goal& goal, const CompileOptions& options,
+          const Team& team)
+      : state_(training.graph.state()), team_(team) {
+    training.AddFor(goal, [&] { Prepare(training.graph, goal, options); });
   }
 
   double Step(const std::vector<Examples>& own) override {
@@ -110,47 +101,39 @@ class Summing : public Stepper {
   }
 
  private:
-  void CompileDenominators(Graph& graph, const Values& parameters, const CompileOptions& options) {
-    Values denominators = {graph.Full({}, 0, kFloat64)};  // A program needs an output.
-    for (const LossTerm& term : terms_) {
-      denominators.push_back(term.denominator.ok() ? term.denominator : denominators[0]);
-    }
-    const std::vector<bool> live = FindLive(graph.builder().nodes(), IdsOf(denominators));
-    Require(std::ranges::none_of(parameters,
-                                 [&](Value parameter) { return live[parameter.id().node]; }),
-            "weights that depend on parameters cannot be summed over minibatches");
-    denominators_ = CompileForTraining(graph, denominators, options);
-  }
-
-  // The scales are the minibatch's share of the examples, and then what each term counts for.
-  void CompileGradients(Graph& graph, const Goal& goal, const Values& parameters,
-                        const CompileOptions& options) {
-    const auto input = [&](const std::string& name, const Type& type) {
-      return graph.Input(Text(kOptimizerScope, "/", name), type.dtype, type.shape);
-    };
-    scales_ = input("scales", {kFloat64, {1 + terms_.size()}});
-    const Value share = Select(scales_, 0, 0);
-    Value loss = share * Cast(Reshape(goal.loss, {}), kFloat64);
-    for (int64_t k = 1; const LossTerm& term : terms_) {
-      loss += (Select(scales_, 0, k++) - share) * term.contribution;
-    }
-
-    Values first = Grad(loss, parameters);
+  void Prepare(Graph& graph, const Goal& goal, const CompileOptions& options) {
+    const Values parameters = ChosenParameters(goal.loss, goal.options);
+    RequireUsed(graph.builder(), goal.loss, parameters, "");
+    SplitBatch split = SplitOverMinibatches({goal.loss}, {}, options.training.value_or(true));
+    Require(split.mixing.empty(),
+            "several minibatches or ranks cannot give the loss of one batch, since ", split.mixing,
+            "; take one larger minibatch in each step",
+            split.has_fixed_size ? ", or give the examples' axis a name in place of a size" : "");
+    auto [first, whole] = Differentiate(split, parameters);
     Values later;
     for (size_t i = 0; i < parameters.size(); ++i) {
-      given_sums_.push_back(input("sum/" + LeafName(NodeOf(parameters[i])), TypeOf(parameters[i])));
+      given_sums_.push_back(
+          graph.Input(Text(kOptimizerScope, "/sum/", LeafName(NodeOf(parameters[i]))),
+                      parameters[i].dtype(), parameters[i].shape()));
       later.push_back(given_sums_[i] + first[i]);
+      whole[i] += given_sums_[i];
     }
-    const Value checked = IfFinite(loss, loss, first);
-    first.push_back(checked);
-    later.push_back(checked);
-    first_ = CompileForTraining(graph, first, options);
-    later_ = CompileForTraining(graph, later, options);
-    update_ = CompileForTraining(
-        graph,
-        {WithUpdates(graph.Full({}, 0, kFloat64),
-                     OptimizerStep(goal.optimizer, goal.options, parameters, given_sums_))},
-        options);
+    sums_.emplace(parameters);
+
+    std::vector<Update> updates = OptimizerStep(goal.optimizer, goal.options, parameters, whole);
+    updates.insert(updates.end(), split.updates.begin(), split.updates.end());
+    const Value step = WithUpdates(IfFinite(split.losses[0], split.losses[0], whole), updates);
+    Values in_last_pass = first;
+    for (const auto& [target, value] : split.updates_by_minibatch) {
+      statistics_.push_back(LeafName(NodeOf(target)));
+      in_last_pass.push_back(value);
+    }
+    passes_.emplace(graph, split, Values{step}, in_last_pass, options);
+    first.push_back(WithUpdates(passes_->last_parts(), split.updates_by_minibatch));
+    later.push_back(first.back());
+    first_ = Unwrap(Compile(graph, first, options));
+    later_ = Unwrap(Compile(graph, later, options));
+    update_ = Unwrap(Compile(graph, {step}, options));
   }
 
   std::vector<Feed> WithSums(std::vector<Feed> feeds) const {
@@ -160,69 +143,57 @@ class Summing : public Stepper {
     return feeds;
   }
 
-  // The number of examples, and then each term's denominator.
-  std::vector<double> SizesOf(const Examples& examples) {
-    RequireOk(examples.arrays.status());
-    state_.set_step(examples.random_step);
-    std::vector<double> sizes;
-    for (const Tensor& size : Unwrap(denominators_->Run(FeedsFor(inputs_, *examples.arrays)))) {
-      sizes.push_back(size.item());
-    }
-    sizes[0] = static_cast<double>(examples.count);
-    return sizes;
-  }
-
-  double AddGradients(const Examples& examples, std::vector<double> scales,
-                      const std::vector<double>& totals, bool is_first) {
-    scales[0] /= totals[0];
-    for (size_t k = 1; k < scales.size(); ++k) {
-      scales[k] = TermWeight(terms_[k - 1], scales[k], totals[k]);
-    }
-    std::vector<Feed> feeds = FeedsFor(inputs_, *examples.arrays);
-    feeds.emplace_back(scales_, scales);
-    double loss = 0;
+  void AddGradients(const std::vector<Feed>& feeds, bool is_first) {
+    std::vector<double> parts(passes_->totals(passes_->last()).size());
     std::vector<MutableTensorView> outputs = sums_->parts;
-    outputs.emplace_back(&loss);
-    state_.set_step(examples.random_step);
+    outputs.emplace_back(parts);
     RequireOk(is_first ? first_->RunInto(feeds, outputs)
                        : later_->RunInto(WithSums(feeds), outputs));
-    return loss;
+    passes_->AddParts(passes_->last(), parts);
+  }
+
+  // Returns this rank's share of the examples.
+  double RunPass(size_t pass, const std::vector<Examples>& own) {
+    double count = 0;
+    const absl::Status status = CatchErrors([&] {
+      for (const Examples& examples : own) {
+        RequireOk(examples.arrays.status());
+        state_.set_step(examples.random_step);
+        const bool is_first = &examples == own.data();
+        const std::vector<Feed> feeds =
+            passes_->Feeds(*examples.arrays, is_first && team_.rank() == 0);
+        pass == passes_->last() ? AddGradients(feeds, is_first) : passes_->RunEarly(pass, feeds);
+        count += static_cast<double>(examples.count);
+      }
+    });
+    const std::span<double> totals = passes_->totals(pass);
+    std::vector<double> numbers(totals.begin(), totals.end());
+    numbers.push_back(count);
+    numbers = team_.SumUnlessFailed(std::move(numbers), status);
+    std::copy_n(numbers.begin(), totals.size(), totals.begin());
+    return count / numbers.back();
   }
 
   double StepOrThrow(const std::vector<Examples>& own) {
-    std::vector<std::vector<double>> sizes;
-    std::vector<double> own_totals(1 + terms_.size());
-    absl::Status status = CatchErrors([&] {
-      for (const Examples& examples : own) {
-        std::ranges::transform(own_totals, sizes.emplace_back(SizesOf(examples)),
-                               own_totals.begin(), std::plus());
-      }
-    });
-    const std::vector<double> totals = team_.SumUnlessFailed(own_totals, status);
-
-    double loss = 0;
+    const int64_t shared_random_step = state_.step();
+    passes_->Clear();
     if (own.empty()) sums_->Clear();
-    status = CatchErrors([&] {
-      for (size_t i = 0; i < own.size(); ++i) {
-        loss += AddGradients(own[i], sizes[i], totals, i == 0);
-      }
-    });
-    loss = team_.SumUnlessFailed({loss}, status)[0];
+    double share = 0;
+    for (size_t pass = 0; pass <= passes_->last(); ++pass) share = RunPass(pass, own);
     for (auto& [dtype, whole] : sums_->wholes) team_.Sum(whole);
-    team_.Average(state_, statistics_, own_totals[0] / totals[0]);
-    RequireOk(update_->Run(WithSums({})).status());
+    team_.Average(state_, statistics_, share);
+    state_.set_step(shared_random_step);
+    double loss = 0;
+    RequireOk(update_->RunInto(WithSums(passes_->Feeds()), {&loss}));
     return loss;
   }
 
   State state_;
-  std::vector<NamedValue> inputs_;
-  const std::vector<LossTerm>& terms_;
   Team team_;
-  std::vector<std::string> statistics_;  // The variables that the forward pass updates.
-  Value scales_;
+  std::vector<std::string> statistics_;  // The variables that each minibatch updates.
   Values given_sums_;
   std::optional<Bundle> sums_;
-  std::optional<Program> denominators_;
+  std::optional<Passes> passes_;
   std::optional<Program> first_;  // For a rank's first minibatch, and the next for its others.
   std::optional<Program> later_;
   std::optional<Program> update_;
@@ -232,12 +203,12 @@ class Summing : public Stepper {
 
 std::unique_ptr<Stepper> FusedStepper(TrainingGraph& training, size_t goal,
                                       const CompileOptions& options) {
-  return std::make_unique<Fused>(training, training.goals[goal], options);
+  return std::make_unique<Fused>(training, training.goals[goal], ForTraining(options));
 }
 
 std::unique_ptr<Stepper> SummingStepper(TrainingGraph& training, size_t goal,
                                         const CompileOptions& options, const Team& team) {
-  return std::make_unique<Summing>(training, goal, options, team);
+  return std::make_unique<Summing>(training, training.goals[goal], ForTraining(options), team);
 }
 
 }  // namespace pullback::internal

@@ -16,7 +16,8 @@ class Stepper {
  public:
   virtual ~Stepper() = default;
 
-  // Returns the loss. If it throws Error, the state has not changed.
+  // Returns the loss. If it throws Error, the state has not changed. What is drawn once for all
+  // the minibatches is drawn at the state's present step.
   virtual double Step(const std::vector<Examples>& own) = 0;
 };
 

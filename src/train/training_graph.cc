@@ -1,7 +1,5 @@
 #include "train/training_graph.h"
 
-#include <set>
-
 #include "graph/apply.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
@@ -45,8 +43,12 @@ TrainingGraph::TrainingGraph(const Graph& original, std::vector<Goal> original_g
   std::set<std::string> names;
   for (const Goal& goal : goals) {
     Require(names.insert(goal.name).second, "two goals are named \"", goal.name, "\"");
-    fingerprint = Fingerprint(ExtractFunction(original.builder(), {&goal.loss, 1}),
-                              Checksum(Text(goal.optimizer.index()), fingerprint));
+    const Function loss = ExtractFunction(original.builder(), {&goal.loss, 1});
+    fingerprint = Fingerprint(loss, Checksum(Text(goal.optimizer.index()), fingerprint));
+    for (const Node& node : loss.nodes) {
+      if (node.op->primitive == Primitive::kInput) loss_inputs.insert(LeafName(node));
+      keeps_statistics |= IsUpdate(node);
+    }
   }
 
   Builder& builder = graph.builder();
@@ -65,7 +67,6 @@ TrainingGraph::TrainingGraph(const Graph& original, std::vector<Goal> original_g
     if (rates[i].ok()) {
       std::visit([&](auto& optimizer) { optimizer.learning_rate = rates[i]; }, goal.optimizer);
     }
-    AddFor(goal, [&] { terms.push_back(FindLossTerms(goal.loss)); });
     ++i;
   }
 }

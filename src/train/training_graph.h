@@ -1,7 +1,9 @@
 #pragma once
 
+#include <set>
+
+#include "graph/builder.h"
 #include "pullback/train.h"
-#include "train/loss_terms.h"
 
 namespace pullback::internal {
 
@@ -17,7 +19,8 @@ struct TrainingGraph {
   Graph graph;
   std::vector<Goal> goals;
   std::vector<Metric> metrics;
-  std::vector<std::vector<LossTerm>> terms;  // For each goal.
+  std::set<std::string> loss_inputs;  // The names of those that the goals' losses read.
+  bool keeps_statistics = false;      // Whether computing a loss updates the state.
   // It changes with the ops, attributes, shapes and constants behind the goals, and with their
   // kinds of optimizer, but not with a literal learning rate.
   uint32_t fingerprint = 0;

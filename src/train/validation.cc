@@ -9,19 +9,14 @@ namespace pullback {
 namespace internal {
 namespace {
 
-// Runs the program on every minibatch.
-void ForEachResult(const Graph& graph, const Program& program, const Dataset& data,
-                   int64_t batch_size,
-                   absl::FunctionRef<void(const Minibatch&, std::span<const Tensor>)> take) {
+void ForEachMinibatch(const Dataset& data, int64_t batch_size,
+                      absl::FunctionRef<void(const Minibatch&, const NamedTensors&)> take) {
   Require(data.size > 0 && data.read && batch_size > 0,
           "it needs some examples, a way to read them and a positive batch size");
   const std::vector<Minibatch> batches =
       OrderMinibatches(data, {.size = batch_size, .shuffle = false}, 0);
-  const std::vector<NamedValue> inputs = graph.inputs();
   Prefetcher prefetcher(data, batches, 2);
-  for (const Minibatch& batch : batches) {
-    take(batch, Unwrap(program.Run(FeedsFor(inputs, Unwrap(prefetcher.Next())))));
-  }
+  for (const Minibatch& batch : batches) take(batch, Unwrap(prefetcher.Next()));
 }
 
 // Puts the rows of `part` at their examples' places in `whole`, which it makes at first.
@@ -38,73 +33,53 @@ void Collect(const Minibatch& examples, const Tensor& part, int64_t size, Tensor
   }
 }
 
-// A goal's loss over many minibatches. Each gives its loss, and then two numbers for each term.
-class LossTotal {
- public:
-  explicit LossTotal(const std::vector<LossTerm>& terms)
-      : terms_(terms), numerators_(terms.size()), denominators_(terms.size()) {}
-
-  void Add(double share, std::span<const Tensor>& results) {
-    rest_ += share * results[0].item();
-    for (size_t k = 0; k < terms_.size(); ++k) {
-      const double contribution = results[1 + 2 * k].item();
-      const double denominator = terms_[k].denominator.ok() ? results[2 + 2 * k].item() : 1;
-      rest_ -= share * contribution;
-      numerators_[k] += contribution * denominator;
-      denominators_[k] += denominator;
-    }
-    results = results.subspan(1 + 2 * terms_.size());
-  }
-
-  double Total() const {
-    double total = rest_;
-    for (size_t k = 0; k < terms_.size(); ++k) {
-      total += numerators_[k] * TermWeight(terms_[k], 1, denominators_[k]);
-    }
-    return total;
-  }
-
- private:
-  const std::vector<LossTerm>& terms_;
-  std::vector<double> numerators_;
-  std::vector<double> denominators_;
-  double rest_ = 0;
-};
-
 }  // namespace
 
-Validator::Validator(const TrainingGraph& training, CompileOptions options) : training_(training) {
-  Values outputs;
-  for (size_t i = 0; i < training.goals.size(); ++i) {
-    outputs.push_back(training.goals[i].loss);
-    for (const LossTerm& term : training.terms[i]) {
-      outputs.insert(outputs.end(), {term.contribution,
-                                     term.denominator.ok() ? term.denominator : term.contribution});
-    }
-  }
-  for (const Metric& metric : training.metrics) {
-    outputs.insert(outputs.end(), {metric.predictions, metric.labels});
-  }
+Validator::Validator(TrainingGraph& training, CompileOptions options) : training_(training) {
   options.training = false;
-  program_ = Unwrap(Compile(training.graph, outputs, options));
+  Values losses;
+  Values rows;
+  for (const Goal& goal : training.goals) losses.push_back(goal.loss);
+  for (const Metric& metric : training.metrics) {
+    rows.insert(rows.end(), {metric.predictions, metric.labels});
+  }
+  training.AddFor(training.goals[0], [&] {
+    SplitBatch split = SplitOverMinibatches(losses, rows, false);
+    if (!split.mixing.empty()) {
+      // A graph for minibatches of one size has no loss of a larger batch to be exact to.
+      needs_one_batch_ = !split.has_fixed_size;
+      split = AverageOverMinibatches(losses, rows, false);
+    }
+    passes_.emplace(training.graph, split, split.losses, split.rows, options);
+    split.rows.push_back(passes_->last_parts());
+    last_pass_ = Unwrap(Compile(training.graph, split.rows, options));
+    losses_ = Unwrap(Compile(training.graph, split.losses, options));
+  });
 }
 
-Scores Validator::Score(const Dataset& data, int64_t batch_size) const {
-  std::vector<LossTotal> losses(training_.terms.begin(), training_.terms.end());
+Scores Validator::Score(const Dataset& data, int64_t batch_size) {
+  const Dataset read = {data.size, data.read, needs_one_batch_ ? nullptr : data.bucket};
+  State state = training_.graph.state();
+  const int64_t first_random_step = state.step();
   std::vector<Tensor> collected(2 * training_.metrics.size());
-  ForEachResult(training_.graph, *program_, data, batch_size,
-                [&](const Minibatch& examples, std::span<const Tensor> results) {
-                  for (LossTotal& loss : losses) {
-                    loss.Add(static_cast<double>(examples.size()) / static_cast<double>(data.size),
-                             results);
-                  }
-                  for (size_t i = 0; i < collected.size(); ++i) {
-                    Collect(examples, results[i], data.size, collected[i]);
-                  }
-                });
+  passes_->Clear();
+  for (size_t pass = 0; pass <= passes_->last(); ++pass) {
+    int64_t random_step = first_random_step;  // Every pass draws the same.
+    const auto take = [&](const Minibatch& examples, const NamedTensors& batch) {
+      const std::vector<Feed> feeds = passes_->Feeds(batch, random_step == first_random_step);
+      state.set_step(random_step++);
+      if (pass < passes_->last()) return passes_->RunEarly(pass, feeds);
+      const std::vector<Tensor> results = Unwrap(last_pass_->Run(feeds));
+      passes_->AddParts(pass, results.back().values<double>());
+      for (size_t i = 0; i < collected.size(); ++i) {
+        Collect(examples, results[i], data.size, collected[i]);
+      }
+    };
+    ForEachMinibatch(read, needs_one_batch_ ? data.size : batch_size, take);
+  }
   Scores scores;
-  for (size_t i = 0; const Goal& goal : training_.goals) {
-    scores["validation/" + goal.name] = losses[i++].Total();
+  for (size_t i = 0; const Tensor& loss : Unwrap(losses_->Run(passes_->Feeds()))) {
+    scores["validation/" + training_.goals[i++].name] = loss.item();
   }
   for (size_t i = 0; const Metric& metric : training_.metrics) {
     scores["validation/" + metric.name] =
@@ -121,14 +96,18 @@ absl::StatusOr<std::vector<Tensor>> Predict(const Graph& graph, const Values& va
                                             const Dataset& data, int64_t batch_size,
                                             const CompileOptions& options) {
   return internal::CatchErrors([&] {
+    CompileOptions in_inference = options;
+    in_inference.training = options.training.value_or(false);
+    const Program program = internal::Unwrap(Compile(graph, values, in_inference));
+    const std::vector<NamedValue> inputs = graph.inputs();
     std::vector<Tensor> all(values.size());
-    internal::ForEachResult(graph, internal::Unwrap(Compile(graph, values, options)), data,
-                            batch_size,
-                            [&](const Minibatch& examples, std::span<const Tensor> results) {
-                              for (size_t i = 0; i < all.size(); ++i) {
-                                internal::Collect(examples, results[i], data.size, all[i]);
-                              }
-                            });
+    internal::ForEachMinibatch(
+        data, batch_size, [&](const Minibatch& examples, const NamedTensors& batch) {
+          const auto results = internal::Unwrap(program.Run(internal::FeedsFor(inputs, batch)));
+          for (size_t i = 0; i < all.size(); ++i) {
+            internal::Collect(examples, results[i], data.size, all[i]);
+          }
+        });
     return all;
   });
 }

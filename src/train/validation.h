@@ -1,19 +1,24 @@
 #pragma once
 
+#include "train/passes.h"
 #include "train/training_graph.h"
 
 namespace pullback::internal {
 
-// Scores the goals and the metrics on a whole dataset, in inference. Throws Error.
+// Scores the goals and the metrics on a whole dataset, in inference and as if it were one batch. It
+// leaves the state's tensors alone. Throws Error.
 class Validator {
  public:
-  Validator(const TrainingGraph& training, CompileOptions options);
+  Validator(TrainingGraph& training, CompileOptions options);
 
-  Scores Score(const Dataset& data, int64_t batch_size) const;
+  Scores Score(const Dataset& data, int64_t batch_size);
 
  private:
   const TrainingGraph& training_;
-  std::optional<Program> program_;
+  bool needs_one_batch_ = false;
+  std::optional<Passes> passes_;
+  std::optional<Program> last_pass_;  // The metrics' values, and then the parts of sums.
+  std::optional<Program> losses_;
 };
 
 }  // namespace pullback::internal
