@@ -30,7 +30,7 @@ struct TrainReport {
   int64_t epoch = 0;  // From 1.
   int64_t step = 0;   // How many have been taken, over all epochs.
   // Each goal's loss by its name. After an epoch that is its mean over the examples, and there are
-  // also "validation/NAME" for each goal and metric.
+  // also "validation/NAME" for each goal and metric, with the validation set as one batch.
   Scores scores;
 };
 
@@ -44,7 +44,7 @@ struct Monitor {
 };
 
 struct CheckpointOptions {
-  // Training resumes from this folder if it has checkpoints. Empty means that none are made.
+  // Training resumes from its own checkpoints here, and refuses another run's. Empty makes none.
   std::filesystem::path folder = {};
   // Beside the one after each epoch, one is saved when this many steps or seconds have passed.
   std::optional<int64_t> every_steps = {};

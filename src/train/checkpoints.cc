@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr const char* kVersionKey = "pullback_checkpoint";
 constexpr const char* kBest = "best.safetensors";
 
@@ -23,13 +23,15 @@ std::string ChecksumOf(const TensorPointers& tensors, Metadata metadata) {
   metadata.erase("crc32");
   uint32_t sum = 0;
   for (const auto& [key, value] : metadata) sum = Checksum(key + value, sum);
-  for (const auto& [name, tensor] : tensors) {
-    sum = Checksum(BytesOf(*tensor), Checksum(Text(name, TypeOf(*tensor)), sum));
-  }
+  for (const auto& [name, tensor] : tensors) sum = ChecksumOfTensor(name, *tensor, sum);
   return Text(sum);
 }
 
 }  // namespace
+
+uint32_t ChecksumOfTensor(const std::string& name, const Tensor& tensor, uint32_t sum) {
+  return Checksum(BytesOf(tensor), Checksum(Text(name, TypeOf(tensor)), sum));
+}
 
 void WriteCheckpoint(const State& state, const Position& position, const fs::path& path) {
   const auto lock = state.store().LockToRead();
@@ -114,9 +116,22 @@ void CheckpointFolder::SaveBest(const State& state, const Position& position) co
   WriteCheckpoint(state, position, options_.folder / kBest);
 }
 
+void CheckpointFolder::SetAsideAfter(const Position& position) const {
+  const auto set_aside = [&](const fs::path& path) {
+    std::error_code error;
+    fs::rename(path, options_.folder / ("diverged-" + path.filename().string()), error);
+    Require(!error, path.string(), ": cannot rename it: ", error.message());
+  };
+  if (position.best_epoch == 0 && HasBest()) set_aside(options_.folder / kBest);
+  for (const auto& [step, path] : ByStep()) {
+    if (step > position.step) set_aside(path);
+  }
+}
+
 std::optional<SavedRun> CheckpointFolder::ReadLatest(
-    absl::FunctionRef<void(const std::string&)> warn) const {
-  const std::map<int64_t, fs::path> all = ByStep();
+    absl::FunctionRef<void(const std::string&)> warn, int64_t last_step) const {
+  std::map<int64_t, fs::path> all = ByStep();
+  all.erase(all.upper_bound(last_step), all.end());
   for (const auto& [step, path] : std::views::reverse(all)) {
     try {
       return ReadCheckpoint(path);
@@ -126,6 +141,11 @@ std::optional<SavedRun> CheckpointFolder::ReadLatest(
     }
   }
   return std::nullopt;
+}
+
+bool CheckpointFolder::HasBest() const {
+  std::error_code absent;
+  return fs::exists(options_.folder / kBest, absent);
 }
 
 SavedRun CheckpointFolder::ReadBest() const { return ReadCheckpoint(options_.folder / kBest); }

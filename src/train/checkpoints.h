@@ -15,6 +15,9 @@ void WriteCheckpoint(const State& state, const Position& position,
                      const std::filesystem::path& path);
 SavedRun ReadCheckpoint(const std::filesystem::path& path);
 
+// Of a tensor's name, type and elements, going on from `sum`.
+uint32_t ChecksumOfTensor(const std::string& name, const Tensor& tensor, uint32_t sum);
+
 // The folder of one run. While this lives, no other run can use it.
 class CheckpointFolder {
  public:
@@ -24,9 +27,14 @@ class CheckpointFolder {
   void SaveLatest(const State& state, const Position& position) const;
   void SaveBest(const State& state, const Position& position) const;
 
-  // The newest that is not damaged, or nothing if there are none at all. `warn` hears of the
-  // others.
-  std::optional<SavedRun> ReadLatest(absl::FunctionRef<void(const std::string&)> warn) const;
+  // Renames those that come after the position, so that no run resumes them.
+  void SetAsideAfter(const Position& position) const;
+
+  // The newest up to `last_step` that is not damaged, or nothing if there are none at all. `warn`
+  // hears of the others.
+  std::optional<SavedRun> ReadLatest(absl::FunctionRef<void(const std::string&)> warn,
+                                     int64_t last_step = INT64_MAX) const;
+  bool HasBest() const;
   SavedRun ReadBest() const;
 
  private:

@@ -13,6 +13,29 @@ double NumberOf(const Json& json) {
   return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
 }
 
+Json ToJson(const Provenance& provenance) {
+  Json json = {{"weights", provenance.weights},
+               {"parameters", provenance.parameters},
+               {"settings", provenance.settings},
+               {"examples", provenance.examples},
+               {"first_losses", provenance.first_losses}};
+  if (provenance.validation) json["validation"] = *provenance.validation;
+  return json;
+}
+
+Provenance ProvenanceOf(const Json& json) {
+  const auto checksum = [&](const char* key) { return IntegerOf<uint32_t>(json.at(key)); };
+  Provenance provenance = {.weights = checksum("weights"),
+                           .parameters = checksum("parameters"),
+                           .settings = checksum("settings"),
+                           .examples = checksum("examples")};
+  if (json.contains("validation")) provenance.validation = checksum("validation");
+  for (const Json& loss : json.at("first_losses")) {
+    provenance.first_losses.push_back(NumberOf(loss));
+  }
+  return provenance;
+}
+
 }  // namespace
 
 std::string Position::ToText() const {
@@ -20,10 +43,11 @@ std::string Position::ToText() const {
   for (const TrainReport& report : history) {
     reports.push_back({{"step", report.step}, {"scores", report.scores}});
   }
-  const Json json = {{"graph", graph_fingerprint}, {"data_order", data_order},
-                     {"minibatch", minibatch},     {"step", step},
-                     {"random_step", random_step}, {"loss_sums", loss_sums},
-                     {"epochs", reports},          {"best_epoch", best_epoch}};
+  Json json = {{"graph", graph_fingerprint}, {"data_order", data_order},
+               {"minibatch", minibatch},     {"step", step},
+               {"random_step", random_step}, {"loss_sums", loss_sums},
+               {"epochs", reports},          {"best_epoch", best_epoch}};
+  if (provenance) json["provenance"] = ToJson(*provenance);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -36,6 +60,7 @@ Position Position::FromText(const std::string& text) {
                          .step = IntegerOf(json.at("step")),
                          .random_step = IntegerOf(json.at("random_step")),
                          .best_epoch = IntegerOf(json.at("best_epoch"))};
+    if (json.contains("provenance")) position.provenance = ProvenanceOf(json.at("provenance"));
     for (const Json& sum : json.at("loss_sums")) position.loss_sums.push_back(NumberOf(sum));
     for (const Json& epoch : json.at("epochs")) {
       TrainReport& report =

@@ -4,10 +4,11 @@
 
 #include "graph/state_store.h"
 #include "graph/stateful.h"
-#include "train/checkpoints.h"
+#include "train/data_order.h"
 #include "train/event_log.h"
 #include "train/prefetcher.h"
 #include "train/progress.h"
+#include "train/resume.h"
 #include "train/signals.h"
 #include "train/stepper.h"
 #include "train/validation.h"
@@ -44,12 +45,13 @@ class Trainer {
     std::string text = position_.ToText();
     team_.Share(text);
     position_ = Position::FromText(text);
-    team_.Agree(CatchErrors([&] { RequireSameRun(own, position_, "the first rank"); }));
+    team_.Agree(CatchErrors([&] { RequireSamePlan(own, position_, "the first rank"); }));
     team_.Share(state_);
   }
 
   std::vector<TrainReport> Run() {
-    while (position_.epoch < options_.epochs && !OutOfPatience() && RunEpoch()) {
+    while (position_.epoch < options_.epochs && !position_.IsOutOfPatience(options_.monitor) &&
+           RunEpoch()) {
     }
     if (options_.monitor.patience && position_.best_epoch > 0) {
       OnFirstRank(
@@ -102,37 +104,20 @@ class Trainer {
     }
   }
 
-  static void RequireSameRun(const Position& own, const Position& other, const std::string& whose) {
-    Require(own.graph_fingerprint == other.graph_fingerprint &&
-                own.loss_sums.size() == other.loss_sums.size(),
-            whose, " has a different graph, loss or kind of optimizer");
-    Require(own.data_order == other.data_order, whose, " has ", other.data_order, ", not ",
-            own.data_order);
-  }
-
   void OpenFiles() {
     if (!options_.checkpoints.folder.empty()) {
-      if (const auto saved =
-              checkpoints_.emplace(options_.checkpoints).ReadLatest([&](const std::string& line) {
-                progress_.Say(line);
-              })) {
-        Within(Text("cannot resume from ", options_.checkpoints.folder.string()), [&] {
-          RequireSameRun(position_, saved->position, "its checkpoint");
-          RequireOk(state_.CopyFrom(saved->state));
-        });
-        state_.set_seed(saved->state.seed());
-        position_ = saved->position;
-        saved_step_ = position_.step;
-        state_.set_step(position_.random_step + position_.minibatch);
-        progress_.Say(Text("resuming after step ", position_.step));
-      }
+      position_ = Resume({*training_, data_, MinibatchesOf(0), options_}, position_,
+                         checkpoints_.emplace(options_.checkpoints),
+                         [&](const std::string& line) { progress_.Say(line); });
+      saved_step_ = position_.step;
     }
     if (!options_.tensorboard.empty()) events_.emplace(options_.tensorboard, position_.step + 1);
   }
 
-  bool OutOfPatience() const {
-    return options_.monitor.patience &&
-           position_.epoch - position_.best_epoch >= *options_.monitor.patience;
+  std::vector<Minibatch> MinibatchesOf(int64_t epoch) const {
+    std::vector<Minibatch> batches = OrderMinibatches(data_, options_.batch, epoch);
+    if (training_->keeps_statistics) EvenOut(batches, data_, options_.batch);
+    return batches;
   }
 
   // Minibatches are dealt out to the ranks in turn.
@@ -142,12 +127,25 @@ class Trainer {
 
   // False if a callback ends training.
   bool RunEpoch() {
-    const std::vector<Minibatch> batches = OrderMinibatches(data_, options_.batch, position_.epoch);
+    const std::vector<Minibatch> batches = MinibatchesOf(position_.epoch);
     std::vector<Minibatch> own;
+    std::vector<int64_t> indices;
     for (int64_t index = position_.minibatch; index < std::ssize(batches); ++index) {
-      if (IsOwn(index)) own.push_back(batches[index]);
+      if (IsOwn(index)) own.push_back(batches[indices.emplace_back(index)]);
     }
-    Prefetcher prefetcher(data_, std::move(own), 2 * options_.accumulate);
+    // The first epoch's examples are checksummed as they are read, off the thread of the steps.
+    checksums_.assign(batches.size(), 0);
+    const Dataset data = {data_.size,
+                          [&, next = indices.begin()](const Minibatch& examples) mutable {
+                            const int64_t index = *next++;
+                            absl::StatusOr<NamedTensors> arrays = data_.read(examples);
+                            if (arrays.ok()) {
+                              checksums_[index] = ChecksumOfMinibatch(*training_, index, *arrays);
+                            }
+                            return arrays;
+                          }};
+    const bool notes_examples = position_.provenance && position_.epoch == 0;
+    Prefetcher prefetcher(notes_examples ? data : data_, std::move(own), 2 * options_.accumulate);
     while (position_.minibatch < std::ssize(batches)) {
       const TrainReport report = RunRound(batches, prefetcher);
       if (events_) events_->Add(report.step, "step/", report.scores);
@@ -158,41 +156,56 @@ class Trainer {
     return FinishEpoch(std::ssize(batches));
   }
 
-  // One step of each goal. Adds to the losses, and then to the count, of the examples of this rank.
-  void Step(const std::vector<Minibatch>& batches, Prefetcher& prefetcher,
-            std::vector<double>& sums) {
+  // What the steps of a round add up to, on one rank or on all.
+  struct Tally {
+    std::vector<double> losses;  // For each goal, times the examples of each step.
+    double examples = 0;
+    uint32_t checksum = 0;
+  };
+
+  // One step of each goal.
+  void Step(const std::vector<Minibatch>& batches, Prefetcher& prefetcher, Tally& tally) {
     const int64_t end =
         std::min(std::ssize(batches), position_.minibatch + team_.size() * options_.accumulate);
     std::vector<Examples> own;
     double count = 0;
     for (int64_t index = position_.minibatch; index < end; ++index) {
-      if (IsOwn(index)) {
-        count += static_cast<double>(
-            own.emplace_back(Examples{prefetcher.Next(), std::ssize(batches[index]),
-                                      position_.random_step + index})
-                .count);
-      }
+      if (!IsOwn(index)) continue;
+      own.push_back({prefetcher.Next(), std::ssize(batches[index]), position_.random_step + index});
+      count += static_cast<double>(own.back().count);
+      tally.checksum += checksums_[index];
     }
     for (size_t goal = 0; goal < steppers_.size() && !(own.empty() && options_.average_every);
          ++goal) {
-      sums[goal] += count * Within([&] { return Text("step ", position_.step + 1); },
-                                   [&] { return steppers_[goal]->Step(own); });
+      state_.set_step(position_.random_step + position_.minibatch);
+      tally.losses[goal] += count * Within([&] { return Text("step ", position_.step + 1); },
+                                           [&] { return steppers_[goal]->Step(own); });
       in_step_ = true;
     }
-    sums.back() += count;
+    tally.examples += count;
     position_.minibatch = end;
     ++position_.step;
     in_step_ = false;
   }
 
+  Tally OverAllRanks(const Tally& own, const absl::Status& status) const {
+    std::vector<double> numbers = own.losses;
+    numbers.insert(numbers.end(), {own.examples, static_cast<double>(own.checksum)});
+    numbers = team_.SumUnlessFailed(std::move(numbers), status);
+    const auto rest = numbers.end() - 2;
+    return {
+        {numbers.begin(), rest}, rest[0], static_cast<uint32_t>(static_cast<uint64_t>(rest[1]))};
+  }
+
   // The steps after which all ranks have the same state again.
   TrainReport RunRound(const std::vector<Minibatch>& batches, Prefetcher& prefetcher) {
-    std::vector<double> sums(steppers_.size() + 1);
+    const bool is_first = position_.step == 0;
+    Tally own = {std::vector<double>(steppers_.size())};
     const absl::Status status = CatchErrors([&] {
       for (int64_t i = 0;
            i < options_.average_every.value_or(1) && position_.minibatch < std::ssize(batches);
            ++i) {
-        Step(batches, prefetcher, sums);
+        Step(batches, prefetcher, own);
       }
     });
     // A step that fails leaves a state to resume from, unless another goal or rank has gone ahead.
@@ -202,16 +215,19 @@ class Trainer {
         progress_.Say(std::string(saved.message()));
       }
     }
-    const std::vector<double> totals = team_.SumUnlessFailed(sums, status);
+    const Tally all = OverAllRanks(own, status);
     if (options_.average_every) {
       team_.Average(state_, UpdatedNames(training_->graph.builder().nodes()),
-                    sums.back() / totals.back());
+                    own.examples / all.examples);
     }
     state_.set_step(position_.random_step + position_.minibatch);
     TrainReport report = {position_.epoch + 1, position_.step};
+    std::optional<Provenance>& provenance = position_.provenance;
+    if (provenance) provenance->examples += all.checksum;
     for (size_t i = 0; const Goal& goal : training_->goals) {
-      position_.loss_sums[i] += totals[i];
-      report.scores[goal.name] = totals[i++] / totals.back();
+      position_.loss_sums[i] += all.losses[i];
+      const double loss = report.scores[goal.name] = all.losses[i++] / all.examples;
+      if (provenance && is_first) provenance->first_losses.push_back(loss);
     }
     return report;
   }
@@ -301,7 +317,8 @@ class Trainer {
   std::optional<State> best_;
   std::string monitored_;
   Position position_;
-  bool in_step_ = false;  // Whether some goals have taken this step, and others not.
+  std::vector<uint32_t> checksums_;  // For each minibatch of this epoch, or 0 if none is needed.
+  bool in_step_ = false;             // Whether some goals have taken this step, and others not.
   int64_t saved_step_ = 0;
   Clock::time_point saved_at_ = Clock::now();
 };

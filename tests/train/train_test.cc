@@ -226,5 +226,39 @@ TEST_F(Checkpoints, AnotherGraphOrOrderOrASecondRunIsRefused) {
   EXPECT_THAT(second, FailsWith("another run is using it"));
 }
 
+// The validation loss of a normalized linear model, and the sizes of its minibatches.
+std::pair<double, std::multiset<size_t>> WithBatchNorm(int64_t examples) {
+  Graph graph;
+  const Value x = graph.Input("x", kFloat32, {"batch", 8});
+  const Value loss =
+      SquaredError(layers::Dense("out", layers::BatchNorm("norm", x), 1), Sum(x, {{1}, true}));
+  const Dataset all = Ok(TensorDataset({{"x", RandomTensor({1000, 8}, 1)}}));
+  std::multiset<size_t> sizes;
+  std::set<int64_t> seen;
+  const Dataset data = {examples, [&](const Minibatch& batch) {
+                          sizes.insert(batch.size());
+                          seen.insert(batch.begin(), batch.end());
+                          return all.read(batch);
+                        }};
+  const auto reports =
+      Ok(Train(graph, {{loss, Sgd{0.05}}}, data,
+               {.epochs = 60, .validation = all.Part(400, 1000), .show_progress = false}));
+  EXPECT_EQ(std::ssize(seen), examples);
+  double sum = 0;
+  for (const TrainReport& report : std::span(reports).last(40)) {
+    sum += report.scores.at("validation/loss");
+  }
+  return {sum / 40, sizes};
+}
+
+TEST(Trainer, AFewExamplesLeftOverDoNotSpoilRunningStatistics) {
+  const double even = WithBatchNorm(320).first;
+  for (const int64_t examples : {321, 322}) {
+    const auto [loss, sizes] = WithBatchNorm(examples);
+    EXPECT_LT(loss, 1.5 * even) << examples;
+    EXPECT_EQ(sizes.count(29) + sizes.count(30), 60 * 11);
+  }
+}
+
 }  // namespace
 }  // namespace pullback
