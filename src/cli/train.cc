@@ -1,7 +1,6 @@
-#include <unistd.h>
-
 #include <cstdlib>
 
+#include "absl/strings/str_replace.h"
 #include "cli/inputs.h"
 
 namespace pullback::cli {
@@ -37,14 +36,24 @@ void RefuseToOverwriteInputs(const TrainArguments& arguments, const fs::path& ch
   }
 }
 
-// A result that cannot be saved is better found out before the training than after.
-void RequireWritable(const fs::path& out) {
-  const std::string extension = ExtensionOf(out);
-  if (extension != ".pb" && extension != ".pbtxt" && extension != ".onnx") {
-    throw Failure(out.string() + ": a graph file's name must end in .pb, .pbtxt or .onnx");
+// A result that cannot be saved is better found out before the training than after. So the model is
+// saved once on trial, in a folder of its own beside the place that `out` leads to.
+void RequireSavable(const Graph& model, const fs::path& out) {
+  std::error_code error;
+  const bool exists = fs::exists(out, error);
+  if (exists && !fs::is_regular_file(out)) {
+    throw Failure(out.string() + ": cannot write: it is not a regular file");
   }
-  if (access(fs::absolute(out).parent_path().c_str(), W_OK) != 0) {
+  const fs::path place = (exists ? fs::canonical(out) : fs::absolute(out)).parent_path();
+  std::string folder = place / ".pullback-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) {
     throw Failure(out.string() + ": cannot write in its folder");
+  }
+  const fs::path trial = folder / out.filename();
+  const absl::Status status = Save(model, trial);
+  fs::remove_all(folder, error);
+  if (!status.ok()) {
+    throw Failure(absl::StrReplaceAll(status.message(), {{trial.string(), out.string()}}));
   }
 }
 
@@ -156,18 +165,20 @@ Goal GoalOf(const Graph& graph, Value loss, const TrainArguments& arguments, int
   return goal;
 }
 
-// Without one, every rank would train alone and write the same files.
-bool StartedByMpi() {
-  return std::ranges::any_of(
-      std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
-      [](const char* name) { return std::getenv(name) != nullptr; });  // NOLINT(*-mt-unsafe)
+// Nothing unless mpirun or its like has started this process. MPI itself need not have begun.
+std::optional<std::string> MpiRank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const char* rank = std::getenv(name)) return rank;  // NOLINT(*-mt-unsafe)
+  }
+  return std::nullopt;
 }
 
 void RemoveCheckpoints(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (name.ends_with(".safetensors") &&
-        (name.starts_with("step-") || name == "best.safetensors")) {
+        (name.starts_with("step-") || name.starts_with("diverged-") ||
+         name == "best.safetensors")) {
       fs::remove(entry);
     }
   }
@@ -188,10 +199,10 @@ void TrainGraph(const TrainArguments& arguments) {
   const bool temporary = options.checkpoints.folder.empty();
   if (temporary) options.checkpoints.folder = arguments.out + ".checkpoints";
   RefuseToOverwriteInputs(arguments, options.checkpoints.folder);
-  RequireWritable(arguments.out);
 
   const Loaded loaded = LoadGraph(arguments);
   const Graph& model = loaded.graph;
+  if (MpiRank().value_or("0") == "0") RequireSavable(model, arguments.out);
   if (arguments.seed) model.state().set_seed(options.batch.seed = *arguments.seed);
   std::set<std::string> targets;
   if (!model.Find(arguments.loss).ok()) targets = {arguments.labels, arguments.loss_weights};
@@ -206,7 +217,8 @@ void TrainGraph(const TrainArguments& arguments) {
   }
   if (attached && options.validation) options.metrics = attached->metrics;
 
-  const std::unique_ptr<Communicator> ranks = StartedByMpi() ? OrFail(JoinMpi()) : nullptr;
+  // Without a communicator, every rank would train alone and write the same files.
+  const std::unique_ptr<Communicator> ranks = MpiRank() ? OrFail(JoinMpi()) : nullptr;
   options.communicator = ranks.get();
   const int64_t per_step = options.batch.size * options.accumulate * (ranks ? ranks->size() : 1);
   const int64_t steps = options.epochs * ((data.size + per_step - 1) / per_step);

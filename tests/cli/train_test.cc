@@ -85,6 +85,37 @@ TEST_F(TrainCommand, RefusesToOverwriteItsInputs) {
   EXPECT_THAT(Errors(), HasSubstr("would overwrite its own input"));
 }
 
+TEST_F(TrainCommand, FindsWhatWouldStopTheSavingBeforeTheFirstStep) {
+  Regression model;
+  model.graph.Output("no ONNX operator",
+                     SymmetricEigen(Tanh(model.graph.Parameter("m", {2, 2}, Ones()))).values);
+  Prepare(model);
+  fs::create_directory(folder / "taken.pb");
+  for (const std::string out : {"out.onnx", "taken.pb", "absent/out.pb", "out.txt"}) {
+    EXPECT_EQ(Wait(Start("--data data.npz --loss loss -o " + out)), 1);
+    EXPECT_THAT(Errors(),
+                testing::AllOf(HasSubstr(" " + out + ": "), testing::Not(HasSubstr("epoch"))));
+  }
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / ""), {}), 4);
+}
+
+TEST_F(TrainCommand, LeftoverCheckpointsServeOnlyTheirOwnRun) {
+  Regression model;
+  Prepare(model);
+  const std::string flags = "--optimizer sgd --batch 2 --epochs 8 --learning-rate ";
+  const Numbers expected = Trained(flags + "0.05");
+  EXPECT_EQ(Wait(Start(kUsual + flags + "300")), 1);
+
+  model.arrays.at("y") = RandomTensor({43}, 9, kFloat64);
+  Prepare(model);
+  EXPECT_EQ(Wait(Start(kUsual + flags + "0.05")), 1);
+  EXPECT_THAT(Errors(), HasSubstr("trained on other data"));
+
+  Prepare(Regression());
+  EXPECT_EQ(Trained(flags + "0.05"), expected);
+  EXPECT_FALSE(fs::exists(folder / "out.pb.checkpoints"));
+}
+
 TEST_F(TrainCommand, ResumesToTheSameBitsWhereverItIsKilled) {
   Prepare(Regression(LossReduce::kMeanByWeight, 0.3));
   const std::string flags =
@@ -183,6 +214,20 @@ TEST_F(Mpi, KillingARankEndsTheJobAndItResumesWithAnyNumberOfRanks) {
   const Numbers resumed = Trained(flags + epochs, Ranks(4));
   EXPECT_THAT(Errors(), HasSubstr("resuming after step"));
   EXPECT_TRUE(Near(resumed, Trained("--batch 4 --accumulate 4 --epochs " + epochs), 1e-8));
+}
+
+TEST_F(Mpi, RanksGiveTheWholeBatchsLossWhateverItsForm) {
+  Regression model;
+  const Value errors = model.predictions - model.labels;
+  model.graph.Output("other", Sqrt(Sum(Square(errors))) + Var(errors) +
+                                  L2Loss(Ok(model.graph.Find("out/weights"))));
+  Prepare(model);
+  const auto trained = [&](const std::string& batch, const std::string& launcher) {
+    const std::string flags = "--data data.npz --loss other -o out.pb --no-shuffle --batch ";
+    EXPECT_EQ(Wait(Start(flags + batch, launcher)), 0) << Errors();
+    return WeightsOf(Ok(Load(folder / "out.pb")));
+  };
+  EXPECT_TRUE(Near(trained("8", Ranks(4)), trained("32", ""), 1e-10));
 }
 
 }  // namespace
