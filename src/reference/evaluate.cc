@@ -1,49 +1,18 @@
 #include "reference/evaluate.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
 #include "base/strided.h"
 #include "graph/control_flow.h"
 #include "graph/stateful.h"
+#include "reference/blame.h"
 #include "reference/evaluate_node.h"
 
 namespace pullback::internal {
 namespace {
 
 using List = std::vector<Evaluated>;
-using Harm = Culprit::Harm;
-
-Harm HarmIn(const Tensor& tensor) {
-  Harm worst = Harm::kNone;
-  for (const double element :
-       IsFloat(tensor.dtype()) ? tensor.ToDoubles() : std::vector<double>()) {
-    if (!std::isfinite(element)) {
-      worst = std::max(worst, std::isnan(element) ? Harm::kNan : Harm::kInfinity);
-    }
-  }
-  return worst;
-}
-
-// An overflow stays to blame for the NaN that follows from it. An infinity that was given, as in a
-// mask, is no fault: the node that makes NaN of it is.
-Culprit Blame(const Node& node, const Tensor& result,
-              const std::vector<const Evaluated*>& operands) {
-  const Harm harm = HarmIn(result);
-  if (harm == Harm::kNone) return {};
-  Culprit culprit = {harm, &node};
-  for (Harm worst = Harm::kNone; const Evaluated* operand : operands) {
-    const Harm brought = operand->culprit.node == nullptr ? Harm::kNone : HarmIn(operand->tensor);
-    if (brought <= worst || brought > harm ||
-        (brought < harm && IsLeaf(operand->culprit.node->op->primitive))) {
-      continue;
-    }
-    worst = brought;
-    culprit = operand->culprit;
-  }
-  return culprit;
-}
 
 Environment InIteration(const Environment& outer, int64_t position) {
   return {.key = KeyStep::OfIteration(position).From(outer.key), .training = outer.training};
@@ -60,6 +29,9 @@ List EvaluateScan(const Node& node, List operands, const Environment& environmen
     const int64_t position = scan.reverse ? scan.length.size() - 1 - i : i;
     for (size_t k = scan.carries; k < scan.carries + scan.sequences; ++k) {
       arguments[k].tensor = Tensor(RowOf(operands[k].tensor, position));
+      if (operands[k].by_element.empty()) continue;
+      const auto first = operands[k].by_element.begin() + position * arguments[k].tensor.size();
+      arguments[k].by_element.assign(first, first + arguments[k].tensor.size());
     }
     const List step = Evaluate(
         *scan.body,
@@ -123,8 +95,7 @@ List EvaluateAny(const Node& node, const std::vector<const Evaluated*>& operands
                          [](const Evaluated* operand) { return &operand->tensor; });
   for (Tensor& result : IsLeaf(node.op->primitive) ? std::vector{EvaluateLeaf(node, environment)}
                                                    : EvaluateNode(node, tensors)) {
-    const Culprit culprit = Blame(node, result, operands);
-    list.push_back({std::move(result), culprit});
+    list.push_back(Blame(node, std::move(result), operands));
   }
   return list;
 }

@@ -25,7 +25,8 @@ struct Culprit {
 
 struct Evaluated {
   Tensor tensor;
-  Culprit culprit;
+  Culprit culprit = {};                  // Of its worst element.
+  std::vector<Culprit> by_element = {};  // Empty if they are not told apart.
 };
 
 // Computes a function of primitives node by node, with no optimization: the oracle for the compiler
