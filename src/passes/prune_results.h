@@ -4,8 +4,8 @@
 
 namespace pullback::internal {
 
-// Drops the stacked results of each Scan that nothing uses, and the work that only they need. It
-// does not look inside subgraphs.
+// Drops the results and carries of each Scan that nothing needs, and the work that only they need.
+// It does not look inside subgraphs.
 void PruneScanResults(Function& function);
 
 }  // namespace pullback::internal
