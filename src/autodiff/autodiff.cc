@@ -3,6 +3,7 @@
 #include "autodiff/forward.h"
 #include "autodiff/path.h"
 #include "autodiff/reverse.h"
+#include "autodiff/selection.h"
 #include "ops/rules.h"
 
 namespace pullback {
@@ -24,9 +25,14 @@ Value Matching(Value given, Value like, const char* what) {
   return BroadcastIfNeeded(given, like.shape());
 }
 
-// Spells out the zeros, and drops the scaffolding that the rules left after node `first`.
-Values Finish(Builder& builder, int first, Values derivatives, const Values& like) {
-  for (size_t i = 0; i < like.size(); ++i) derivatives[i] = OrZeros(derivatives[i], like[i]);
+// Derivatives like `like`, with their zeros spelled out. The scaffolding after node `first` goes.
+Values Derive(Builder& builder, int first, Mode mode, const Values& seeds, const Values& like,
+              absl::FunctionRef<Values(const Values&)> transform) {
+  Values derivatives = WithSelection(builder, mode, seeds, [&](const Values& stand_ins) {
+    Values linear = transform(stand_ins);
+    for (size_t i = 0; i < like.size(); ++i) linear[i] = OrZeros(linear[i], like[i]);
+    return linear;
+  });
   builder.Compact(first, derivatives);
   return derivatives;
 }
@@ -47,7 +53,8 @@ Values BuildGrad(Builder& builder, Value result, const Values& wrt, const GradOp
             " and not a scalar; reduce it, or give an upstream gradient");
     upstream = Full(builder, TypeOf(result), 1);
   }
-  return Finish(builder, first, PullBack({result}, wrt, {upstream}), wrt);
+  return Derive(builder, first, Mode::kReverse, {upstream}, wrt,
+                [&](const Values& seeds) { return PullBack({result}, wrt, seeds); });
 }
 
 Values BuildJvp(Builder& builder, const Values& results, const Values& wrt, Values tangents) {
@@ -58,7 +65,8 @@ Values BuildJvp(Builder& builder, const Values& results, const Values& wrt, Valu
   }
   const int first = builder.node_count();
   for (size_t i = 0; i < wrt.size(); ++i) tangents[i] = Matching(tangents[i], wrt[i], "a tangent");
-  return Finish(builder, first, PushForward(results, wrt, tangents), results);
+  return Derive(builder, first, Mode::kForward, tangents, results,
+                [&](const Values& seeds) { return PushForward(results, wrt, seeds); });
 }
 
 }  // namespace

@@ -20,23 +20,22 @@ Values Lookup(const Tangents& known, std::span<const Value> values) {
   return tangents;
 }
 
-// Extends `known` over the nodes from `first` on. It recurses only into expansions.
+// Extends `known` over the nodes from `first` on. It recurses only into restatements.
 void Propagate(const Values& results, const Values& sources, int first, Tangents& known) {
-  const Path path(results, sources, first);
+  const Path path(results, sources, first, false);
   for (const int node : path.nodes()) {
-    Builder& builder = *results[0].builder();
-    const RuleCall rule(builder, node);
+    const RuleCall rule(*results[0].builder(), node, path);
     const Call& call = rule.call();
-    if (std::ranges::none_of(call.results, [&](Value y) { return path.Carries(y.id()); })) continue;
+    if (std::ranges::none_of(call.results, [&](Value y) { return path.Carries(y); })) continue;
     Values tangents = Lookup(known, call.operands);
     if (std::ranges::none_of(tangents, &Value::ok)) continue;
-    if (call.op.jvp) {
+    std::optional<Restatement> restated = WithoutNorm(call);
+    if (!restated && !call.op.jvp && call.op.expand) restated = Expanded(call);
+    if (restated) {
+      Propagate(restated->results, restated->sources, restated->first, known);
+      tangents = Lookup(known, restated->results);
+    } else if (call.op.jvp) {
       tangents = call.op.jvp(call, tangents);
-    } else if (call.op.expand) {
-      const int start = builder.node_count();
-      const Values expansion = call.op.expand(call);
-      Propagate(expansion, rule.operands(), start, known);
-      tangents = Lookup(known, expansion);
     } else {
       continue;
     }
@@ -55,10 +54,11 @@ void Propagate(const Values& results, const Values& sources, int first, Tangents
 Values PushForward(const Values& results, const Values& sources, const Values& tangents) {
   Tangents known;
   for (size_t i = 0; i < sources.size(); ++i) {
+    if (!sources[i].ok()) continue;
     Value& tangent = known[sources[i].id()];
     tangent = AddTerms(tangent, tangents[i]);
   }
-  if (!sources.empty()) Propagate(results, sources, FirstNodeOf(sources), known);
+  Propagate(results, sources, FirstNodeOf(sources), known);
   return Lookup(known, results);
 }
 

@@ -13,9 +13,10 @@ bool HasFewerInputs(const Dim& inputs, const Dim& outputs) {
   return !outputs.is_known();
 }
 
+// As bools, so that their zeros are choices, which no later derivative has to doubt.
 Value UnitDirections(Value like) {
   const Dim count = ElementCount(like.shape());
-  return Reshape(like.builder()->Add("Eye", {}, {{"size", count}, {"dtype", like.dtype()}}),
+  return Reshape(like.builder()->Add("Eye", {}, {{"size", count}, {"dtype", kBool}}),
                  Joined({count}, like.shape()));
 }
 
@@ -25,13 +26,15 @@ Value BuildJacobian(Value y, Value x, JacobianMode mode) {
                            ? HasFewerInputs(ElementCount(x.shape()), ElementCount(y.shape()))
                            : mode == JacobianMode::kForward;
   if (forward) {
-    return Reshape(
-        MoveAxis(Vmap(UnitDirections(x), [&](Value tangent) { return Jvp(y, x, tangent); }), 0, -1),
-        shape);
+    return Reshape(MoveAxis(Vmap(UnitDirections(x),
+                                 [&](Value unit) { return Jvp(y, x, Cast(unit, x.dtype())); }),
+                            0, -1),
+                   shape);
   }
   return Reshape(Vmap(UnitDirections(y),
-                      [&](Value upstream) {
-                        return Grad(y, x, {.upstream = upstream, .zeros_if_unused = true});
+                      [&](Value unit) {
+                        return Grad(y, x,
+                                    {.upstream = Cast(unit, y.dtype()), .zeros_if_unused = true});
                       }),
                  shape);
 }

@@ -9,12 +9,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "autodiff/cotangent_sum.h"
 #include "autodiff/path.h"
+#include "ops/provenance.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
 namespace {
 
-Values PullBackFrom(int first, const Values& results, const Values& sources, const Values& seeds);
+Values PullBackFrom(int first, const Values& results, const Values& sources, const Values& seeds,
+                    bool linear);
 
 Values Transposed(const Call& call, Value cotangent, const std::vector<bool>& wanted) {
   Values cotangents(call.size());
@@ -30,19 +32,12 @@ Values ThroughJvp(const Call& call, const Values& cotangents, const std::vector<
   for (size_t i = 0; i < call.size(); ++i) {
     if (wanted[i]) stand_ins[i] = call.builder.AddArgument(TypeOf(call[i]));
   }
-  return PullBackFrom(first, call.op.jvp(call, stand_ins), stand_ins, cotangents);
+  return PullBackFrom(first, call.op.jvp(call, stand_ins), stand_ins, cotangents, true);
 }
 
-Values ThroughExpansion(const Call& call, const Values& cotangents,
-                        const std::vector<bool>& wanted) {
-  const int first = call.builder.node_count();
-  Values sources(call.size());
-  // An operand that is given twice gets its whole cotangent once.
-  absl::flat_hash_set<ValueId> seen;
-  for (size_t i = 0; i < call.size(); ++i) {
-    if (wanted[i] && seen.insert(call[i].id()).second) sources[i] = call[i];
-  }
-  return PullBackFrom(first, call.op.expand(call), sources, cotangents);
+Values Through(const Restatement& restated, const Call& call, const Values& cotangents) {
+  return PullBackFrom(restated.first, restated.results, restated.sources, cotangents,
+                      call.motion->linear);
 }
 
 Values OperandCotangents(const Call& call, const Values& cotangents,
@@ -50,22 +45,19 @@ Values OperandCotangents(const Call& call, const Values& cotangents,
   if (call.op.transpose) return Transposed(call, cotangents[0], wanted);
   if (call.op.vjp) return call.op.vjp(call, cotangents, wanted);
   if (call.op.jvp) return ThroughJvp(call, cotangents, wanted);
-  if (call.op.expand) return ThroughExpansion(call, cotangents, wanted);
+  if (call.op.expand) return Through(Expanded(call), call, cotangents);
   return Values(call.size());
 }
 
-Values Present(Values values) {
-  std::erase_if(values, [](Value value) { return !value.ok(); });
-  return values;
-}
-
 // Results and sources may be empty, and are then passed over.
-Values PullBackFrom(int first, const Values& results, const Values& sources, const Values& seeds) {
-  const Path path(Present(results), Present(sources), first);
+Values PullBackFrom(int first, const Values& results, const Values& sources, const Values& seeds,
+                    bool linear) {
+  const Path path(results, sources, first, linear);
   absl::flat_hash_map<ValueId, CotangentSum> sums;
   const auto add = [&](std::span<const Value> values, const Values& terms) {
     for (size_t i = 0; i < values.size(); ++i) {
-      if (terms[i].ok() && path.Carries(values[i].id())) {
+      // A rule of the user's spells its zeros out.
+      if (terms[i].ok() && path.Carries(values[i]) && LiteralOf(terms[i]) != 0) {
         sums[values[i].id()].Add(terms[i], values[i].shape());
       }
     }
@@ -81,13 +73,19 @@ Values PullBackFrom(int first, const Values& results, const Values& sources, con
 
   add(results, seeds);
   for (const int node : std::views::reverse(path.nodes())) {
-    const RuleCall rule(*std::ranges::find_if(results, &Value::ok)->builder(), node);
+    const RuleCall rule(*std::ranges::find_if(results, &Value::ok)->builder(), node, path);
     const Call& call = rule.call();
     const Values cotangents = totals(call.results);
-    if (std::ranges::none_of(cotangents, &Value::ok)) continue;
     std::vector<bool> wanted;
-    for (const Value operand : call.operands) wanted.push_back(path.Carries(operand.id()));
-    add(call.operands, OperandCotangents(call, cotangents, wanted));
+    for (const Value operand : call.operands) wanted.push_back(path.Carries(operand));
+    if (std::ranges::none_of(cotangents, &Value::ok) || std::ranges::count(wanted, true) == 0) {
+      continue;
+    }
+    if (const std::optional<Restatement> restated = WithoutNorm(call)) {
+      add(restated->operands, Through(*restated, call, cotangents));
+    } else {
+      add(call.operands, OperandCotangents(call, cotangents, wanted));
+    }
   }
   return totals(sources);
 }
@@ -95,8 +93,11 @@ Values PullBackFrom(int first, const Values& results, const Values& sources, con
 }  // namespace
 
 Values PullBack(const Values& results, const Values& sources, const Values& cotangents) {
-  return sources.empty() ? Values()
-                         : PullBackFrom(FirstNodeOf(sources), results, sources, cotangents);
+  return PullBackFrom(FirstNodeOf(sources), results, sources, cotangents, false);
+}
+
+Values PullBackLinear(const Values& results, const Values& sources, const Values& cotangents) {
+  return PullBackFrom(FirstNodeOf(sources), results, sources, cotangents, true);
 }
 
 }  // namespace pullback::internal

@@ -68,6 +68,7 @@ template <typename T> bool Equal(T x, T y) { return x == y; }
 template <typename T> bool NotEqual(T x, T y) { return x != y; }
 template <typename T> T Where(bool condition, T x, T y) { return condition ? x : y; }
 template <typename T> T Check(T x, bool) { return x; }
+template <typename T> T Barrier(T x, T) { return x; }
 
 // A kernel notes a refusal and goes on, so each function also gives some harmless result then.
 template <typename T> bool CheckRefuses(T, bool condition) { return !condition; }

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "graph/node.h"
 #include "graph/primitive.h"
@@ -16,11 +17,20 @@ namespace pullback {
 namespace internal {
 
 // Autodiff, as offered to the rules of ops that hold subgraphs. In both directions an empty Value
-// stands for zero.
+// stands for zero, and a value that is not among the sources is held fixed.
 struct Differentiator {
   using Transform = Values (*)(const Values& results, const Values& sources, const Values& seeds);
   Transform push_forward;  // From the sources' tangents to the results'.
   Transform pull_back;     // From the results' cotangents to the sources'.
+  Transform transpose;     // pull_back, for results that are derivatives and linear in the sources.
+};
+
+// The values that a derivative is taken by, and those that move with them.
+struct Motion {
+  absl::flat_hash_set<ValueId> sources;
+  absl::flat_hash_set<ValueId> moving;  // With the sources.
+  // The nodes are a derivative already. The rest of their operands are slopes, and none is held.
+  bool linear = false;
 };
 
 // One application of an op, as its rules see it.
@@ -35,12 +45,18 @@ struct Call {
   // The same op and attributes on other operands.
   Value Reapply(const Values& new_operands) const;
 
+  // For derivative rules: whether a value depends on the variables, and whether it is held fixed,
+  // so that its zeros are a mask and not a slope that happens to vanish.
+  bool Moves(Value value) const { return motion->moving.contains(value.id()); }
+  bool Holds(Value value) const { return !motion->linear && !Moves(value); }
+
   Builder& builder;
   const OpDef& op;
   std::span<const Value> operands;
   const Attributes& attributes;
   std::span<const Value> results = {};             // For derivative rules only.
   const Differentiator* differentiator = nullptr;  // Likewise.
+  const Motion* motion = nullptr;                  // Likewise.
 };
 
 // The examples of a Vmap, as a batching rule sees them. A mapped value has one more axis than in a
@@ -96,6 +112,9 @@ struct OpDef {
   std::function<Value(const Call&, Value cotangent, int operand)> transpose;
   // For an op whose jvp cannot be transposed node by node: the cotangents of the wanted operands.
   std::function<Values(const Call&, const Values& cotangents, const std::vector<bool>& wanted)> vjp;
+  // For a norm, which has a kink at 0 that its square has not: that square as a smooth formula of
+  // the operands. It may be empty.
+  std::function<Value(const Call&)> squared;
 
   // The op on operands of which some are mapped. Without this rule Vmap goes by the expansion, or,
   // where that would lose a stated derivative, takes the examples one by one.

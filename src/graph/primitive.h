@@ -64,6 +64,7 @@ enum class Primitive : uint8_t {
   kNotEqual,
   kWhere,
   kCheck,
+  kBarrier,  // Its first operand, but not before the second has been computed.
   kCast,
 
   // Views: another way to index the same elements.
@@ -137,7 +138,7 @@ constexpr PrimitiveTraits TraitsOf(Primitive primitive) {
       return {T::kElementwise, 2, T::kNumbers, true};
     case kAtan2: case kPolygamma:
       return {T::kElementwise, 2, T::kFloats, true};
-    case kMaximum: case kMinimum: case kCheck:
+    case kMaximum: case kMinimum: case kCheck: case kBarrier:
       return {T::kElementwise, 2};
     case kFoldKey:
       return {T::kElementwise, 2, T::kKeys};

@@ -148,6 +148,8 @@ auto ScalarApply(T x, T y) {
     return x > y || std::isnan(x) ? x : y;
   } else if constexpr (kOp == kMinimum) {
     return x < y || std::isnan(x) ? x : y;
+  } else if constexpr (kOp == kBarrier) {
+    return x;
   } else if constexpr (kOp == kAdd) {
     return static_cast<T>(Wrapping(x) + Wrapping(y));
   } else if constexpr (kOp == kSub) {

@@ -40,6 +40,7 @@ std::span<const internal::Family> internal::Families() {
       {"While", RegisterWhile},
       {"Checkpoints", RegisterCheckpoint},
       {"Custom gradients", RegisterCustom},
+      {"Selection in derivatives", RegisterHiding},
   });
   return kFamilies;
 }

@@ -16,6 +16,7 @@ void RegisterCustom(OpRegistry& ops);
 void RegisterDistance(OpRegistry& ops);
 void RegisterDropout(OpRegistry& ops);
 void RegisterEinsum(OpRegistry& ops);
+void RegisterHiding(OpRegistry& ops);
 void RegisterIdentity(OpRegistry& ops);
 void RegisterIndex(OpRegistry& ops);
 void RegisterJoin(OpRegistry& ops);

@@ -136,6 +136,10 @@ Value ReshapeIfNeeded(Value x, const Shape& shape) {
   return x.shape() == shape ? x : Reshape(x, shape);
 }
 
+Value InRank(Value x, int rank) {
+  return ReshapeIfNeeded(x, Joined(Shape(rank - x.rank(), 1), x.shape()));
+}
+
 Value AsIndices(Value indices) {
   RequireDomain(indices, Domain::kIntegers);
   return CastIfNeeded(indices, kInt64);
@@ -161,7 +165,7 @@ JvpRule FromPartials(std::vector<Partial> partials) {
     Value sum;
     for (size_t i = 0; i < tangents.size(); ++i) {
       if (!tangents[i].ok() || !partials[i]) continue;
-      sum = AddTerms(sum, MulOrZero(tangents[i], partials[i](call)));
+      sum = AddTerms(sum, tangents[i] * partials[i](call));
     }
     return sum;
   };

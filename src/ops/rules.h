@@ -57,6 +57,8 @@ Value ScalarLike(Value like, const Operand& literal);
 Value CastIfNeeded(Value x, DType dtype);
 Value BroadcastIfNeeded(Value x, const Shape& shape);
 Value ReshapeIfNeeded(Value x, const Shape& shape);
+// With as many leading axes of size 1 as it takes.
+Value InRank(Value x, int rank);
 
 // Integers as int64.
 Value AsIndices(Value indices);
@@ -67,7 +69,8 @@ Value CheckedIndices(Value indices, const Dim& count, std::string_view what);
 Value AddTerms(Value a, Value b);
 Value OrZeros(Value tangent, Value like);
 
-// The slope of an elementwise op along one operand; empty for zero.
+// The slope of an elementwise op along one operand; empty for zero. Its zeros hide nothing: a rule
+// says what it selects with Where, or with the ops of ops/hiding.h.
 using Partial = std::function<Value(const Call&)>;
 JvpRule FromPartials(std::vector<Partial> partials);
 // The derivative of y = f(x).

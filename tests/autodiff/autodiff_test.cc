@@ -74,7 +74,7 @@ TEST_F(Autodiff, LeavesNoScaffoldingInTheGraph) {
   const Value x = Vector({1, 2});
   Grad(Sum(Tanh(x)), x);
   EXPECT_FALSE(graph.CountOps().contains("Argument"));
-  EXPECT_EQ(graph.CountOps()["MulOrZero"], 1);
+  EXPECT_EQ(graph.CountOps()["Mul"], 1);
 }
 
 TEST_F(Autodiff, TheGradientsOfManySlicesAreJoinedOnce) {

@@ -85,7 +85,7 @@ TEST_F(Edges, SingularPointsHaveGradientZero) {
   for (const Value y :
        {Square(Norm2(x)), Norm2(x), Sqrt(Sum(Square(x))), Pow(x, 0), Pow(x, Many(0)), Pow(x, 2),
         Abs(x), Std(x), Norm1(x), NormMax(x), EuclideanDistance(x, Many(0)),
-        CosineSimilarity(x, Many(1)), Normalize(x), Atan2(x, x), JaccardDistance(x, x)}) {
+        CosineSimilarity(x, Many(1)), JaccardDistance(x, x)}) {
     EXPECT_TRUE(AllAre(Slope(y, x), 0));
   }
   const Value exponent = Many(2);
@@ -273,6 +273,54 @@ TEST_F(Edges, ZerosInAProductAreRightAtEveryOrder) {
   EXPECT_TRUE(Gives(Grad(Select(Grad(Prod(two_zeros), two_zeros), 0, 0), two_zeros), {0, 0, 5}));
   const Value singular = Data({2, 2}, {1, 2, 2, 4});
   EXPECT_TRUE(Gives(Grad(Determinant(singular), singular), {4, -2, -2, 1}));
+}
+
+TEST_F(Edges, AProductDoesNotOverflowOnItsWayToAZero) {
+  const Value halves = Data(Compute(graph, {graph.Iota(100, kFloat32) / 2})[0]);
+  for (const Value x : {halves, Reverse(halves, 0), Cast(halves, kFloat64) * 1e30}) {
+    EXPECT_TRUE(Gives(Prod(x), {0}, 0));
+    EXPECT_TRUE(Gives(Where(x == 0, 0, Grad(Prod(x), x)), Numbers(100, 0), 0));
+  }
+  EXPECT_TRUE(Gives(1 / Prod(Vector({-3e38, 3e38, 0})), {-kInf}));
+  EXPECT_TRUE(Gives(Prod(Vector({kInf, 0})), {kNan}));
+}
+
+TEST_F(Edges, ARemainderOfZeroHasTheSignOfModsDivisor) {
+  const Value remainders = Mod(Vector({-6, 6, -6, 6, -0.0, 0}), Vector({3, 3, -3, -3, 3, -3}));
+  EXPECT_TRUE(Gives(1 / remainders, {kInf, kInf, -kInf, -kInf, kInf, -kInf}));
+}
+
+TEST_F(Edges, ANanThatIsTheLargestGetsTheGradient) {
+  for (int place = 0; place < 4; ++place) {
+    Numbers values = {1, 3, 5, 6};
+    Numbers expected(4, 0);
+    values[place] = kNan;
+    expected[place] = 1;
+    const Value x = Vector(values);
+    const Value line = Reshape(x, {1, 4, 1});
+    for (const Value y : {MaxPool(Reshape(x, {1, 2, 2, 1})), MaxPool(line, {.window = {4}}),
+                          GlobalMaxPool(Tile(line, {1, 3, 1}))}) {
+      EXPECT_TRUE(Gives(Slope(y, x), expected));
+      EXPECT_TRUE(Gives(Jacobian(Sum(y), x, JacobianMode::kForward), expected));
+    }
+  }
+  const Value nan = Many(kNan);
+  for (const Value y : {Relu(nan), Relu6(nan), Maximum(1, nan), Minimum(nan, 1)}) {
+    EXPECT_TRUE(AllAre(Slope(y, nan), 1));
+  }
+  EXPECT_TRUE(AllAre(Slope(Max(nan), nan), kNan));
+}
+
+TEST_F(Edges, EqualElementsHaveNoDeviation) {
+  for (const int64_t count : {3, 1000}) {
+    const Value x = Data({count, 1}, Numbers(count, 12345.678));
+    const Value one = Vector({1});
+    const Value normalized = BatchNorm(x, one, 0 * one, 0 * one, 1 * one);
+    EXPECT_TRUE(
+        Near(Compute(graph, {normalized}, {}, {.training = true})[0], Numbers(count, 0), 0));
+    EXPECT_TRUE(Gives(LayerNorm(Transpose(x), 1, 0), Numbers(count, 0), 0));
+    EXPECT_TRUE(Gives(Var(x) + Std(x), {0}, 0));
+  }
 }
 
 TEST_F(Edges, RepeatedIndicesAccumulate) {

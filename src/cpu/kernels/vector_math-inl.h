@@ -92,6 +92,8 @@ HWY_INLINE auto VectorApply(V x, V y) {
   const V zero = hn::Zero(hn::DFromV<V>());
   if constexpr (kOp == kSub) {
     return hn::Sub(x, y);
+  } else if constexpr (kOp == kBarrier) {
+    return x;
   } else if constexpr (kOp == kDiv) {
     return hn::Div(x, y);
   } else if constexpr (kOp == kMulOrZero) {

@@ -122,7 +122,7 @@ class Exporter {
   // Few of ONNX's operators take bools, so those are computed as integers.
   Name OnNumbers(Use u) {
     const Primitive primitive = u.node.op->primitive;
-    if (primitive == Primitive::kCheck) return u.x[0];
+    if (primitive == Primitive::kCheck || primitive == Primitive::kBarrier) return u.x[0];
     if (primitive == Primitive::kCast) return Saturated(u.x[0], u.types[0].dtype, u.result.dtype);
     const bool bools = u.types.back().dtype == kBool;
     for (size_t i = primitive == Primitive::kWhere ? 1 : 0; bools && i < u.x.size(); ++i) {
@@ -158,6 +158,7 @@ class Exporter {
     };
     const Name& x = u.x[0];
     const Primitive primitive = u.node.op->primitive;
+    if (primitive == Primitive::kProd) return reduce("Prod", x);
     const bool selects = primitive == Primitive::kMax || primitive == Primitive::kMin;
     if (!selects || !IsFloat(u.result.dtype)) return reduce(u.node.op->name, x);
     // Runtimes pass over NaN when they select.

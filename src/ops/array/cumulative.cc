@@ -120,7 +120,7 @@ Value Delay(Value x, double first, bool reverse) {
 Value RecurRowsJvp(const Call& call, const Values& t) {
   if (call.size() == 1) return call.Reapply(t);
   const Value before = Delay(call.result(), 0, call.attributes.Bool("reverse"));
-  return call.Reapply({call[0], AddTerms(t[0].ok() ? MulOrZero(t[0], before) : Value(), t[1])});
+  return call.Reapply({call[0], AddTerms(t[0].ok() ? t[0] * before : Value(), t[1])});
 }
 
 Values RecurRowsVjp(const Call& call, const Values& cotangents,
@@ -128,7 +128,7 @@ Values RecurRowsVjp(const Call& call, const Values& cotangents,
   const bool reverse = call.attributes.Bool("reverse");
   if (call.size() == 1) return {Recur({cotangents[0]}, !reverse)};
   const Value back = Recur({Delay(call[0], 0, !reverse), cotangents[0]}, !reverse);
-  return {MulOrZero(back, Delay(call.result(), 0, reverse)), back};
+  return {back * Delay(call.result(), 0, reverse), back};
 }
 
 // [the axes before, the axis, the axes after].

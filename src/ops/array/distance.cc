@@ -4,6 +4,7 @@
 
 #include "ops/array/reduction.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "pullback/ops/math.h"
 
 namespace pullback {
@@ -64,8 +65,9 @@ OpDef Norm2Op() {
   });
   op.jvp = [](const Call& call, const Values& tangents) {
     const Reduction r(call[0].shape(), call.attributes);
-    return Sum(MulOrZero(tangents[0], Normalize(call[0], r.options().axes)), r.options());
+    return Sum(tangents[0] * Normalize(call[0], r.options().axes), r.options());
   };
+  op.squared = [](const Call& call) { return Apply("Sum", {Square(call[0])}, call.attributes); };
   op.batch = BatchOverAxes;
   return op;
 }
@@ -74,13 +76,16 @@ Value ExpandNormalize(const Call& call) {
   const ReduceOptions kept = {call.attributes.Get<Ints>("axes"), true};
   const Value scaled = call[0] * (1 / SafeScale(call[0], kept));
   const Value squares = Sum(Square(scaled), kept);
-  return scaled * Where(squares == 0, 0, Rsqrt(squares));
+  // It jumps at 0, and hiding by a factor that moves keeps its derivative there from being finite.
+  return scaled * Hide(Rsqrt(squares), Nonzero(squares), Hiding::kFactor);
 }
 
 Value ExpandCosineSimilarity(const Call& call, const Reduction& r) {
   const Shape shape = BroadcastOperandShapes(call);
   const auto unit = [&](Value x) {
-    return Normalize(BroadcastIfNeeded(x, shape), r.options().axes);
+    x = BroadcastIfNeeded(x, shape);
+    // As for any distance, the slope at 0 is taken to be 0.
+    return Hide(Normalize(x, r.options().axes), Max(Abs(x), r.kept()) != 0, Hiding::kFlat);
   };
   return Dot(unit(call[0]), unit(call[1]), r.options());
 }
@@ -117,9 +122,13 @@ void RegisterDistance(OpRegistry& ops) {
       Reducer("CosineDistance", "1 − CosineSimilarity.", 2, [](const Call& c, const Reduction& r) {
         return 1 - CosineSimilarity(c[0], c[1], r.options());
       }));
-  ops.Add(Reducer("EuclideanDistance", "Norm2(x − y).", 2, [](const Call& c, const Reduction& r) {
-    return Norm2(c[0] - c[1], r.options());
-  }));
+  OpDef euclidean =
+      Reducer("EuclideanDistance", "Norm2(x − y).", 2,
+              [](const Call& c, const Reduction& r) { return Norm2(c[0] - c[1], r.options()); });
+  euclidean.squared = [](const Call& c) {
+    return Apply("Sum", {Square(c[0] - c[1])}, c.attributes);
+  };
+  ops.Add(std::move(euclidean));
   ops.Add(Reducer("ManhattanDistance", "Norm1(x − y).", 2, [](const Call& c, const Reduction& r) {
     return Norm1(c[0] - c[1], r.options());
   }));

@@ -1,5 +1,6 @@
 #include "ops/array/reduction.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "pullback/ops/cumulative.h"
 #include "pullback/ops/distance.h"
 #include "pullback/ops/math.h"
@@ -56,7 +57,7 @@ using Weights = Value (*)(const Call&, const Reduction&);
 JvpRule FromWeights(Weights weights) {
   return [weights](const Call& call, const Values& tangents) {
     const Reduction reduction(call[0].shape(), call.attributes);
-    return Sum(MulOrZero(tangents[0], weights(call, reduction)), reduction.options());
+    return Sum(tangents[0] * weights(call, reduction), reduction.options());
   };
 }
 
@@ -79,9 +80,17 @@ Value TransposeSum(const Call& call, Value cotangent, int /*operand*/) {
   return Broadcast(Reduction(call[0].shape(), call.attributes).Keep(cotangent), call[0].shape());
 }
 
-Value ShareAmongTies(const Call& call, const Reduction& reduction) {
-  const Value hits = Cast(call[0] == reduction.Keep(call.result()), call[0].dtype());
-  return hits * (1 / Sum(hits, reduction.kept()));
+// A NaN has no equals, so all the shares are then NaN.
+JvpRule ShareAmongTies(Value (*loses)(Operand x, Operand extreme)) {
+  return [loses](const Call& call, const Values& tangents) {
+    const Reduction reduction(call[0].shape(), call.attributes);
+    const Value extreme = reduction.Keep(call.result());
+    const Value ties = Sum(Cast(call[0] == extreme, extreme.dtype()), reduction.kept());
+    const Value share = reduction.Finish(Sign(ties) / ties);
+    return Sum(Hide(tangents[0], Not(loses(call[0], extreme)), Hiding::kFlat),
+               reduction.options()) *
+           share;
+  };
 }
 
 // Without division, so that zeros are right at every order.
@@ -94,7 +103,20 @@ Value ProductOfOthers(const Call& call, const Reduction& reduction) {
               CumProd(rest, {.axis = axis, .exclusive = true, .reverse = true});
     rest = Prod(rest, {{axis}, true});
   }
-  return others;
+  // Some of them may overflow before they meet a zero.
+  const Value zero = Cast(Not(Nonzero(call[0])), rest.dtype());
+  const Value no_other_zero = Nonzero(Maximum(1 + zero - Sum(zero, reduction.kept()), 0));
+  return Hide(others, no_other_zero, Hiding::kLaterFactor);
+}
+
+// Beside a zero only the signs of the finite factors count, and those cannot overflow.
+Value ExpandProd(const Call& call, const Reduction& reduction) {
+  Value x = call[0];
+  if (IsFloat(x.dtype())) {
+    const Value tame = Where(IsFinite(x), Sign(x), x);
+    x = Where(Any(x == 0, reduction.kept()), tame, x);
+  }
+  return Apply("PlainProd", {x}, call.attributes);
 }
 
 Value ExpandMean(const Call& call, const Reduction& reduction) {
@@ -123,8 +145,8 @@ OpDef Spread(std::string name, std::string summary,
       [formula](const Call& call, const Reduction& reduction) {
         const Value x = call[0];
         const Dim divisor = MaxDim(reduction.Count() - call.attributes.Int("correction"), 0);
-        return formula(x - Mean(x, reduction.kept()), DimValue(call.builder, divisor, x.dtype()),
-                       reduction.options());
+        return formula(Deviations(x, reduction.options().axes),
+                       DimValue(call.builder, divisor, x.dtype()), reduction.options());
       });
   op.attributes.emplace_back("correction", 1);
   return op;
@@ -146,12 +168,16 @@ void RegisterReduce(OpRegistry& ops) {
   OpDef sum = ReductionPrimitive("Sum", "Σ x.", kSum, Domain::kNumbers, LinearJvp);
   sum.transpose = TransposeSum;
   ops.Add(std::move(sum));
-  ops.Add(
-      ReductionPrimitive("Prod", "Π x.", kProd, Domain::kNumbers, FromWeights(ProductOfOthers)));
+  ops.Add(ReductionPrimitive("PlainProd", "Π x in any order, so it may overflow before a 0.", kProd,
+                             Domain::kNumbers, FromWeights(ProductOfOthers)));
+  OpDef prod = Reducer("Prod", "Π x.", 1, ExpandProd);
+  prod.jvp = FromWeights(ProductOfOthers);
+  prod.batch = BatchOverAxes;
+  ops.Add(std::move(prod));
   ops.Add(ReductionPrimitive("Max", "The largest element.", kMax, Domain::kArithmetic,
-                             FromWeights(ShareAmongTies)));
+                             ShareAmongTies(Less)));
   ops.Add(ReductionPrimitive("Min", "The smallest element.", kMin, Domain::kArithmetic,
-                             FromWeights(ShareAmongTies)));
+                             ShareAmongTies(Greater)));
   ops.Add(Quantifier("All", "Whether every element is true.", Min));
   ops.Add(Quantifier("Any", "Whether some element is true.", Max));
   ops.Add(Reducer("Mean", "Σ x / n.", 1, ExpandMean));
@@ -162,10 +188,12 @@ void RegisterReduce(OpRegistry& ops) {
                  [](Value deviations, Value divisor, const ReduceOptions& options) {
                    return Sum(Square(deviations), options) / divisor;
                  }));
-  ops.Add(Spread("Std", "The square root of Var.",
-                 [](Value deviations, Value divisor, const ReduceOptions& options) {
-                   return Norm2(deviations, options) / Sqrt(divisor);
-                 }));
+  OpDef deviation = Spread("Std", "The square root of Var.",
+                           [](Value deviations, Value divisor, const ReduceOptions& options) {
+                             return Norm2(deviations, options) / Sqrt(divisor);
+                           });
+  deviation.squared = [](const Call& c) { return Apply("Var", {c[0]}, c.attributes); };
+  ops.Add(std::move(deviation));
 }
 
 }  // namespace internal

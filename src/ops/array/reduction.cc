@@ -5,6 +5,7 @@
 #include "base/visit_dtype.h"
 #include "graph/scalar_math.h"
 #include "pullback/ops/math.h"
+#include "pullback/ops/slice.h"
 
 namespace pullback::internal {
 
@@ -55,6 +56,17 @@ OpDef Reducer(std::string name, std::string summary, int arity,
           .expand = [formula = std::move(formula)](const Call& call) {
             return formula(call, Reduction(BroadcastOperandShapes(call), call.attributes));
           }};
+}
+
+Value Deviations(Value x, const Ints& axes) {
+  RequireDomain(x, Domain::kFloats);
+  const Reduction reduction(x.shape(), axes, true);
+  Value first = StopGradient(x);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (reduction.reduces(axis)) first = Narrow(first, axis, 0, MinDim(x.dim(axis), 1));
+  }
+  const Value shifted = x - Sum(first, reduction.kept());  // There may be no first.
+  return shifted - Mean(shifted, reduction.kept());
 }
 
 Exponentials ShiftedExponentials(Value x, const Ints& axes) {

@@ -40,6 +40,9 @@ Attributes ToAttributes(const ReduceOptions& options);
 OpDef Reducer(std::string name, std::string summary, int arity,
               std::function<Value(const Call&, const Reduction&)> formula);
 
+// x less its mean over the axes. Equal elements give exactly 0, which their rounded mean would not.
+Value Deviations(Value x, const Ints& axes);
+
 // The pieces of a softmax, shifted by the maximum so that nothing overflows.
 struct Exponentials {
   Value shift;

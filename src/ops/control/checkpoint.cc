@@ -33,19 +33,19 @@ Values ExpandCheckpoint(const Call& call) {
   return Replay(call.builder, BodyOf(call), Joined({}, call.operands));
 }
 
-// A choice by a comparison that never holds. The compiler keeps those, for the sake of NaN.
+// One element stands for all of the second operand.
 Value ExpandAfter(const Call& call) {
   Value corner = call[1];
   for (int64_t axis = 0; axis < corner.rank(); ++axis) {
     corner = Narrow(corner, axis, 0, MinDim(corner.dim(axis), 1));
   }
-  const Value element = Sum(corner);
-  return Where(element < element, false, call[0]);
+  return Apply("Barrier", {call[0], CastIfNeeded(Sum(corner), call[0].dtype())});
 }
 
 // The body runs again on operands that wait for the cotangent. It then cannot be merged with the
 // forward pass, nor be scheduled beside it. Parameters are in memory anyway, and are not copied.
-Values CheckpointVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
+Values CheckpointVjp(const Call& call, const Values& cotangents,
+                     const std::vector<bool>& /*wanted*/) {
   const Value arrived = *std::ranges::find_if(cotangents, &Value::ok);
   const auto is_state = [](Value x) { return IsStateful(NodeOf(x).op->primitive); };
   const bool only_state = std::ranges::all_of(call.operands, is_state);
@@ -54,7 +54,7 @@ Values CheckpointVjp(const Call& call, const Values& cotangents, const std::vect
   for (size_t i = 0; i < call.size(); ++i) {
     const bool waits = IsArithmetic(call[i].dtype()) && (only_state || !is_state(call[i]));
     arguments.push_back(waits ? Apply("After", {call[i], arrived}) : Copy(call[i]));
-    sources.push_back(wanted[i] ? arguments.back() : Value());
+    sources.push_back(call.Moves(call[i]) ? arguments.back() : Value());
   }
   const Values again =
       ReplayWithKeys(call.builder, BodyOf(call), arguments, arrived,
@@ -127,6 +127,9 @@ void RegisterCheckpoint(OpRegistry& ops) {
            .expand = ExpandCheckpoint,
            .vjp = CheckpointVjp,
            .batch = BatchCheckpoint});
+  ops.Add(ElementwisePrimitive(
+      "Barrier", "After, for two inputs that have one dtype and broadcast.", Primitive::kBarrier,
+      Domain::kArithmetic, [](const Call&, const Values& tangents) { return tangents[0]; }));
   ops.Add({.name = "After",
            .summary = "x, but not before the second input has been computed.",
            .arity = 2,

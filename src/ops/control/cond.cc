@@ -1,3 +1,4 @@
+#include "ops/control/motion.h"
 #include "ops/control/subgraphs.h"
 #include "ops/families.h"
 #include "pullback/ops/control_flow.h"
@@ -44,8 +45,9 @@ Values DeriveBranches(const Call& call, const Selection& chosen, size_t count,
                       const std::function<Values(const Inlined&)>& derive) {
   const auto branch = [&](const char* name) {
     return [&, name] {
-      return derive(Inlined(call.builder, *call.attributes.Get<FunctionPtr>(name),
-                            Joined({}, call.operands.subspan(1))));
+      const Values arguments = Joined({}, call.operands.subspan(1));
+      return derive(Inlined(call.builder, *call.attributes.Get<FunctionPtr>(name), arguments,
+                            MovingAmong(call, arguments)));
     };
   };
   const Values derived = Cond(call[0], branch("then"), branch("else"));
@@ -59,7 +61,7 @@ Values CondJvp(const Call& call, const Values& tangents) {
   const Selection floats = Selection::Floats(call.results);
   return DeriveBranches(call, floats, call.results.size(), [&](const Inlined& branch) {
     const Values seeds(tangents.begin() + 1, tangents.end());
-    return floats.FromOrZeros(
+    return floats.FromOrNothing(
         call.differentiator->push_forward(branch.results, branch.sources, seeds), branch.results);
   });
 }
@@ -67,9 +69,9 @@ Values CondJvp(const Call& call, const Values& tangents) {
 Values CondVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
   const Selection chosen(1, call.size(), [&](size_t i) { return wanted[i]; });
   return DeriveBranches(call, chosen, call.size(), [&](const Inlined& branch) {
-    const Values sources = chosen.From(Joined({call[0]}, branch.sources));
-    return Selection::Floats(sources).FromOrZeros(
-        call.differentiator->pull_back(branch.results, sources, cotangents), sources);
+    const Values pulled =
+        call.differentiator->pull_back(branch.results, branch.sources, cotangents);
+    return chosen.FromOrNothing(Joined({Value()}, pulled), call.operands);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/control/subgraphs.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "ops/rules.h"
 
 namespace pullback {
@@ -25,7 +26,10 @@ Values CheckedGradients(Values gradients, const Values& inputs) {
 }
 
 Values WithZeros(Values cotangents, std::span<const Value> like) {
-  for (size_t i = 0; i < like.size(); ++i) cotangents[i] = OrZeros(cotangents[i], like[i]);
+  for (size_t i = 0; i < like.size(); ++i) {
+    cotangents[i] =
+        IsFloat(like[i].dtype()) ? OrNothing(cotangents[i], like[i]) : OrZeros({}, like[i]);
+  }
   return cotangents;
 }
 
@@ -38,7 +42,7 @@ JvpRule ByTransposing(VjpRule vjp) {
     }
     std::vector<bool> wanted;
     for (const Value tangent : tangents) wanted.push_back(tangent.ok());
-    return call.differentiator->pull_back(vjp(call, cotangents, wanted), cotangents, tangents);
+    return call.differentiator->transpose(vjp(call, cotangents, wanted), cotangents, tangents);
   };
 }
 

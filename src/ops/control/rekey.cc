@@ -5,13 +5,9 @@
 namespace pullback::internal {
 
 bool DrawsFrom(const Node& node, absl::FunctionRef<bool(int64_t)> test) {
-  const auto draws = [&](const Node& n) {
+  return HoldsWithin(node, [&](const Node& n) {
     return n.attributes.Has("stream") && test(n.attributes.Int("stream"));
-  };
-  return draws(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {
-           const auto* subgraph = std::get_if<FunctionPtr>(&entry.second);
-           return subgraph != nullptr && AnyNode(**subgraph, draws);
-         });
+  });
 }
 
 Values ReplayWithKeys(Builder& builder, const Function& function, const Values& arguments,

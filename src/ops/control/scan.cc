@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/control_flow.h"
+#include "ops/control/motion.h"
 #include "ops/families.h"
 #include "pullback/ops/control_flow.h"
 
@@ -45,13 +46,16 @@ struct ScanCall : ScanForm {
         first_carries(Part(call.operands, 0, carries)),
         all_sequences(Part(call.operands, carries, sequences)),
         captures(Joined({}, call.operands.subspan(stepped))),
-        float_carries(Selection::Floats(first_carries)) {}
+        moving(MovingInLoop(*body, carries, MovingAmong(call, call.operands))),
+        moving_carries(0, carries,
+                       [&](size_t i) { return moving[i] && IsFloat(call[i].dtype()); }) {}
 
   size_t stepped;  // How many arguments change from step to step.
   Values first_carries;
   Values all_sequences;
   Values captures;
-  Selection float_carries;
+  Moving moving;
+  Selection moving_carries;
 };
 
 // One loop carries the values and their tangents together.
@@ -61,29 +65,30 @@ Values ScanJvp(const Call& call, const Values& tangents) {
                               [&](size_t i) { return tangents[i].ok(); });
   const Selection float_outputs(scan.carries, call.results.size(),
                                 [&](size_t i) { return IsFloat(call.results[i].dtype()); });
-  const size_t carry_count = scan.carries + scan.float_carries.size();
+  const size_t carry_count = scan.carries + scan.moving_carries.size();
   const Body step = [&](const Values& arguments) {
     const Inlined body(call.builder, *scan.body,
                        Joined(Joined(Part(arguments, 0, scan.carries),
                                      Part(arguments, carry_count, scan.sequences)),
-                              scan.captures));
+                              scan.captures),
+                       scan.moving);
     Values seeds = tangents;
     std::span<const Value> rest = std::span(arguments).subspan(scan.carries);
-    scan.float_carries.Into(seeds, rest);
+    scan.moving_carries.Into(seeds, rest);
     rest = rest.subspan(scan.sequences);
     moving_rows.Into(seeds, rest);
     const Values moved = call.differentiator->push_forward(body.results, body.sources, seeds);
     return Joined(Joined(Part(body.results, 0, scan.carries),
-                         scan.float_carries.FromOrZeros(moved, body.results)),
-                  float_outputs.FromOrZeros(moved, body.results));
+                         scan.moving_carries.FromOrNothing(moved, body.results)),
+                  float_outputs.FromOrNothing(moved, body.results));
   };
-  const Values all =
-      AddScan(call.builder,
-              Joined(scan.first_carries, scan.float_carries.FromOrZeros(tangents, call.operands)),
-              Joined(scan.all_sequences, moving_rows.From(tangents)), call.attributes, step);
+  const Values all = AddScan(
+      call.builder,
+      Joined(scan.first_carries, scan.moving_carries.FromOrNothing(tangents, call.operands)),
+      Joined(scan.all_sequences, moving_rows.From(tangents)), call.attributes, step);
   Values result_tangents(call.results.size());
   std::span<const Value> rest = std::span(all).subspan(scan.carries);
-  scan.float_carries.Into(result_tangents, rest);
+  scan.moving_carries.Into(result_tangents, rest);
   float_outputs.Into(result_tangents, rest);
   return result_tangents;
 }
@@ -120,31 +125,28 @@ Values ScanVjp(const Call& call, const Values& cotangents, const std::vector<boo
     Values seeds(cotangents.size());
     Values sums(call.size());
     std::span<const Value> rest = arguments;
-    scan.float_carries.Into(seeds, rest);
+    scan.moving_carries.Into(seeds, rest);
     wanted_captures.Into(sums, rest);
-    const Inlined body(call.builder, *scan.body,
-                       Joined(Part(rest, 0, scan.stepped), scan.captures));
+    const Inlined body(call.builder, *scan.body, Joined(Part(rest, 0, scan.stepped), scan.captures),
+                       scan.moving);
     rest = rest.subspan(scan.stepped);
     seeded_outputs.Into(seeds, rest);
-    Values sources = body.sources;
-    for (size_t i = scan.carries; i < sources.size(); ++i) {
-      sources[i] = wanted[i] ? sources[i] : Value();
-    }
-    Values pulled = call.differentiator->pull_back(body.results, sources, seeds);
+    Values pulled = call.differentiator->pull_back(body.results, body.sources, seeds);
     for (size_t i = scan.stepped; i < pulled.size(); ++i) pulled[i] = AddTerms(sums[i], pulled[i]);
-    return Joined(
-        Joined(scan.float_carries.FromOrZeros(pulled, body.sources), wanted_captures.From(pulled)),
-        wanted_rows.FromOrZeros(pulled, body.sources));
+    return Joined(Joined(scan.moving_carries.FromOrNothing(pulled, body.copies),
+                         wanted_captures.From(pulled)),
+                  wanted_rows.FromOrNothing(pulled, body.copies));
   };
   Values operand_cotangents(call.size());
-  const Values all = AddScan(call.builder,
-                             Joined(scan.float_carries.FromOrZeros(cotangents, call.results),
-                                    wanted_captures.FromOrZeros(operand_cotangents, call.operands)),
-                             Joined(Joined(StackedCarries(call, scan), scan.all_sequences),
-                                    seeded_outputs.From(cotangents)),
-                             call.attributes.With("reverse", !scan.reverse), step);
+  const Values all =
+      AddScan(call.builder,
+              Joined(scan.moving_carries.FromOrNothing(cotangents, call.results),
+                     wanted_captures.FromOrNothing(operand_cotangents, call.operands)),
+              Joined(Joined(StackedCarries(call, scan), scan.all_sequences),
+                     seeded_outputs.From(cotangents)),
+              call.attributes.With("reverse", !scan.reverse), step);
   std::span<const Value> rest = all;
-  for (const Selection* selection : {&scan.float_carries, &wanted_captures, &wanted_rows}) {
+  for (const Selection* selection : {&scan.moving_carries, &wanted_captures, &wanted_rows}) {
     selection->Into(operand_cotangents, rest);
   }
   return operand_cotangents;

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "ops/control/rekey.h"
+#include "ops/hiding.h"
 
 namespace pullback::internal {
 
@@ -14,6 +15,13 @@ std::vector<Type> TypesOf(std::span<const Value> values) {
 Values Joined(Values front, std::span<const Value> back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
+}
+
+bool HoldsWithin(const Node& node, absl::FunctionRef<bool(const Node&)> test) {
+  return test(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {
+           const auto* subgraph = std::get_if<FunctionPtr>(&entry.second);
+           return subgraph != nullptr && AnyNode(**subgraph, test);
+         });
 }
 
 Closures ShareCaptures(Builder& builder, const std::vector<Closure>& apart) {
@@ -149,9 +157,11 @@ std::vector<Type> ResultTypes(const Function& function) {
   return types;
 }
 
-Inlined::Inlined(Builder& builder, const Function& function, const Values& arguments) {
-  for (const Value argument : arguments) sources.push_back(Copy(argument));
-  results = Replay(builder, function, sources);
+Inlined::Inlined(Builder& builder, const Function& function, const Values& arguments,
+                 const std::vector<bool>& moving) {
+  for (const Value argument : arguments) copies.push_back(Copy(argument));
+  for (size_t i = 0; i < copies.size(); ++i) sources.push_back(moving[i] ? copies[i] : Value());
+  results = Replay(builder, function, copies);
 }
 
 Selection::Selection(size_t first, size_t end, const std::function<bool(size_t)>& keep) {
@@ -170,9 +180,11 @@ Values Selection::From(std::span<const Value> all) const {
   return chosen;
 }
 
-Values Selection::FromOrZeros(std::span<const Value> all, std::span<const Value> like) const {
+Values Selection::FromOrNothing(std::span<const Value> all, std::span<const Value> like) const {
   Values chosen;
-  for (const size_t position : positions_) chosen.push_back(OrZeros(all[position], like[position]));
+  for (const size_t position : positions_) {
+    chosen.push_back(OrNothing(all[position], like[position]));
+  }
   return chosen;
 }
 

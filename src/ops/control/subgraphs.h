@@ -18,6 +18,9 @@ inline Values Part(std::span<const Value> values, size_t first, size_t count) {
   return Joined({}, values.subspan(first, count));
 }
 
+// Whether `test` holds for the node or for one in its subgraphs.
+bool HoldsWithin(const Node& node, absl::FunctionRef<bool(const Node&)> test);
+
 // Subgraphs whose last arguments are the captures of all of them.
 struct Closures {
   std::vector<FunctionPtr> functions;
@@ -60,11 +63,13 @@ std::vector<Type> ArgumentTypes(const Function& function);
 std::vector<Type> ResultTypes(const Function& function);
 
 // The function's nodes, added again on copies of `arguments`. A derivative by one of the copies
-// does not stray into the nodes that the arguments came from.
+// does not stray into the nodes that the arguments came from. Those that move are the sources.
 struct Inlined {
-  Inlined(Builder& builder, const Function& function, const Values& arguments);
+  Inlined(Builder& builder, const Function& function, const Values& arguments,
+          const std::vector<bool>& moving);
 
-  Values sources;
+  Values copies;
+  Values sources;  // Empty for the others.
   Values results;
 };
 
@@ -77,8 +82,8 @@ class Selection {
 
   size_t size() const { return positions_.size(); }
   Values From(std::span<const Value> all) const;
-  // The same for tangents or cotangents, with their zeros spelled out in the types of `like`.
-  Values FromOrZeros(std::span<const Value> all, std::span<const Value> like) const;
+  // The same for tangents or cotangents, with empty ones spelled out in the types of `like`.
+  Values FromOrNothing(std::span<const Value> all, std::span<const Value> like) const;
   // Puts the next values of `source` at the positions, and advances `source`.
   void Into(Values& all, std::span<const Value>& source) const;
 

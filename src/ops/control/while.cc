@@ -46,11 +46,15 @@ class Bounded {
   explicit Bounded(const Call& call) : loop_(call.attributes) {
     Require(loop_.max_iterations.has_value(),
             "a derivative needs a bound on the iterations; set max_iterations");
-    for (const Value operand : call.operands) sources.push_back(Copy(operand));
+    Values copies;
+    for (const Value operand : call.operands) {
+      copies.push_back(Copy(operand));
+      sources.push_back(call.Moves(operand) ? copies.back() : Value());
+    }
     const size_t count = call.results.size();
     const auto step = [&](const Values& carried, const Values&) {
       const Values now = Part(carried, 0, count);
-      const Values arguments = Joined(now, std::span(sources).subspan(count));
+      const Values arguments = Joined(now, std::span(copies).subspan(count));
       const Value running = carried.back() & Replay(call.builder, *loop_.condition, arguments)[0];
       const Values next = Cond(
           running, [&] { return Replay(call.builder, *loop_.body, arguments); },
@@ -59,7 +63,7 @@ class Bounded {
     };
     const Value start = Resolve(call.builder, true, kBool);
     // One step more than the bound shows whether the loop would have gone on.
-    results = Scan(Joined(Part(sources, 0, count), {&start, 1}), {}, step,
+    results = Scan(Joined(Part(copies, 0, count), {&start, 1}), {}, step,
                    {.length = Dim(*loop_.max_iterations) + 1})
                   .carries;
     ended_ = Not(results.back());
@@ -87,9 +91,8 @@ Values WhileJvp(const Call& call, const Values& tangents) {
   return loop.Checked(call.differentiator->push_forward(loop.results, loop.sources, tangents));
 }
 
-Values WhileVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
-  Bounded loop(call);
-  for (size_t i = 0; i < call.size(); ++i) loop.sources[i] = wanted[i] ? loop.sources[i] : Value();
+Values WhileVjp(const Call& call, const Values& cotangents, const std::vector<bool>& /*wanted*/) {
+  const Bounded loop(call);
   return loop.Checked(call.differentiator->pull_back(loop.results, loop.sources, cotangents));
 }
 

@@ -5,6 +5,7 @@
 
 #include "ops/array/reduction.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "pullback/ops/math.h"
 
 namespace pullback {
@@ -55,16 +56,37 @@ Value ExpandCelu(const Call& call) {
   return Where(call[0] > 0, call[0], alpha * Expm1(call[0] / alpha));
 }
 
-// x times a gate that closes toward −∞, where the product must be 0 and not NaN.
-OpDef Gated(std::string name, std::string summary, Value (*gate)(Value)) {
-  return Unary(std::move(name), std::move(summary),
-               [gate](Value x) { return MulOrZero(x, gate(x)); });
+// x times a gate that closes toward −∞, where the product must be 0 and not NaN. The gate's slope
+// likewise vanishes faster than x grows.
+OpDef Gated(std::string name, std::string summary, Value (*gate)(Value),
+            Value (*gate_slope)(Value x, Value gate)) {
+  return Unary(
+      std::move(name), std::move(summary), [gate](Value x) { return MulOrZero(x, gate(x)); },
+      FromSlope([gate, gate_slope](Value x, Value) {
+        const Value open = gate(x);
+        return open + MulOrZero(gate_slope(x, open), x);
+      }));
 }
 
-// (1 + tanh u) / 2 is sigmoid(2u), which does not cancel.
-Value GeluTanhGate(Value x) {
-  const double scale = 2 * std::sqrt(2 / std::numbers::pi);
-  return Sigmoid(x * (scale + scale * 0.044715 * Square(x)));
+// (1 + tanh u) / 2 is sigmoid(2u), which does not cancel. 2u is x times a line in x².
+constexpr double kGeluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = kGeluLinear * 0.044715;
+
+Value GeluTanhGate(Value x) { return Sigmoid(x * (kGeluLinear + kGeluCubic * Square(x))); }
+
+Value GeluTanhGateSlope(Value x, Value gate) {
+  return MulOrZero(gate * (1 - gate), kGeluLinear + 3 * kGeluCubic * Square(x));
+}
+
+Value NormalDensity(Value x, Value /*gate*/) {
+  return std::numbers::inv_sqrtpi / std::numbers::sqrt2 * Exp(-0.5 * Square(x));
+}
+
+// For an op that is x itself between two flat sides.
+JvpRule Between(double low, double high) {
+  return [low, high](const Call& c, const Values& t) {
+    return Hide(t[0], (c.result() != low) & (c.result() != high), Hiding::kFlat);
+  };
 }
 
 ReduceOptions AlongAxis(const Call& call) { return {{AxisOf(call, call[0])}, true}; }
@@ -75,8 +97,8 @@ Value ExpandSoftmax(const Call& call) {
 }
 
 Value SoftmaxJvp(const Call& call, const Values& tangents) {
-  const Value weighted = MulOrZero(tangents[0], call.result());
-  return weighted - MulOrZero(Sum(weighted, AlongAxis(call)), call.result());
+  const Value weighted = tangents[0] * call.result();
+  return weighted - Sum(weighted, AlongAxis(call)) * call.result();
 }
 
 Value ExpandLogSoftmax(const Call& call) {
@@ -86,7 +108,7 @@ Value ExpandLogSoftmax(const Call& call) {
 
 Value LogSoftmaxJvp(const Call& call, const Values& tangents) {
   const Value probabilities = Softmax(call[0], call.attributes.Int("axis"));
-  return tangents[0] - Sum(MulOrZero(tangents[0], probabilities), AlongAxis(call));
+  return tangents[0] - Sum(tangents[0] * probabilities, AlongAxis(call));
 }
 
 }  // namespace
@@ -94,9 +116,10 @@ Value LogSoftmaxJvp(const Call& call, const Values& tangents) {
 void RegisterActivations(OpRegistry& ops) {
   ops.Add(Unary(
       "Relu", "max(x, 0).", [](Value x) { return Maximum(x, 0); },
-      [](const Call& c, const Values& t) { return Where(c.result() > 0, t[0], 0); }));
-  ops.Add(
-      Unary("Relu6", "x limited to [0, 6].", [](Value x) { return Where(x >= 6, 6, Relu(x)); }));
+      [](const Call& c, const Values& t) { return Hide(t[0], c.result() != 0, Hiding::kFlat); }));
+  ops.Add(Unary(
+      "Relu6", "x limited to [0, 6].", [](Value x) { return Where(x >= 6, 6, Relu(x)); },
+      Between(0, 6)));
   ops.Add(Binary("LeakyRelu", "x above 0, and slope·x below.",
                  [](Value x, Value slope) { return Where(x <= 0, MulOrZero(slope, x), x); }));
   ops.Add(ExponentialUnit({.name = "Elu",
@@ -124,17 +147,25 @@ void RegisterActivations(OpRegistry& ops) {
         return Where(IsInf(x), Sign(x), x / (1 + Abs(x)));
       },
       FromSlope([](Value x, Value) { return Square(1 / (1 + Abs(x))); })));
-  ops.Add(Unary("HardTanh", "x limited to ±1.",
-                [](Value x) { return Where(x <= -1, -1, Where(x >= 1, 1, x)); }));
+  ops.Add(Unary(
+      "HardTanh", "x limited to ±1.",
+      [](Value x) { return Where(x <= -1, -1, Where(x >= 1, 1, x)); }, Between(-1, 1)));
   ops.Add(Unary("HardSigmoid", "x/6 + 1/2, limited to [0, 1].",
                 [](Value x) { return Relu6(x + 3) * (1.0 / 6); }));
 
-  ops.Add(Gated("Gelu", "x·Φ(x), for the standard normal distribution function Φ.",
-                [](Value x) { return 0.5 * Erfc(x * (-1 / std::numbers::sqrt2)); }));
-  ops.Add(Gated("GeluTanh", "The approximation of Gelu by tanh.", GeluTanhGate));
-  ops.Add(Gated("Silu", "x·sigmoid(x).", [](Value x) { return Sigmoid(x); }));
-  ops.Add(Gated("Mish", "x·tanh(softplus(x)).", [](Value x) { return Tanh(Softplus(x)); }));
-  ops.Add(Gated("HardSwish", "x·HardSigmoid(x).", [](Value x) { return HardSigmoid(x); }));
+  ops.Add(Gated(
+      "Gelu", "x·Φ(x), for the standard normal distribution function Φ.",
+      [](Value x) { return 0.5 * Erfc(x * (-1 / std::numbers::sqrt2)); }, NormalDensity));
+  ops.Add(Gated("GeluTanh", "The approximation of Gelu by tanh.", GeluTanhGate, GeluTanhGateSlope));
+  ops.Add(Gated(
+      "Silu", "x·sigmoid(x).", [](Value x) { return Sigmoid(x); },
+      [](Value, Value gate) { return gate * (1 - gate); }));
+  ops.Add(Gated(
+      "Mish", "x·tanh(softplus(x)).", [](Value x) { return Tanh(Softplus(x)); },
+      [](Value x, Value gate) { return (1 - Square(gate)) * Sigmoid(x); }));
+  ops.Add(Gated(
+      "HardSwish", "x·HardSigmoid(x).", [](Value x) { return HardSigmoid(x); },
+      [](Value x, Value) { return Where(Abs(x) < 3, ScalarLike(x, 1.0 / 6), 0); }));
 
   ops.Add({.name = "Softmax",
            .summary = "eˣ / Σ eˣ along an axis. A row of −∞ gives zeros.",

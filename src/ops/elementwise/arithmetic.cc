@@ -1,4 +1,8 @@
+#include <cmath>
+
 #include "ops/families.h"
+#include "ops/hiding.h"
+#include "ops/provenance.h"
 #include "ops/rules.h"
 #include "pullback/ops/math.h"
 
@@ -38,22 +42,39 @@ Value Difference(const Call& /*call*/, const Values& t) {
   return t[0].ok() ? t[0] - t[1] : -t[1];
 }
 
-OpDef Product(std::string name, std::string summary, Primitive primitive) {
-  return ElementwisePrimitive(
-      std::move(name), std::move(summary), primitive, kNumbers,
-      FromPartials({[](const Call& c) { return c[1]; }, [](const Call& c) { return c[0]; }}),
-      [](const Call& c, Value g, int operand) { return MulOrZero(g, c[1 - operand]); });
+// The zeros of the other factor are a mask if it is held, or if it is the first of a MulOrZero. The
+// second's are not, or the slope of √x·√x at 0 would be hidden twice.
+Value TimesOtherFactor(const Call& call, Value derivative, int operand) {
+  const Value factor = call[1 - operand];
+  const bool masks = (operand == 1 && call.op.primitive == kMulOrZero) ||
+                     (call.Holds(factor) && !std::isnormal(LiteralOf(factor).value_or(0)));
+  return masks ? MulOrZero(factor, derivative) : derivative * factor;
 }
 
-// Each operand that equals the result gets an equal share of its derivative.
-OpDef Extreme(std::string name, std::string summary, Primitive primitive) {
-  const auto share = [](int operand) {
-    return [operand](const Call& c) {
-      return Where(c[0] == c[1], 0.5, Cast(c[operand] == c.result(), c[0].dtype()));
-    };
+OpDef Product(std::string name, std::string summary, Primitive primitive) {
+  const auto jvp = [](const Call& c, const Values& t) {
+    const auto term = [&](int i) { return t[i].ok() ? TimesOtherFactor(c, t[i], i) : Value(); };
+    const Value first = term(0);
+    return AddTerms(first, term(1));
   };
-  return ElementwisePrimitive(std::move(name), std::move(summary), primitive, kArithmetic,
-                              FromPartials({share(0), share(1)}));
+  return ElementwisePrimitive(std::move(name), std::move(summary), primitive, kNumbers, jvp,
+                              TimesOtherFactor);
+}
+
+// The operands that the result comes from, as a NaN does, share its derivative equally.
+Value ShareAmongExtremes(const Call& c, const Values& t) {
+  const Value share = Where(c[0] == c[1], ScalarLike(c[0], 0.5), 1);
+  Value sum;
+  for (size_t i = 0; i < 2; ++i) {
+    if (!t[i].ok()) continue;
+    sum = AddTerms(sum, Hide(t[i] * share, (c[i] == c.result()) | IsNan(c[i]), Hiding::kFlat));
+  }
+  return sum;
+}
+
+Value SlopeOfPower(const Call& c) {
+  const Value slope = MulOrZero(c[1], Pow(c[0], c[1] - 1));
+  return LiteralOf(c[1]) == 0.5 ? SlopeOfRoot(c, slope) : slope;
 }
 
 // x / y rounded toward zero, taken from the exact remainder so that the two always agree.
@@ -75,7 +96,10 @@ Value FloorQuotient(Value x, Value y) {
 
 Value FloorRemainder(Value x, Value y) {
   const Value remainder = Rem(x, y);
-  return Where(RoundsFurther(remainder, y), remainder + y, remainder);
+  const Value floored = Where(RoundsFurther(remainder, y), remainder + y, remainder);
+  if (!IsFloat(x.dtype())) return floored;
+  // Adding 0 makes −0 positive, and subtracting from 0 does too.
+  return Where(y < 0, -(0 - floored), floored + 0);
 }
 
 Value Clamp(const Call& c) {
@@ -107,15 +131,19 @@ void RegisterArithmetic(OpRegistry& ops) {
       "Rem", "The remainder of x / y with the sign of x.", kRem, kNumbers,
       FromPartials({[](const Call& c) { return ScalarLike(c[0], 1); },
                     [](const Call& c) { return -WholeQuotient(c[0], c[1], c.result()); }})));
-  ops.Add(ElementwisePrimitive(
-      "Pow", "x to the power y.", kPow, kNumbers,
-      FromPartials(
-          {[](const Call& c) { return MulOrZero(c[1], Pow(c[0], c[1] - 1)); },
-           [](const Call& c) { return MulOrZero(c.result(), Log(Where(c[0] == 0, 1, c[0]))); }})));
-  ops.Add(Extreme("Maximum", "The larger of x and y.", kMaximum));
-  ops.Add(Extreme("Minimum", "The smaller of x and y.", kMinimum));
-  ops.Add(ElementwisePrimitive("Abs", "The absolute value.", kAbs, kNumbers,
-                               FromSlope([](Value x, Value) { return Sign(x); })));
+  ops.Add(ElementwisePrimitive("Pow", "x to the power y.", kPow, kNumbers,
+                               FromPartials({SlopeOfPower, [](const Call& c) {
+                                               return MulOrZero(c.result(),
+                                                                Log(Where(c[0] == 0, 1, c[0])));
+                                             }})));
+  ops.Add(ElementwisePrimitive("Maximum", "The larger of x and y.", kMaximum, kArithmetic,
+                               ShareAmongExtremes));
+  ops.Add(ElementwisePrimitive("Minimum", "The smaller of x and y.", kMinimum, kArithmetic,
+                               ShareAmongExtremes));
+  OpDef abs = ElementwisePrimitive("Abs", "The absolute value.", kAbs, kNumbers,
+                                   FromSlope([](Value x, Value) { return Sign(x); }));
+  abs.squared = [](const Call& c) { return Square(c[0]); };
+  ops.Add(std::move(abs));
 
   ops.Add(Binary("ReverseSub", "y − x.", [](Value x, Value y) { return y - x; }));
   ops.Add(Binary("ReverseDiv", "y / x.", [](Value x, Value y) { return y / x; }));

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/families.h"
+#include "ops/provenance.h"
 #include "ops/rules.h"
 
 namespace pullback {
@@ -49,11 +50,10 @@ Value OneMinusSquare(Value x) { return (1 - x) * (1 + x); }
 
 Value ErfSlope(Value x) { return 2 * std::numbers::inv_sqrtpi * Exp(-Square(x)); }
 
-// along / (a² + b²), scaled so that the squares cannot overflow. It is 0 at the origin.
+// along / (a² + b²), scaled so that the squares cannot overflow.
 Value OverSquaredRadius(Value along, Value a, Value b) {
   const Value scale = StopGradient(Maximum(Abs(a), Abs(b)));
-  const Value slope = along / scale / (Square(a / scale) + Square(b / scale)) / scale;
-  return Where(scale == 0, 0, slope);
+  return along / scale / (Square(a / scale) + Square(b / scale)) / scale;
 }
 
 // √(1 + x²), which is |x| to rounding long before the square overflows.
@@ -76,7 +76,11 @@ Value ExpandLogNormalCdf(Value x) {
 
 void RegisterMath(OpRegistry& ops) {
   using enum Primitive;
-  ops.Add(Smooth("Sqrt", "√x.", kSqrt, [](Value, Value y) { return 0.5 / y; }));
+  OpDef sqrt = ElementwisePrimitive(
+      "Sqrt", "√x.", kSqrt, Domain::kFloats,
+      FromPartials({[](const Call& c) { return SlopeOfRoot(c, 0.5 / c.result()); }}));
+  sqrt.squared = [](const Call& c) { return IsSumOfSquares(c, c[0]) ? c[0] : Value(); };
+  ops.Add(std::move(sqrt));
   ops.Add(Unary(
       "Rsqrt", "1 / √x.", [](Value x) { return 1 / Sqrt(x); },
       FromSlope([](Value, Value y) { return -0.5 * y * y * y; })));

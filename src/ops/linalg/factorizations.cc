@@ -115,6 +115,40 @@ struct Factorizations {
             inverse.transpose()};
   }
 
+  // With P·A·Q = L·D·U for unit triangles, which full pivoting keeps well conditioned, only the
+  // cofactors of the diagonal D are left to differentiate, and that takes no division.
+  static Matrices CofactorSlope(const Attributes& /*attributes*/, const Matrices& given) {
+    const Eigen::Index n = given[0].rows();
+    if (n == 0) return {given[0]};
+    if (!given[0].allFinite()) return {};
+    const Eigen::FullPivLU<Matrix> lu(given[0]);
+    const auto pivots = lu.matrixLU().diagonal();
+    Matrix left = lu.permutationP();  // L⁻¹·P
+    lu.matrixLU().template triangularView<Eigen::UnitLower>().solveInPlace(left);
+    Matrix upper = lu.matrixLU();
+    for (Eigen::Index i = 0; i < n; ++i) upper.row(i) /= pivots[i] != 0 ? pivots[i] : 1;
+    Matrix right = Matrix::Identity(n, n);  // Q·U⁻¹
+    upper.template triangularView<Eigen::UnitUpper>().solveInPlace(right);
+    right = lu.permutationQ() * right;
+
+    const Matrix along = left * given[1] * right;
+    Matrix slope = Matrix::Zero(n, n);
+    for (Eigen::Index i = 0; i < n; ++i) {
+      for (Eigen::Index j = 0; j < i; ++j) {
+        const double others = pivots.head(j).prod() * pivots.segment(j + 1, i - j - 1).prod() *
+                              pivots.tail(n - i - 1).prod();
+        slope(i, i) += others * along(j, j);
+        slope(j, j) += others * along(i, i);
+        slope(i, j) = -others * along(j, i);
+        slope(j, i) = -others * along(i, j);
+      }
+    }
+    const auto sign = lu.permutationP().determinant() * lu.permutationQ().determinant();
+    left.transposeInPlace();
+    right.transposeInPlace();
+    return {static_cast<double>(sign) * Matrix(left * slope * right)};
+  }
+
   static Matrices SymmetricEigen(const Attributes& /*attributes*/, const Matrices& given) {
     if (!LowerTriangle(given[0]).allFinite()) return {};
     const Eigen::SelfAdjointEigenSolver<Matrix> solver(given[0]);
@@ -151,6 +185,7 @@ HostKernel CholeskyKernel() { return BySize(Small::Cholesky, Large::Cholesky); }
 HostKernel SolveKernel() { return BySize(Small::Solve, Large::Solve); }
 HostKernel DeterminantKernel() { return BySize(Small::Determinant, Large::Determinant); }
 HostKernel CofactorKernel() { return BySize(Small::Cofactors, Large::Cofactors); }
+HostKernel CofactorSlopeKernel() { return BySize(Small::CofactorSlope, Large::CofactorSlope); }
 HostKernel SymmetricEigenKernel() { return BySize(Small::SymmetricEigen, Large::SymmetricEigen); }
 
 }  // namespace pullback::internal

@@ -11,6 +11,8 @@ HostKernel SolveKernel();
 // The results are the determinant, its sign and the logarithm of its magnitude.
 HostKernel DeterminantKernel();
 HostKernel CofactorKernel();
+// The derivative of the first operand's cofactors along the second, at any rank.
+HostKernel CofactorSlopeKernel();
 HostKernel SymmetricEigenKernel();
 
 // Small matrices stay on the stack.

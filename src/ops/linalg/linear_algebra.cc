@@ -84,25 +84,68 @@ Values SolveVjp(const Call& call, const Values& cotangents, const std::vector<bo
 }
 
 Values DeterminantJvp(const Call& call, const Values& t) {
-  return {SumEach(MulOrZero(t[0], Apply("BatchCofactors", {call[0]}))), Value(),
-          SumEach(MulOrZero(t[0], T(Inverse(call[0]))))};
+  return {SumEach(t[0] * Apply("BatchCofactors", {call[0]})), Value(),
+          SumEach(t[0] * T(Inverse(call[0])))};
 }
 
-// From C = det(A)·A⁻ᵀ.
-Value CofactorJvp(const Call& call, const Values& t) {
-  const Value cofactors = call.result();
-  const Value inverse = T(Inverse(call[0]));
-  return AsMatrices(SumEach(t[0] * cofactors)) * inverse -
-         MatMul(MatMul(cofactors, T(t[0])), inverse);
+Value CofactorSlope(Value a, Value direction) {
+  return Apply("BatchCofactorSlope", {a, direction});
 }
 
+Value CofactorJvp(const Call& call, const Values& t) { return CofactorSlope(call[0], t[0]); }
+
+// The difference below which two numbers of size 1 leave too few digits to divide by.
+double LeastGap(DType dtype) { return dtype == kFloat32 ? 0x1p-15 : 0x1p-30; }
+
+// 1 where `holds`, and else NaN, for which check_finite blames this node.
+Value NanUnless(Value holds, DType dtype) {
+  const Value one = Cast(holds, dtype);
+  return one / one;
+}
+
+// The slope again, from C = det(A)·A⁻ᵀ, for the determinant's third derivative. Its terms cancel
+// with the square of the condition number.
+Value CofactorSlopeByInverse(Value a, Value direction) {
+  const Value cofactors = Apply("BatchCofactors", {a});
+  const Value inverse = T(Inverse(a));
+  const auto largest = [](Value m) { return Max(Abs(m), {{1, 2}, true}); };
+  const Value accurate = Square(largest(a) * largest(inverse)) * LeastGap(a.dtype()) < 1;
+  return (AsMatrices(SumEach(direction * cofactors)) * inverse -
+          MatMul(MatMul(cofactors, T(direction)), inverse)) *
+         NanUnless(accurate, a.dtype());
+}
+
+Value CofactorSlopeJvp(const Call& call, const Values& t) {
+  const Value of_direction = t[1].ok() ? CofactorSlope(call[0], t[1]) : Value();
+  if (!t[0].ok()) return of_direction;
+  const Value a = Copy(call[0]);
+  const Value slope = CofactorSlopeByInverse(a, call[1]);
+  return AddTerms(of_direction, call.differentiator->push_forward({slope}, {a}, {t[0]})[0]);
+}
+
+// A Hessian is its own transpose.
+Values CofactorSlopeVjp(const Call& call, const Values& g, const std::vector<bool>& wanted) {
+  const Value for_direction = CofactorSlope(call[0], g[0]);
+  if (!wanted[0]) return {Value(), for_direction};
+  const Value a = Copy(call[0]);
+  return {call.differentiator->pull_back({CofactorSlopeByInverse(a, call[1])}, {a}, g)[0],
+          for_direction};
+}
+
+// The vectors turn at a rate of 1 / gap. Where rounding has made the gap, they have no derivative.
 Values EigenJvp(const Call& call, const Values& t) {
   const Value values = call.results[0];
   const Value vectors = call.results[1];
   const Value rotated = MatMul(T(vectors), MatMul(Mirrored(t[0]), vectors));
-  const Value inverse_gaps = 1 / (Unsqueeze(values, 1) - Unsqueeze(values, 2));
-  return {Diagonal(rotated),
-          MatMul(vectors, MulOrZero(rotated, Tril(inverse_gaps, -1) + Triu(inverse_gaps, 1)))};
+  const Value gaps = Unsqueeze(values, 1) - Unsqueeze(values, 2);
+  const Value sizes = Abs(values);
+  // The solver's own error is relative to the largest value, and that of float64.
+  const Value least = LeastGap(values.dtype()) * Maximum(Unsqueeze(sizes, 1), Unsqueeze(sizes, 2)) +
+                      0x1p-44 * AsMatrices(Max(sizes, {{1}}));
+  const Value turns = rotated * (NanUnless(Abs(gaps) > least, values.dtype()) / gaps);
+  const Value place = Iota(call.builder, values.dim(1));
+  const Value apart = InRank(Unsqueeze(place, 0) != Unsqueeze(place, 1), 3);
+  return {Diagonal(rotated), MatMul(vectors, Where(apart, turns, 0))};
 }
 
 OpDef Batched(std::string name, std::string summary, HostKernel kernel,
@@ -142,6 +185,18 @@ void RegisterPrimitives(OpRegistry& ops) {
   solve.attributes = {{"triangle", std::string("none")}};
   solve.vjp = SolveVjp;
   ops.Add(std::move(solve));
+  OpDef slope = Batched(
+      "BatchCofactorSlope", "How the cofactors of [batch, n, n] change along a second input.",
+      CofactorSlopeKernel(),
+      [](const Call& c) {
+        Require(c.Equal(c[0].shape(), c[1].shape()), "shapes differ: ", c[0].shape(), " and ",
+                c[1].shape());
+        return SquareType(c);
+      },
+      CofactorSlopeJvp);
+  slope.arity = 2;
+  slope.vjp = CofactorSlopeVjp;
+  ops.Add(std::move(slope));
 }
 
 Value Flattened(Value matrices, const Shape& batch) {

@@ -1,6 +1,8 @@
 #include "pullback/ops/matrix.h"
 
 #include "ops/families.h"
+#include "ops/hiding.h"
+#include "ops/provenance.h"
 #include "ops/rules.h"
 #include "pullback/ops/slice.h"
 
@@ -33,9 +35,39 @@ Type BatchMatMulType(const Call& call) {
   return {SharedDType(call.operands, Domain::kNumbers), Joined(BatchOf(a), {a.dim(-2), b.dim(-1)})};
 }
 
+// A held matrix masks a derivative with each of its zeros if it is a small constant, and else with
+// its rows or columns of zeros. Parameters are weights and no masks. `side` is the matrix's.
+Value TimesMatrix(const Call& call, Value matrix, int side, Value derivative, bool cotangent) {
+  const Value factor = cotangent ? MatrixTranspose(matrix) : matrix;
+  const auto multiply = [&](Value other) {
+    return side == 0 ? BatchMatMul(factor, other) : BatchMatMul(other, factor);
+  };
+  const auto primitive_behind = [](Value x) { return NodeOf(BehindViews(x)).op->primitive; };
+  if (!call.Holds(matrix) || primitive_behind(matrix) == Primitive::kParameter) {
+    return multiply(derivative);
+  }
+  const Zeros zeros = ZerosIn(matrix);
+  if (zeros == Zeros::kConstant &&
+      (side == 0 ? IsSmallProduct(factor, derivative) : IsSmallProduct(derivative, factor))) {
+    return Sum(MulOrZero(Unsqueeze(factor, side == 0 ? -1 : -3),
+                         Unsqueeze(derivative, side == 0 ? -3 : -1)),
+               {{-2}});
+  }
+  const Primitive behind = primitive_behind(call[1 - side]);
+  const bool nothing_behind = behind == Primitive::kInput || IsStateful(behind);
+  if (zeros == Zeros::kNone || nothing_behind) return multiply(derivative);
+  const Value used = MatrixTranspose(Any(Nonzero(matrix), {{side == 0 ? -2 : -1}, true}));
+  return cotangent ? ZeroElse(multiply(derivative), used, Hiding::kFactor)
+                   : multiply(Hide(derivative, used, Hiding::kLaterFactor));
+}
+
+Value BatchMatMulJvp(const Call& call, const Values& t) {
+  const Value left = t[0].ok() ? TimesMatrix(call, call[1], 1, t[0], false) : Value();
+  return AddTerms(left, t[1].ok() ? TimesMatrix(call, call[0], 0, t[1], false) : Value());
+}
+
 Value TransposeBatchMatMul(const Call& call, Value g, int operand) {
-  return operand == 0 ? BatchMatMul(g, MatrixTranspose(call[1]))
-                      : BatchMatMul(MatrixTranspose(call[0]), g);
+  return TimesMatrix(call, call[1 - operand], 1 - operand, g, true);
 }
 
 // A matrix that all examples share makes one tall product of them.
@@ -123,7 +155,7 @@ void RegisterMatrix(OpRegistry& ops) {
            .arity = 2,
            .primitive = Primitive::kBatchMatMul,
            .infer = BatchMatMulType,
-           .jvp = MultilinearJvp,
+           .jvp = BatchMatMulJvp,
            .transpose = TransposeBatchMatMul,
            .batch = BatchProduct});
   ops.Add({.name = "MatMul",

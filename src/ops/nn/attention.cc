@@ -34,20 +34,24 @@ Value ExpandAttention(const Call& call) {
                           : Rsqrt(DimValue(call.builder, call[0].dim(-1), dtype));
   Value scores = MatMul(call[0] * scale, call[1], {.transpose_b = true});
   const Shape shape = scores.shape();
-  const auto in_full_rank = [&](Value mask) {
-    return Reshape(mask, Joined(Shape(shape.size() - mask.rank(), 1), mask.shape()));
-  };
+  Value values = call[2];
   if (call.size() == 4) {
     Require(BroadcastsTo(call, call[3].shape(), shape), "the mask ", call[3].shape(),
             " does not broadcast to the scores ", shape);
-    scores = call[3].dtype() == kBool ? Where(in_full_rank(call[3]), scores, kMasked)
-                                      : scores + in_full_rank(call[3]);
+    const Value mask = InRank(call[3], scores.rank());
+    const bool adds = mask.dtype() != kBool;
+    const Value allowed = adds ? mask != kMasked : mask;
+    scores = Where(allowed, adds ? scores + mask : scores, kMasked);
+    // A weight of 0 would not hide a NaN in a value that no query may see.
+    const int rank = std::max(scores.rank(), values.rank());
+    values =
+        Where(InRank(MatrixTranspose(Any(allowed, {{-2}, true})), rank), InRank(values, rank), 0);
   }
   if (call.attributes.Bool("causal")) {
     const Value allowed = Tril(Full(call.builder, {dtype, {scores.dim(-2), scores.dim(-1)}}, 1));
-    scores = Where(in_full_rank(allowed) > 0, scores, kMasked);
+    scores = Where(InRank(allowed, scores.rank()) > 0, scores, kMasked);
   }
-  return MatMul(Softmax(scores), call[2]);
+  return MatMul(Softmax(scores), values);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "base/strided.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "ops/nn/sliding.h"
 #include "pullback/ops/matrix.h"
 
@@ -135,15 +136,19 @@ Value InputGradientAsConv(const Call& call, Value upstream) {
               options);
 }
 
+// The cotangent of one operand by way of the expansion, which is linear in it.
+Value PullBackTo(const Call& call, Values operands, size_t operand, Value cotangent) {
+  operands[operand] = Copy(operands[operand]);
+  const Value expansion = ExpandConv({call.builder, call.op, operands, call.attributes});
+  return call.differentiator->transpose({expansion}, {operands[operand]}, {cotangent})[0];
+}
+
+// Pixels that nothing selected reads are hidden in the image, which spares a copy of its windows.
 Values ConvVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
-  const Value direct = wanted[0] ? InputGradientAsConv(call, cotangents[0]) : Value();
-  const Values sources = {Copy(call[0]), Copy(call[1])};
-  const Value expansion = ExpandConv({call.builder, call.op, sources, call.attributes});
-  const Values pulled = call.differentiator->pull_back(
-      {expansion},
-      {wanted[0] && !direct.ok() ? sources[0] : Value(), wanted[1] ? sources[1] : Value()},
-      cotangents);
-  return {direct.ok() ? direct : pulled[0], pulled[1]};
+  Value for_x = InputGradientAsConv(call, cotangents[0]);
+  if (!for_x.ok()) for_x = PullBackTo(call, {call[0], call[1]}, 0, cotangents[0]);
+  if (!wanted[1]) return {for_x, Value()};
+  return {for_x, PullBackTo(call, {Unread(call[0], for_x), call[1]}, 1, Accounted(cotangents[0]))};
 }
 
 Value ExpandConvTranspose(const Call& call) {

@@ -3,6 +3,7 @@
 
 #include "ops/array/draws.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "pullback/ops/math.h"
 
 namespace pullback {
@@ -216,8 +217,13 @@ OpDef Noise(std::string name, std::string summary, std::vector<AttributeSpec> at
 // The backprop op scales each element, so it is its own derivative and its own transpose.
 void AddWithBackprop(OpRegistry& ops, OpDef forward, Value (*backprop)(const Call&)) {
   const std::string name = forward.name + "Grad";
-  forward.transpose = [name](const Call& call, Value g, int operand) {
-    return operand == 0 ? ApplyWithDrawsOf(NodeOf(call.result()), name, g) : Value();
+  const bool drops = backprop != GaussianDrop;
+  forward.transpose = [name, drops](const Call& call, Value g, int operand) {
+    if (operand != 0) return Value();
+    const Node& node = NodeOf(call.result());
+    const Value scaled = ApplyWithDrawsOf(node, name, g);
+    if (!drops) return scaled;
+    return ZeroElse(scaled, ApplyWithDrawsOf(node, "DropoutMask", call[0]) != 0, Hiding::kFlat);
   };
   forward.jvp = [scale = forward.transpose](const Call& call, const Values& tangents) {
     return tangents[0].ok() ? scale(call, tangents[0], 0) : Value();

@@ -1,5 +1,7 @@
 #include "ops/nn/loss_reduction.h"
 
+#include <limits>
+
 #include "ops/families.h"
 
 namespace pullback {
@@ -38,7 +40,7 @@ LossFraction Terms(const Call& call, Value loss, size_t weights_operand) {
           "the weights ", weights.shape(),
           " must be a scalar, or have the rank of the unreduced loss ", loss.shape(),
           " and broadcast to it");
-  const Value weighted = has_weights ? MulOrZero(loss, weights) : loss;
+  const Value weighted = has_weights ? MulOrZero(weights, loss) : loss;
   switch (call.attributes.Get<LossReduce>("reduce")) {
     case LossReduce::kNone: return {weighted, one};
     case LossReduce::kSum: return {Sum(weighted), one};
@@ -64,7 +66,9 @@ OpDef Loss(std::string name, std::string summary, int arity, std::vector<Attribu
           .attributes = std::move(attributes),
           .expand = [arity, unreduced = std::move(unreduced)](const Call& call) {
             const auto [numerator, denominator] = Terms(call, unreduced(call), arity);
-            return Where(denominator == 0, 0, numerator / denominator);
+            // A choice of the result would have to be applied to every gradient.
+            return numerator /
+                   Where(denominator == 0, std::numeric_limits<double>::infinity(), denominator);
           }};
 }
 

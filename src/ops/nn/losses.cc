@@ -129,9 +129,25 @@ Value SparseSoftmaxCrossEntropyFormula(const Call& call) {
   Require(call.Equal(call[1].shape(), Replaced(x.shape(), axis, {})), "the labels ",
           call[1].shape(), " must have the shape of the logits ", x.shape(),
           " without the class axis");
+  const Value labels = CheckedIndices(call[1], x.dim(axis), "a label");
+  return SmoothedCrossEntropy(call, Apply("LogSoftmaxAt", {x, labels}, {{"axis", axis}}),
+                              LogSoftmax(x, axis));
+}
+
+Value ExpandLogSoftmaxAt(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  return Squeeze(GatherAlong(LogSoftmax(call[0], axis), Unsqueeze(call[1], axis), axis), axis);
+}
+
+// Every class has a slope. The expansion picks one, and only a run could tell that it leaves no
+// example out.
+Value LogSoftmaxAtJvp(const Call& call, const Values& tangents) {
+  const Value x = call[0];
+  const int64_t axis = AxisOf(call, x);
+  const Value classes =
+      Reshape(Iota(call.builder, x.dim(axis)), Replaced(Shape(x.rank(), 1), axis, {x.dim(axis)}));
   const Value labels = Unsqueeze(CheckedIndices(call[1], x.dim(axis), "a label"), axis);
-  const Value log_p = LogSoftmax(x, axis);
-  return SmoothedCrossEntropy(call, Squeeze(GatherAlong(log_p, labels, axis), axis), log_p);
+  return Sum(tangents[0] * (Cast(classes == labels, x.dtype()) - Softmax(x, axis)), {{axis}});
 }
 
 // The mean of (dᵢ − dⱼ)² over pairs is twice the sample variance. One element has no pairs.
@@ -179,6 +195,13 @@ void RegisterLosses(OpRegistry& ops) {
   const std::vector<AttributeSpec> classes = {{"axis", -1}, {"label_smoothing", 0.0}};
   ops.Add(PairedLoss("SoftmaxCrossEntropy", "−Σ y·LogSoftmax(x) over the class axis.", classes,
                      SoftmaxCrossEntropyFormula));
+  ops.Add({.name = "LogSoftmaxAt",
+           .summary = "The element of LogSoftmax(x) that a label names along the axis.",
+           .arity = 2,
+           .attributes = {{"axis", -1}},
+           .expand = ExpandLogSoftmaxAt,
+           .jvp = LogSoftmaxAtJvp,
+           .batch = BatchAlongAxis});
   ops.Add(Loss("SparseSoftmaxCrossEntropy", "SoftmaxCrossEntropy with class numbers as labels.", 2,
                classes, SparseSoftmaxCrossEntropyFormula));
   ops.Add(PairedLoss(

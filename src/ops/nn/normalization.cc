@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ops/array/reduction.h"
 #include "ops/families.h"
 #include "ops/rules.h"
 #include "pullback/ops/math.h"
@@ -61,7 +62,7 @@ double Epsilon(const Call& call) {
 Value InverseRms(const Call& call, Value x) {
   return Rsqrt(Mean(Square(x), Over(call)) + Epsilon(call));
 }
-Value Centred(const Call& call, Value x) { return x - Mean(x, Over(call)); }
+Value Centred(const Call& call, Value x) { return Deviations(x, Over(call).axes); }
 
 Value ExpandStandardize(const Call& call) {
   const Value centred = Centred(call, call[0]);
@@ -71,8 +72,8 @@ Value ExpandStandardize(const Call& call) {
 // Fewer passes than the derivative of the expansion.
 Value StandardizeJvp(const Call& call, const Values& tangents) {
   const Value y = call.result();
-  const Value scaled = MulOrZero(tangents[0], InverseRms(call, Centred(call, call[0])));
-  return Centred(call, scaled) - MulOrZero(Mean(MulOrZero(scaled, y), Over(call)), y);
+  const Value scaled = tangents[0] * InverseRms(call, Centred(call, call[0]));
+  return scaled - Mean(scaled, Over(call)) - Mean(scaled * y, Over(call)) * y;
 }
 
 // Applies the scale, and the shift if there is one.

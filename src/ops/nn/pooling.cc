@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "ops/families.h"
+#include "ops/hiding.h"
 #include "ops/nn/sliding.h"
 #include "pullback/ops/index.h"
 #include "pullback/ops/search.h"
@@ -133,7 +134,10 @@ void RegisterPooling(OpRegistry& ops) {
   OpDef first =
       Binary("FirstMaximum", "Maximum, but a tie gives the whole gradient to x.", Maximum);
   first.jvp = [](const Call& c, const Values& t) {
-    return Where(c[0] < c[1], OrZeros(t[1], c[1]), OrZeros(t[0], c[0]));
+    // A NaN wins. One of y's fails the comparison by itself.
+    const Value x_wins = c[1] <= Where(IsNan(c[0]), std::numeric_limits<double>::infinity(), c[0]);
+    const Value of_x = t[0].ok() ? Hide(t[0], x_wins, Hiding::kFlat) : Value();
+    return AddTerms(of_x, t[1].ok() ? Hide(t[1], Not(x_wins), Hiding::kFlat) : Value());
   };
   first.batch = BatchElementwise;
   ops.Add(std::move(first));

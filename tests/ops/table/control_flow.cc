@@ -163,6 +163,11 @@ Rows ControlFlowRows() {
        [](X x) { return Apply("After", {x[0], x[1]}); },
        {3},
        [](A a, I i) { return a[0].At(i); }},
+      {"Barrier",
+       {{{3}}, {{}}},
+       [](X x) { return Apply("Barrier", {x[0], x[1]}); },
+       {3},
+       [](A a, I i) { return a[0].At(i); }},
       {"CustomGradient",
        {{{3}}, {{}}},
        [](X x) {

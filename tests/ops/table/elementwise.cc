@@ -130,6 +130,15 @@ Rows LogicRows() {
       Comparison("GreaterEqual", GreaterEqual, std::greater_equal()),
       OnDType(kInt32, Binary("LessEqual_int32", LessEqual, std::less_equal())),
       OnDType(kInt64, Binary("Less_int64", Less, std::less())),
+      Unary(
+          "Nonzero", [](Operand x) { return Apply("Nonzero", {Relu(x)}); },
+          [](double x) { return x > 0 ? 1 : 0; }),
+      Unary(
+          "Hide",
+          [](Operand x) {
+            return Apply("Hide", {x, x.value() > 0}, {{"by", std::string("flat")}});
+          },
+          [](double x) { return x > 0 ? x : 0; }),
       Classifier("IsNan", IsNan, true, false, false),
       Classifier("IsInf", IsInf, false, true, false),
       Classifier("IsFinite", IsFinite, false, false, true),

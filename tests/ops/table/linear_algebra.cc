@@ -19,6 +19,16 @@ double Cofactor(A a, int64_t item, int64_t r, int64_t c) {
          Entry(a, item, r + 1, c + 2) * Entry(a, item, r + 2, c + 1);
 }
 
+// A cofactor is quadratic, so a central difference is exact.
+double CofactorSlope(A a, I i) {
+  const auto moved = [&](double step) {
+    Array matrices = a[0];
+    for (size_t k = 0; double& entry : matrices.values) entry += step * a[1].values[k++];
+    return Cofactor({matrices}, i[0], i[1], i[2]);
+  };
+  return (moved(1) - moved(-1)) / 2;
+}
+
 double Det(A a, I i) {
   return Total(3, [&](int64_t k) { return Entry(a, i[0], 0, k) * Cofactor(a, i[0], 0, k); });
 }
@@ -97,6 +107,11 @@ Rows LinearAlgebraRows() {
        [](X x) { return Apply("BatchCofactors", {Shifted(x)}); },
        {2, 3, 3},
        [](A v, I i) { return Cofactor(v, i[0], i[1], i[2]); }},
+      {"BatchCofactorSlope",
+       {a, a},
+       [](X x) { return Apply("BatchCofactorSlope", {Shifted(x), x[1]}); },
+       {2, 3, 3},
+       CofactorSlope},
       {"LogDeterminant",
        {a},
        [](X x) {

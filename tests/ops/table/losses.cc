@@ -130,6 +130,12 @@ Rows LossRows() {
           return (static_cast<int64_t>(a[1](r)) == k ? 0.85 : 0.05) * LogProbability(a, r, k);
         });
       });
+  rows.push_back(
+      {"LogSoftmaxAt",
+       {logits, Integers({3}, 0, 4)},
+       [](X x) { return Apply("LogSoftmaxAt", {x[0], x[1]}); },
+       {3},
+       [](A a, I i) { return LogProbability(a, i[0], static_cast<int64_t>(a[1](i[0]))); }});
   AddModes(
       rows, "CosineDistanceLoss", logits, chances, {3, 1},
       [](Value p, Value y, Value w, R mode) { return CosineDistanceLoss(p, y, {1, w, mode}); },

@@ -19,10 +19,31 @@ auto Contract(const char* equation) {
   return [equation](X x) { return Einsum(equation, x); };
 }
 
+// The third input masks the one that `masked` names.
+Row MaskedProduct(const std::string& variant, int64_t rows, int masked, const Extents& mask) {
+  return {"MaskedMatMul_" + variant,
+          {{{rows, 4}}, {{4, 5}}, Bools(mask)},
+          [masked](X x) {
+            Values operands = x;
+            operands[masked] = Where(x[2], x[masked], 0);
+            return Leaf(x, "MaskedMatMul", {{"masked", masked}}, operands);
+          },
+          {rows, 5},
+          [masked](A a, I i) {
+            return Total(4, [&](int64_t k) {
+              return a[0](i[0], k) * a[1](k, i[1]) * (masked == 0 ? a[2](i[0], k) : a[2](k, i[1]));
+            });
+          }};
+}
+
 }  // namespace
 
 Rows MatrixRows() {
   return {
+      MaskedProduct("term_by_term", 3, 0, {3, 4}),
+      MaskedProduct("by_rows", 3, 1, {4, 1}),
+      MaskedProduct("large_left", 53, 0, {53, 4}),
+      MaskedProduct("large_right", 53, 1, {4, 5}),
       {"MatMul", {{{3, 4}}, {{4, 5}}}, Multiply, {3, 5}, Product},
       {"MatMul_int32",
        {{{3, 4}, -9, 9, kInt32}, {{4, 5}, -9, 9, kInt32}},
