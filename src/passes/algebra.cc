@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/array/reduction.h"
+#include "ops/provenance.h"
 
 namespace pullback::internal {
 namespace {
@@ -12,7 +13,6 @@ namespace {
 using enum Primitive;
 
 bool Is(Value value, Primitive primitive) { return NodeOf(value).op->primitive == primitive; }
-Value OperandOf(Value value, size_t i = 0) { return {value.builder(), NodeOf(value).operands[i]}; }
 
 // NaN unless the value is a constant of one element.
 double ScalarOf(Value value) {
@@ -71,10 +71,37 @@ Value SimplifyPower(Emitter& e, Value x, Value y) {
   return ScalarOf(y) == 3 ? e.Emit("Mul", {e.Emit("Mul", {x, x}), x}) : Value();
 }
 
-Value SimplifyChoice(const Values& operands) {
-  const double condition = ScalarOf(operands[0]);
-  if (condition == 1 || operands[1].id() == operands[2].id()) return operands[1];
-  return condition == 0 ? operands[2] : Value();
+// The x of Not(x), or an empty value.
+Value Negated(Value condition) {
+  const bool negates = Is(condition, kNotEqual) && OperandOf(condition).dtype() == kBool &&
+                       ScalarOf(OperandOf(condition, 1)) == 1;
+  return negates ? OperandOf(condition) : Value();
+}
+
+Value SimplifyChoice(Emitter& e, Value condition, Value x, Value y) {
+  if (ScalarOf(condition) == 1 || x.id() == y.id()) return x;
+  if (ScalarOf(condition) == 0) return y;
+  if (const Value opposite = Negated(condition); opposite.ok()) {
+    return e.Emit("Where", {opposite, y, x});
+  }
+  if (!Is(x, kWhere) || OperandOf(x).id() != condition.id()) return {};
+  return e.Emit("Where", {condition, OperandOf(x, 1), y});
+}
+
+// Masks become numbers to be moved or summed, and then masks again.
+Value SimplifyInequality(Value x, Value y) {
+  const bool from_bools = Is(x, kWhere) && ScalarOf(OperandOf(x, 1)) == 1 &&
+                          ScalarOf(OperandOf(x, 2)) == 0 && ScalarOf(y) == 0;
+  if (from_bools) return OperandOf(x);
+  return ScalarOf(y) == 1 && x.dtype() == kBool ? Negated(x) : Value();
+}
+
+// `absorbing` is the bool that decides the result alone.
+Value SimplifyLogic(Value x, Value y, double absorbing) {
+  if (x.dtype() != kBool) return {};
+  if (std::isnan(ScalarOf(y))) std::swap(x, y);
+  if (ScalarOf(y) == absorbing) return y;
+  return ScalarOf(y) == 1 - absorbing || x.id() == y.id() ? x : Value();
 }
 
 // A choice between 1 and 0 can share one instruction with the comparison before it.
@@ -102,10 +129,33 @@ Value SimplifyElementwise(Emitter& e, const OpDef& op, const Values& x,
     case kMulOrZero: return SimplifyProduct(e, op.primitive, x[0], x[1]);
     case kDiv: return SimplifyQuotient(e, x[0], x[1]);
     case kPow: return SimplifyPower(e, x[0], x[1]);
-    case kWhere: return SimplifyChoice(x);
+    case kWhere: return SimplifyChoice(e, x[0], x[1], x[2]);
+    case kNotEqual: return SimplifyInequality(x[0], x[1]);
+    case kMaximum: return SimplifyLogic(x[0], x[1], 1);
+    case kMinimum: return SimplifyLogic(x[0], x[1], 0);
     case kCast: return SimplifyCast(e, x[0], attributes.Get<DType>("dtype"));
     default: return {};
   }
+}
+
+// The one element that a value repeats, or an empty value.
+Value RepeatedElement(Value x) {
+  if (Is(x, kBroadcast)) x = OperandOf(x);
+  return ElementCount(x.shape()) == 1 ? x : Value();
+}
+
+Value Repeat(Emitter& e, Value element, const Shape& shape) {
+  return e.Emit("Broadcast", {e.Emit("Reshape", {element}, {{"shape", Shape()}})},
+                {{"shape", shape}});
+}
+
+Value SimplifyTransposition(Emitter& e, Value x, const Attributes& attributes) {
+  Ints permutation = PermutationOf(attributes, x.shape());
+  if (std::ranges::is_sorted(permutation)) return x;
+  if (!Is(x, kTranspose)) return {};
+  const Ints earlier = PermutationOf(NodeOf(x).attributes, x.shape());
+  for (int64_t& axis : permutation) axis = earlier[axis];
+  return e.Emit("Transpose", {OperandOf(x)}, {{"permutation", permutation}});
 }
 
 Value SimplifyView(Emitter& e, const Call& call) {
@@ -116,11 +166,18 @@ Value SimplifyView(Emitter& e, const Call& call) {
     if (x.shape() == shape) return x;
     if (Is(x, primitive)) return e.Emit(call.op.name, {OperandOf(x)}, {{"shape", shape}});
   }
-  if (primitive != kBroadcast && Is(x, kBroadcast) && ElementCount(OperandOf(x).shape()) == 1) {
-    return e.Emit("Broadcast", {e.Emit("Reshape", {OperandOf(x)}, {{"shape", Shape()}})},
-                  {{"shape", shape}});
+  if (primitive != kBroadcast && Is(x, kBroadcast) && RepeatedElement(x).ok()) {
+    return Repeat(e, RepeatedElement(x), shape);
   }
-  return {};
+  return primitive == kTranspose ? SimplifyTransposition(e, x, call.attributes) : Value();
+}
+
+Value SimplifyConcat(Emitter& e, const Call& call) {
+  if (call.size() == 1) return call[0];
+  const Value element = RepeatedElement(call[0]);
+  const auto repeats_it = [&](Value part) { return RepeatedElement(part).id() == element.id(); };
+  if (!element.ok() || !std::ranges::all_of(call.operands, repeats_it)) return {};
+  return Repeat(e, element, call.op.infer(call)[0].shape);
 }
 
 Value SimplifyReduction(Emitter& e, Primitive primitive, Value x, const Attributes& attributes) {
@@ -128,6 +185,10 @@ Value SimplifyReduction(Emitter& e, Primitive primitive, Value x, const Attribut
     return e.Emit("Neg", {e.Emit("Sum", {OperandOf(x)}, attributes)});
   }
   const Reduction reduction(x.shape(), attributes);
+  if ((primitive == kMax || primitive == kMin) && reduction.Count() != 0 && Is(x, kBroadcast) &&
+      RepeatedElement(x).ok()) {
+    return Repeat(e, RepeatedElement(x), reduction.ResultShape());
+  }
   return reduction.Count() == 1 ? e.Emit("Reshape", {x}, {{"shape", reduction.ResultShape()}})
                                 : Value();
 }
@@ -168,7 +229,7 @@ Value ApplyIdentities(Emitter& e, const OpDef& op, const Values& operands,
   if (op.primitive == kBatchMatMul && x.shape().back() == 1) return e.Emit("Mul", operands);
   if (op.primitive == kScatterAddRows) return WidenLongScatter(e, op, operands, attributes);
   if (op.primitive == kOverlapAdd) return SimplifyOverlapAdd(e, call);
-  if (op.primitive == kConcat && operands.size() == 1) return x;
+  if (op.primitive == kConcat) return SimplifyConcat(e, call);
   return {};
 }
 

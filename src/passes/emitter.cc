@@ -1,10 +1,12 @@
 #include "passes/emitter.h"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 
 #include "absl/hash/hash.h"
 #include "base/error.h"
+#include "ops/provenance.h"
 #include "passes/algebra.h"
 #include "reference/evaluate_node.h"
 
@@ -91,19 +93,38 @@ Value Emitter::Emit(std::string_view op, const Values& operands, const Attribute
 }
 
 Value Emitter::Constant(Tensor tensor) {
+  // A mask that is the same everywhere becomes one bool, which the identities know.
+  if (tensor.dtype() == kBool && tensor.size() > 1) {
+    const std::span<const bool> bools = std::as_const(tensor).values<bool>();
+    if (std::ranges::count(bools, !bools[0]) == 0) {
+      return Emit("Broadcast", {Scalar(bools[0] ? 1 : 0, kBool)},
+                  {{"shape", ToShape(tensor.shape())}});
+    }
+  }
   return Emit("Constant", {}, {{"value", std::make_shared<const Tensor>(std::move(tensor))}});
 }
 
 Values Emitter::FoldIfConstant(Values results) {
   const Node& node = NodeOf(results[0]);
   if (!IsWorthFolding(node.op->primitive)) return results;
-  std::vector<const Tensor*> operands;
-  for (const ValueId id : node.operands) {
-    operands.push_back(ConstantOf({&builder_, id}));
-    if (operands.back() == nullptr || operands.back()->size() > kMostElementsFolded) return results;
+  const auto is_small = [](const Type& type) {
+    return ElementCount(type.shape).size() <= kMostElementsFolded;
+  };
+  const auto is_repeat = [](Value x) { return NodeOf(x).op->primitive == Primitive::kBroadcast; };
+  const auto is_small_constant = [&](ValueId id) {
+    const Value x(&builder_, id);
+    return ConstantOf(is_repeat(x) ? OperandOf(x) : x) != nullptr && is_small(TypeOf(x));
+  };
+  if (!std::ranges::all_of(node.operands, is_small_constant) ||
+      !std::ranges::all_of(node.types, is_small)) {
+    return results;
   }
-  for (const Type& type : node.types) {
-    if (ElementCount(type.shape).size() > kMostElementsFolded) return results;
+  std::deque<Tensor> repeats;
+  std::vector<const Tensor*> operands;
+  for (const Value x : builder_.ValuesOf(node.operands)) {
+    const std::vector<const Tensor*> repeated = {is_repeat(x) ? ConstantOf(OperandOf(x)) : nullptr};
+    operands.push_back(is_repeat(x) ? &repeats.emplace_back(EvaluateNode(NodeOf(x), repeated)[0])
+                                    : ConstantOf(x));
   }
   // A node that fails is left to the run, which may never take its branch.
   absl::StatusOr<std::vector<Tensor>> folded =
