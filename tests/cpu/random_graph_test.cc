@@ -6,9 +6,10 @@ namespace pullback {
 namespace {
 
 void ExpectPlansMatchThePlainEvaluator(uint64_t seed, const std::vector<int64_t>& sizes,
-                                       int64_t most_elements, bool transforms = false) {
+                                       int64_t most_elements, bool transforms = false,
+                                       const RandomExtras& extras = {}) {
   SCOPED_TRACE("seed " + std::to_string(seed));
-  const RandomGraph random(seed, sizes, most_elements, transforms);
+  const RandomGraph random(seed, sizes, most_elements, transforms, extras);
   const Values outputs = random.WithGradients();
   const std::vector<Tensor> expected = ComputePlainly(random.graph, outputs, random.feeds, true);
   const std::vector<std::string> sets = InstructionSets();
@@ -20,7 +21,8 @@ void ExpectPlansMatchThePlainEvaluator(uint64_t seed, const std::vector<int64_t>
     const std::vector<Tensor> actual = Compute(random.graph, outputs, random.feeds, options);
     for (size_t i = 0; i < expected.size(); ++i) {
       ASSERT_EQ(actual[i].shape(), expected[i].shape());
-      ASSERT_TRUE(Near(actual[i], expected[i].ToDoubles(), 1e-8)) << "output " << i;
+      ASSERT_TRUE(Near(actual[i], expected[i].ToDoubles(), extras.dtype == kFloat32 ? 2e-4 : 1e-8))
+          << "output " << i;
     }
   }
 }
@@ -44,6 +46,49 @@ TEST(RandomGraphs, TransformsMatchThePlainEvaluatorAndFiniteDifferences) {
     const RandomGraph random(seed, sizes, 300, true);
     const GradientReport report = Ok(CheckGradients(random.graph, random.outputs, random.feeds,
                                                     {.order = 1, .most_elements = 8}));
+    EXPECT_TRUE(report.passed) << "seed " << seed << ": " << report.ToString();
+  }
+}
+
+TEST(RandomGraphs, LoopsConvolutionsAndSingularPointsMatchThePlainEvaluatorInBothDTypes) {
+  for (uint64_t seed = 0; seed < 400; ++seed) {
+    ExpectPlansMatchThePlainEvaluator(seed, {0, 1, 2, 2, 3, 3, 5, 7, 17}, 1000, seed % 4 < 2,
+                                      {.dtype = seed % 2 == 0 ? kFloat32 : kFloat64,
+                                       .control_flow = true,
+                                       .convolutions = true,
+                                       .singular_points = true});
+  }
+}
+
+// The plain evaluator stores nothing, so it is asked for the operands of the updates.
+TEST(RandomGraphs, EveryUpdateReadsTheStateFromBeforeTheRun) {
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const RandomGraph random(seed, {0, 1, 2, 3, 5, 17, 64}, 5000, false,
+                             {.control_flow = true, .convolutions = true, .state = true});
+    Values outputs = random.WithGradients();
+    for (const auto& [name, next] : random.updates) outputs.push_back(next);
+    const std::vector<Tensor> expected = ComputePlainly(random.graph, outputs, random.feeds, true);
+    outputs.resize(outputs.size() - random.updates.size());
+    outputs.insert(outputs.end(), random.updating.begin(), random.updating.end());
+    std::vector<Tensor> actual = Compute(random.graph, outputs, random.feeds, {.training = true});
+    actual.resize(actual.size() - random.updating.size());
+    for (const auto& [name, next] : random.updates) {
+      actual.push_back(Ok(random.graph.state().Get(name)));
+    }
+    for (size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_TRUE(Near(actual[i], expected[i].ToDoubles(), 1e-8)) << "output " << i;
+    }
+  }
+}
+
+TEST(RandomGraphs, GradcheckThroughLoopsConvolutionsAndSingularPoints) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    const RandomGraph random(
+        seed, {1, 2, 2, 3, 3, 4}, 100, false,
+        {.control_flow = seed % 2 == 0, .convolutions = true, .singular_points = true});
+    const GradientReport report =
+        Ok(CheckGradients(random.graph, random.outputs, random.feeds, {.most_elements = 4}));
     EXPECT_TRUE(report.passed) << "seed " << seed << ": " << report.ToString();
   }
 }

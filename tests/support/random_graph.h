@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <numeric>
 #include <random>
 
@@ -10,21 +11,32 @@
 
 namespace pullback {
 
-// A seeded graph of float64 ops on inputs with any strides, whose axes have some of `sizes`.
+// What a random graph may draw besides plain ops in float64.
+struct RandomExtras {
+  DType dtype = kFloat64;
+  bool control_flow = false;
+  bool convolutions = false;
+  bool state = false;            // Parameters, and variables that each run updates.
+  bool singular_points = false;  // Kinks, infinite slopes and NaNs, all of which are hidden.
+};
+
+// A seeded graph of ops on inputs with any strides, whose axes have some of `sizes`.
 class RandomGraph {
  public:
   RandomGraph(uint64_t seed, std::vector<int64_t> sizes, int64_t most_elements,
-              bool transforms = false)
+              bool transforms = false, const RandomExtras& extras = {})
       : random_(seed),
         sizes_(std::move(sizes)),
         most_elements_(most_elements),
-        transforms_(transforms) {
+        transforms_(transforms),
+        extras_(extras) {
     Extents shape;
     for (int64_t rank = Below(5); rank > 0; --rank) shape.push_back(Pick(sizes_));
     while (ElementCount(shape) > most_elements_) shape.pop_back();
     pool_ = {Fresh(shape)};
     for (int64_t count = 3 + Below(12); count > 0; --count) {
-      const Value next = Grow(Below(3) == 0 ? Pick(pool_) : pool_.back());
+      Value next = Grow(Below(3) == 0 ? Pick(pool_) : pool_.back());
+      if (extras_.state && Below(4) == 0) next = WithState(next);
       if (ElementCount(next.shape()).size() <= most_elements_ && next.rank() <= 5) {
         pool_.push_back(next);
       }
@@ -44,6 +56,8 @@ class RandomGraph {
   Graph graph;
   Values outputs;
   std::vector<Feed> feeds;
+  std::map<std::string, Value> updates;  // The next value of each part of the state.
+  Values updating;                       // The values that carry those updates.
 
  private:
   int64_t Below(int64_t count) { return static_cast<int64_t>(random_() % count); }
@@ -77,9 +91,10 @@ class RandomGraph {
       if (reversed) offset += span * (shape[axis] - 1);
       span *= std::max<int64_t>(shape[axis], 1);
     }
-    const Tensor& memory = memory_.emplace_back(RandomTensor({span}, random_(), kFloat64));
-    return inputs_.emplace_back(
-        AddInput({memory.values<double>().data() + offset, shape, strides}));
+    const Tensor& memory = memory_.emplace_back(RandomTensor({span}, random_(), extras_.dtype));
+    const auto* first =
+        static_cast<const std::byte*>(memory.data()) + offset * SizeOf(extras_.dtype);
+    return inputs_.emplace_back(AddInput(TensorView(extras_.dtype, first, shape, strides)));
   }
 
   Value Indices(int64_t count, int64_t size) {
@@ -176,7 +191,92 @@ class RandomGraph {
     return Checkpoint({x}, [&](const Values& in) { return Values{GrowTwice(in[0])}; })[0];
   }
 
+  Value Bools(const Extents& shape) {
+    return AddInput(memory_.emplace_back(RandomTensor(shape, random_(), kBool, 0, 1.3)));
+  }
+
+  // Of the same type.
+  Value Step(Value x) {
+    const Value next = Elementwise(x);
+    return x.rank() > 0 && Below(2) == 0 ? Softmax(next, AxisOf(x)) : next;
+  }
+
+  Value WithControlFlow(Value x) {
+    const auto step = [&](const Values& carries, const Values& rows) {
+      const Value next = Step(carries[0] + rows[0]);
+      return ScanResult{{next, carries[0]}, {GrowTwice(next * carries[1])}};
+    };
+    const int64_t kind = Below(3);
+    if (kind == 0 && x.rank() > 0) {
+      const Extents row = ShapeOf(Sum(x, {{0}}));
+      const ScanResult scan = Scan({Fresh(row), Sum(ZerosLike(x), {{0}})}, {x}, step,
+                                   {.reverse = Below(2) == 0, .checkpoint_every = 2 * Below(2)});
+      return Pick(Values{scan.carries[0], scan.carries[1], scan.outputs[0]});
+    }
+    if (kind == 1) {
+      return Cond(Bools({}), [&] { return Values{Step(x)}; }, [&] { return Values{x}; })[0];
+    }
+    const int64_t count = Below(4);
+    return While(
+        {x, graph.Constant(Tensor::Scalar(int64_t{0}))},
+        [&](const Values& now) { return now[1] < count; },
+        [&](const Values& now) { return Values{Step(now[0]), now[1] + 1}; },
+        {.max_iterations = 3})[0];
+  }
+
+  Value Convolved(Value x) {
+    if (x.rank() < 3 || ElementCount(x.shape()) == 0) return x;
+    const int64_t channels = x.dim(-1).size();
+    const int64_t groups = Below(4) == 0 ? channels : 1;
+    const std::vector<int64_t> stride = {1 + Below(2)};
+    Extents filter(x.rank() - 2, 1 + Below(3));
+    filter.insert(filter.end(), {channels / groups, groups * (1 + Below(3))});
+    switch (Below(4)) {
+      case 0: return AveragePool(x, {.stride = stride, .padding = SamePadding()});
+      case 1:
+        if (groups > 1) return x;
+        return Tanh(0.2 * ConvTranspose(x, Fresh(filter), {.stride = stride}));
+      default:
+        return Tanh(0.2 * Conv(x, Fresh(filter),
+                               {.stride = stride, .padding = SamePadding(), .groups = groups}));
+    }
+  }
+
+  Value WithState(Value x) {
+    const std::string name = std::to_string(updating.size());
+    const Value scale =
+        graph.Parameter("scale" + name, RandomTensor(ShapeOf(x), random_(), x.dtype()));
+    const Value average =
+        graph.Variable("average" + name, RandomTensor(ShapeOf(x), random_(), x.dtype()));
+    const Value next_average = updates["average" + name] = 0.5 * (average + x);
+    const Value next_scale = updates["scale" + name] = scale - 0.1 * Sin(average);
+    return updating.emplace_back(
+        WithUpdates(x * scale + average, {{average, next_average}, {scale, next_scale}}));
+  }
+
+  // NaNs or infinite slopes are put at some elements, and spread through other ops. What they have
+  // not reached is selected, so the result is smooth.
+  Value WithSingularPoints(Value x) {
+    if (hiding_) return x;
+    const Value spoilt = Bools(ShapeOf(x));
+    const Value root = Sqrt(Where(spoilt, 1 - Cos(x - StopGradient(x)), 2 + Sin(x)));
+    switch (Below(5)) {
+      case 0: return Relu(root - 0.5);
+      case 1: return Cast(Not(spoilt), x.dtype()) * root;
+      default: {
+        hiding_ = true;
+        const Value y = GrowTwice(Log(Where(spoilt, -2, 2 + ZerosLike(x)) + Sin(x)));
+        hiding_ = false;
+        return Below(2) == 0 ? Where(IsNan(y), 0, y)
+                             : MulOrZero(Where(IsNan(y), 0, OnesLike(y)), y);
+      }
+    }
+  }
+
   Value Grow(Value x) {
+    if (extras_.control_flow && x.rank() <= 4 && Below(6) == 0) return WithControlFlow(x);
+    if (extras_.convolutions && Below(4) == 0) return Convolved(x);
+    if (extras_.singular_points && Below(4) == 0) return WithSingularPoints(x);
     if (transforms_ && x.rank() <= 4 && Below(4) == 0) return Transformed(x);
     const int64_t kind = x.rank() == 0 ? 0 : Below(4);
     if (kind <= 1) return Elementwise(x);
@@ -187,6 +287,8 @@ class RandomGraph {
   std::vector<int64_t> sizes_;
   int64_t most_elements_;
   bool transforms_;
+  RandomExtras extras_;
+  bool hiding_ = false;
   std::deque<Tensor> memory_;
   Values inputs_;
   Values pool_;
