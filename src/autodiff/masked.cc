@@ -1,6 +1,7 @@
 #include "autodiff/masked.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ops/provenance.h"
 #include "ops/rules.h"
@@ -126,7 +127,8 @@ void Masked::Add(const Mask& mask) {
 }
 
 void Masked::Apply(MaskTest which) {
-  for (Mask& mask : masks) {
+  // The latest first, where the compiler may find that the op which made it has applied it too.
+  for (Mask& mask : std::views::reverse(masks)) {
     if (mask.applied || !which(mask)) continue;
     value = Hide(value, mask.Condition(), mask.hiding);
     mask.applied = true;

@@ -81,6 +81,7 @@ RuleCall::RuleCall(Builder& builder, int node, const Path& path)
 
 Restatement Expanded(const Call& call) {
   Restatement restatement = StartingFrom(call, call.operands);
+  const Override as_the_node(call.builder.context.origin, NodeOf(call.result()).origin);
   restatement.results = call.op.expand(call);
   return restatement;
 }

@@ -238,8 +238,12 @@ Masked Multiplied(const MaskedCall& call, size_t position) {
   if (!terms.is_known() || terms.size() > kMostTermsForFlatMasks) {
     x.Extract([&](const Mask& mask) { return varies(mask) && mask.hiding == Hiding::kFlat; });
   }
-  std::optional<Mask> mask = x.Extract(varies);
-  x.MarkUnapplied();
+  // The factors of an outer product are fewer to hide than its results.
+  std::optional<Mask> mask =
+      x.Extract([&](const Mask& m) { return varies(m) || (m.IsUniform() && terms == 1); });
+  const auto applies_early = [&](const Mask& m) { return terms == 1 && m.hiding == Hiding::kFlat; };
+  x.Apply(applies_early);
+  for (Mask& other : x.masks) other.applied = applies_early(other);
   if (!mask) return Reapplied(call, std::move(x), position);
 
   // Rows that are hidden later on must not make the other operand's elements count as needed.
@@ -249,10 +253,10 @@ Masked Multiplied(const MaskedCall& call, size_t position) {
   }
   Values operands = {call.operands[0].value, call.operands[1].value};
   operands[position] = x.value;
-  x.value = MaskedMatMul(operands[0], operands[1], needed.Condition(), static_cast<int>(position),
-                         needed.hiding);
+  x.value = MaskedMatMul(operands[0], operands[1], InRank(needed.Condition(), call.rank()),
+                         static_cast<int>(position), needed.hiding);
   mask->applied = !mask->VariesAlong(outer) || IsSmallProduct(operands[0], operands[1]);
-  x.Add(AnyAlong(*mask, {inner}));
+  x.Add(mask->IsUniform() ? *mask : AnyAlong(*mask, {inner}));
   return x;
 }
 

@@ -96,6 +96,10 @@ Zeros ZerosIn(Value value) {
   return SearchForZeros(value, budget);
 }
 
+bool IsMask(const Call& call, Value factor) {
+  return call.Holds(factor) && !NodeOf(call.result()).origin->derivative;
+}
+
 Value BaseOfSquare(Value value) {
   const Node& node = NodeOf(value);
   const Primitive primitive = node.op->primitive;

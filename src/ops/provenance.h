@@ -22,6 +22,10 @@ enum class Zeros : uint8_t {
 };
 Zeros ZerosIn(Value value);
 
+// Whether the zeros of a factor of the call's product select. Those of a factor that moves do not,
+// nor those in an earlier derivative, which has said what it selects.
+bool IsMask(const Call& call, Value factor);
+
 // The x of x², x·x or Pow(x, 2). Empty for any other value.
 Value BaseOfSquare(Value value);
 

@@ -84,8 +84,12 @@ Value SimplifyChoice(Emitter& e, Value condition, Value x, Value y) {
   if (const Value opposite = Negated(condition); opposite.ok()) {
     return e.Emit("Where", {opposite, y, x});
   }
-  if (!Is(x, kWhere) || OperandOf(x).id() != condition.id()) return {};
-  return e.Emit("Where", {condition, OperandOf(x, 1), y});
+  // What has been chosen by the same condition already, perhaps before a product, need not be.
+  const auto chosen = [&](Value v) { return Is(v, kWhere) && OperandOf(v).id() == condition.id(); };
+  if (chosen(x)) return e.Emit("Where", {condition, OperandOf(x, 1), y});
+  if (!Is(x, kMul) || !chosen(OperandOf(x))) return {};
+  return e.Emit("Where",
+                {condition, e.Emit("Mul", {OperandOf(OperandOf(x), 1), OperandOf(x, 1)}), y});
 }
 
 // Masks become numbers to be moved or summed, and then masks again.

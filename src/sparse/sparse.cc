@@ -65,13 +65,14 @@ struct Colouring {
     count = static_cast<int>(taken_near.size());
   }
 
-  // For each colour, bools in the shape of `like` that mark its lines.
+  // For each colour, an array like `like` with ones at its lines.
   Value Directions(Value like) const {
     Tensor ones(kBool, {count, std::ssize(colours)});
     for (size_t line = 0; line < colours.size(); ++line) {
       ones.values<bool>()[colours[line] * colours.size() + line] = true;
     }
-    return Reshape(like.builder()->AddConstant(std::move(ones)), Joined({count}, like.shape()));
+    return Reshape(like.builder()->AddConstant(ones.Cast(like.dtype())),
+                   Joined({count}, like.shape()));
   }
 
   std::vector<int64_t> colours;
@@ -86,10 +87,9 @@ SparseDerivative BuildSparseJacobian(Builder& builder, Value y, Value x) {
   const bool forward = Longest(rows) <= Longest(columns);
   const Colouring colouring = forward ? Colouring(columns, rows) : Colouring(rows, columns);
   const Value compressed =
-      forward ? Vmap(colouring.Directions(x),
-                     [&](Value marks) { return Jvp(y, x, Cast(marks, x.dtype())); })
-              : Vmap(colouring.Directions(y), [&](Value marks) {
-                  return Grad(y, x, {.upstream = Cast(marks, y.dtype()), .zeros_if_unused = true});
+      forward ? Vmap(colouring.Directions(x), [&](Value tangent) { return Jvp(y, x, tangent); })
+              : Vmap(colouring.Directions(y), [&](Value upstream) {
+                  return Grad(y, x, {.upstream = upstream, .zeros_if_unused = true});
                 });
 
   std::vector<int64_t> places;

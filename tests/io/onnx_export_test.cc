@@ -11,6 +11,7 @@ std::string RefusalOf(const std::string& row) {
   const std::set<std::string> random = {"RandomBernoulli", "RandomKey", "RandomNormal",
                                         "RandomUniform", "StreamKey"};
   const std::set<std::string> formless = {"BatchCholesky",
+                                          "BatchCofactorSlope",
                                           "BatchCofactors",
                                           "BatchDeterminant",
                                           "BatchSolve",
@@ -26,6 +27,7 @@ std::string RefusalOf(const std::string& row) {
                                           "Lgamma",
                                           "LinearRecurrence",
                                           "LogDeterminant",
+                                          "PlainProd",
                                           "Polygamma",
                                           "Prod",
                                           "RecurRows",

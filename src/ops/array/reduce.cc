@@ -1,6 +1,7 @@
 #include "ops/array/reduction.h"
 #include "ops/families.h"
 #include "ops/hiding.h"
+#include "pullback/ops/activations.h"
 #include "pullback/ops/cumulative.h"
 #include "pullback/ops/distance.h"
 #include "pullback/ops/math.h"
@@ -130,7 +131,10 @@ OpDef LogSumExpOp() {
     return reduction.Finish(Log(e.sum) + e.shift);
   });
   op.jvp = FromWeights([](const Call& call, const Reduction& reduction) {
-    const Exponentials e = ShiftedExponentials(call[0], reduction.options().axes);
+    const Ints& axes = reduction.options().axes;
+    if (axes.size() == 1 || call[0].rank() == 1)
+      return Softmax(call[0], axes.empty() ? 0 : axes[0]);
+    const Exponentials e = ShiftedExponentials(call[0], axes);
     return e.terms * (1 / e.positive_sum);
   });
   op.batch = BatchOverAxes;

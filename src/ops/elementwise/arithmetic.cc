@@ -47,7 +47,7 @@ Value Difference(const Call& /*call*/, const Values& t) {
 Value TimesOtherFactor(const Call& call, Value derivative, int operand) {
   const Value factor = call[1 - operand];
   const bool masks = (operand == 1 && call.op.primitive == kMulOrZero) ||
-                     (call.Holds(factor) && !std::isnormal(LiteralOf(factor).value_or(0)));
+                     (IsMask(call, factor) && !std::isnormal(LiteralOf(factor).value_or(0)));
   return masks ? MulOrZero(factor, derivative) : derivative * factor;
 }
 

@@ -43,7 +43,7 @@ Value TimesMatrix(const Call& call, Value matrix, int side, Value derivative, bo
     return side == 0 ? BatchMatMul(factor, other) : BatchMatMul(other, factor);
   };
   const auto primitive_behind = [](Value x) { return NodeOf(BehindViews(x)).op->primitive; };
-  if (!call.Holds(matrix) || primitive_behind(matrix) == Primitive::kParameter) {
+  if (!IsMask(call, matrix) || primitive_behind(matrix) == Primitive::kParameter) {
     return multiply(derivative);
   }
   const Zeros zeros = ZerosIn(matrix);
