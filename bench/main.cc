@@ -64,6 +64,14 @@ absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const P
                       Feeds feeds, absl::Span<const MutableTensorView> outputs) {
   absl::Status status = program.RunInto(feeds, outputs);
   while (state.KeepRunning()) status.Update(program.RunInto(feeds, outputs));
+  status.Update(ShowPlan(state, settings, program, feeds, outputs));
+  return status;
+}
+
+absl::Status ShowPlan(const benchmark::State& state, const Settings& settings,
+                      const Program& program, Feeds feeds,
+                      absl::Span<const MutableTensorView> outputs) {
+  absl::Status status;
   // Google Benchmark calls this several times, and begins with one iteration.
   if (settings.plans && state.max_iterations == 1) {
     RunProfile profile;
@@ -89,6 +97,8 @@ int main(int argc, char** argv) {
   bench::RegisterSteps(settings);
   bench::RegisterOverheads(settings);
   bench::RegisterTransforms(settings);
+  bench::RegisterControl(settings);
+  bench::RegisterScience(settings);
   bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();

@@ -21,6 +21,10 @@ void Register(const std::string& name, std::function<absl::Status(benchmark::Sta
 // Runs the program until the benchmark has seen enough.
 absl::Status TimeRuns(benchmark::State& state, const Settings& settings, const Program& program,
                       Feeds feeds, absl::Span<const MutableTensorView> outputs);
+// Profiles a run and prints its plan, if the settings ask for that.
+absl::Status ShowPlan(const benchmark::State& state, const Settings& settings,
+                      const Program& program, Feeds feeds,
+                      absl::Span<const MutableTensorView> outputs);
 
 // step/NAME and variant/NAME.
 void RegisterSteps(const Settings& settings);
@@ -30,6 +34,10 @@ void RegisterOpSweep(const Settings& settings);
 void RegisterEpochs(const Settings& settings);
 // transform/NAME.
 void RegisterTransforms(const Settings& settings);
+// control/NAME.
+void RegisterControl(const Settings& settings);
+// science/NAME.
+void RegisterScience(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.
 void RegisterOverheads(const Settings& settings);
 

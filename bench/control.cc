@@ -1,0 +1,201 @@
+// What controllers and estimators evaluate in their loops. peers/control.py has each in CasADi.
+#include "problem.h"
+
+namespace pullback::bench {
+namespace {
+
+constexpr double kGravity = 9.81;
+
+// The state is position, attitude as a quaternion, velocity and body rates.
+Value QuadrotorRates(Value state, Value thrusts) {
+  constexpr double kMass = 0.9, kArm = 0.17, kYaw = 0.016, kDrag = 0.1;
+  constexpr double kJx = 0.007, kJy = 0.008, kJz = 0.012;
+  const auto [s, x, y, z, vx, vy, vz, p, q, r] = Unstack<10>(Slice(state, {.start = 3}));
+  const auto [front, left, back, right] = Unstack<4>(thrusts);
+  const Value lift = Sum(thrusts) / kMass;
+  return Stack({vx, vy, vz, -0.5 * (x * p + y * q + z * r), 0.5 * (s * p + y * r - z * q),
+                0.5 * (s * q + z * p - x * r), 0.5 * (s * r + x * q - y * p),
+                2 * (x * z + s * y) * lift - kDrag * vx, 2 * (y * z - s * x) * lift - kDrag * vy,
+                (1 - 2 * (x * x + y * y)) * lift - kGravity - kDrag * vz,
+                (kArm * (left - right) - (kJz - kJy) * q * r) / kJx,
+                (kArm * (back - front) - (kJx - kJz) * r * p) / kJy,
+                (kYaw * (front - left + back - right) - (kJy - kJx) * p * q) / kJz});
+}
+
+// One step, and its Jacobian by the state and the thrusts.
+Values Quadrotor(Problem& p) {
+  const Value z = p.Input("z", {17});
+  const Value thrusts = Slice(z, {.start = 13});
+  const Value next =
+      Rk4([&](Value x) { return QuadrotorRates(x, thrusts); }, Slice(z, {.stop = 13}), 0.02);
+  return {next, Jacobian(next, z)};
+}
+
+// The negative log-likelihood of 1,000 pairs of measurements, and its gradient by the model.
+Values Kalman(Problem& p) {
+  const Value a = p.Input("a", {4, 4}, -0.5, 0.5);
+  const Value q = p.Input("q", {4}, 0.1, 0.5);
+  const Value r = p.Input("r", {2}, 0.1, 0.5);
+  const Value h = p.Input("h", {2, 4});
+  const Value measurements = p.Input("measurements", {1000, 2});
+  const auto step = [&](const Values& carries, const Values& rows) {
+    const Value mean = MatMul(a, carries[0]);
+    const Value covariance =
+        MatMul(MatMul(a, carries[1]), a, {.transpose_b = true}) + DiagonalMatrix(q);
+    const Value cross = MatMul(h, covariance);
+    const Value root = Cholesky(MatMul(cross, h, {.transpose_b = true}) + DiagonalMatrix(r));
+    const Value surprise = TriangularSolve(root, rows[0] - MatMul(h, mean));
+    const Value gain = TriangularSolve(root, cross);
+    return ScanResult{{mean + MatMul(surprise, gain),
+                       covariance - MatMul(gain, gain, {.transpose_a = true}),
+                       carries[2] + 0.5 * Sum(Square(surprise)) + Sum(Log(Diagonal(root)))}};
+  };
+  const Values start = {p.graph.Full({4}, 0, kFloat64), p.graph.Eye(4, kFloat64),
+                        p.graph.Full({}, 0, kFloat64)};
+  const Value loss = Scan(start, {measurements}, step).carries[2];
+  const auto [da, dq, dr] = Grad(loss, a, q, r);
+  return {loss, da, dq, dr};
+}
+
+// The pose of a 7-joint arm's hand, and its Jacobian.
+Values Arm(Problem& p) {
+  // Modified Denavit-Hartenberg parameters: a, d, and the cosine and sine of the twist.
+  constexpr std::array<std::array<double, 4>, 7> kLinks = {{{0, 0.333, 1, 0},
+                                                            {0, 0, 0, -1},
+                                                            {0, 0.316, 0, 1},
+                                                            {0.0825, 0, 0, 1},
+                                                            {-0.0825, 0.384, 0, -1},
+                                                            {0, 0, 0, 1},
+                                                            {0.088, 0.107, 0, 1}}};
+  const Value angles = p.Input("angles", {7});
+  Value pose = p.graph.Eye(4, kFloat64);
+  for (int joint = 0; const auto& [a, d, ct, st] : kLinks) {
+    const Value angle = Select(angles, 0, joint++);
+    const Value c = Cos(angle);
+    const Value s = Sin(angle);
+    pose = MatMul(pose, p.Matrix({{c, -s, 0, a},
+                                  {s * ct, c * ct, -st, -d * st},
+                                  {s * st, c * st, ct, d * ct},
+                                  {0, 0, 0, 1}}));
+  }
+  const Value hand = Slice(pose, {.stop = 3});
+  return {hand, Jacobian(hand, angles)};
+}
+
+// [[diagonal, 0], [corner, diagonal]]: the form of spatial transforms and cross products.
+Value Spatial(Value diagonal, Value corner) {
+  return Concat({Concat({diagonal, ZerosLike(diagonal)}, 1), Concat({corner, diagonal}, 1)}, 0);
+}
+
+// The joint accelerations of five rigid bodies in space, in Featherstone's notation, and their
+// Jacobian by the angles, the rates and the torques.
+Values Chain(Problem& p) {
+  constexpr int kJoints = 5;
+  const Value z = p.Input("z", {3, kJoints});
+  const auto [angles, rates, torques] = Unstack<3>(z);
+  const auto shift = [&](const std::vector<double>& offset) {
+    return Spatial(p.graph.Eye(3, kFloat64), -Skew(p, p.Vector(offset)));
+  };
+  const Value to_centre = shift({0.15, 0.02, 0.05});
+  const Value inertia =
+      MatMul(Transpose(to_centre) * p.Vector({0.02, 0.03, 0.04, 2, 2, 2}), to_centre);
+  const Value axis = p.Vector({0, 0, 1, 0, 0, 0});
+  Value jacobian = p.graph.Full({6, kJoints}, 0, kFloat64);
+  Value acceleration = p.Vector({0, 0, 0, 0, 0, kGravity});
+  Value mass = p.graph.Full({kJoints, kJoints}, 0, kFloat64);
+  Value bias = ZerosLike(torques);
+  for (int joint = 0; joint < kJoints; ++joint) {
+    const Value c = Cos(Select(angles, 0, joint));
+    const Value s = Sin(Select(angles, 0, joint));
+    // A quarter turn about x, and then the joint's about z.
+    const Value turn = p.Matrix({{c, 0, s}, {-s, 0, c}, {0, -1, 0}});
+    const Value transform = MatMul(Spatial(turn, ZerosLike(turn)), shift({0.3, 0, 0.1}));
+    jacobian = MatMul(transform, jacobian) +
+               Unsqueeze(axis, 1) * Select(p.graph.Eye(kJoints, kFloat64), 0, joint);
+    const Value velocity = MatMul(jacobian, rates);
+    const Value cross =
+        Spatial(Skew(p, Slice(velocity, {.stop = 3})), Skew(p, Slice(velocity, {.start = 3})));
+    acceleration = MatMul(transform, acceleration) + MatMul(cross, axis) * Select(rates, 0, joint);
+    const Value force = MatMul(inertia, acceleration) - MatMul(MatMul(inertia, velocity), cross);
+    mass += MatMul(jacobian, MatMul(inertia, jacobian), {.transpose_a = true});
+    bias += MatMul(force, jacobian);
+  }
+  const Value accelerations = Solve(mass, torques - bias);
+  return {accelerations, Jacobian(accelerations, z)};
+}
+
+Value CartPoleRates(Value state, Value force) {
+  constexpr double kCart = 1, kPole = 0.3, kLength = 0.5;
+  const auto [angle, speed, spin] = Unstack<3>(Slice(state, {.start = 1}));
+  const Value c = Cos(angle);
+  const Value s = Sin(angle);
+  const Value push =
+      (force + kPole * s * (kLength * Square(spin) + kGravity * c)) / (kCart + kPole * Square(s));
+  return Stack({speed, spin, push, -(push * c + kGravity * s) / kLength});
+}
+
+// Multiple shooting. Each knot is a state and then a force.
+Value CartPoleDefects(Value knots) {
+  const Value reached = Vmap(Slice(knots, {.stop = -1}), [](Value knot) {
+    const Value force = Select(knot, 0, 4);
+    return Rk4([&](Value x) { return CartPoleRates(x, force); }, Slice(knot, {.stop = 4}), 0.05);
+  });
+  return reached - Slice(Slice(knots, {.start = 1}), {.axis = 1, .stop = 4});
+}
+
+Values CartPoleJacobian(Problem& p) {
+  const Value knots = p.Input("knots", {51, 5});
+  const Value defects = CartPoleDefects(knots);
+  return {defects, p.Nonzeros(SparseJacobian(defects, knots))};
+}
+
+Values CartPoleHessian(Problem& p) {
+  const Value knots = p.Input("knots", {51, 5});
+  const Value multipliers = p.Input("multipliers", {50, 4});
+  const Value cost = Sum(p.Vector({1, 10, 0.1, 0.1, 0.01}) * Square(knots));
+  return {p.Nonzeros(SparseHessian(cost + Dot(multipliers, CartPoleDefects(knots)), knots))};
+}
+
+// A bicycle model with Pacejka's tyres. The controls are acceleration and steering.
+Value VehicleRates(Value state, Value controls) {
+  constexpr double kMass = 1500, kInertia = 2500, kFront = 1.2, kRear = 1.4;
+  const auto [heading, vx, vy, yaw] = Unstack<4>(Slice(state, {.start = 2}));
+  const auto [throttle, steering] = Unstack<2>(controls);
+  const auto tyre = [](Value slip) { return 7000 * Sin(1.3 * Atan(8 * slip)); };
+  const Value front = tyre(steering - Atan2(vy + kFront * yaw, vx));
+  const Value rear = tyre(-Atan2(vy - kRear * yaw, vx));
+  return Stack({vx * Cos(heading) - vy * Sin(heading), vx * Sin(heading) + vy * Cos(heading), yaw,
+                throttle - front * Sin(steering) / kMass + vy * yaw,
+                (rear + front * Cos(steering)) / kMass - vx * yaw,
+                (kFront * front * Cos(steering) - kRear * rear) / kInertia});
+}
+
+// Single shooting: the cost of keeping to a lane for 40 steps, and its gradient by the controls.
+Values Vehicle(Problem& p) {
+  const Value cruise = p.Vector({0, 0, 0, 15, 0, 0});
+  const Value start = cruise + p.Input("offset", {6}, -0.1, 0.1);
+  const Value controls = p.Input("controls", {40, 2}, -0.1, 0.1);
+  const auto step = [&](const Values& state, const Values& rows) {
+    const Value next = Rk4([&](Value x) { return VehicleRates(x, rows[0]); }, state[0], 0.05);
+    return ScanResult{{next}, {Sum(p.Vector({0, 1, 5, 0.5, 0.1, 0.1}) * Square(next - cruise))}};
+  };
+  const Value cost = Sum(Scan({start}, {controls}, step).outputs[0]) + Sum(Square(controls));
+  return {cost, Grad(cost, controls)};
+}
+
+}  // namespace
+
+void RegisterControl(const Settings& settings) {
+  const auto add = [&](const std::string& name, Values (*build)(Problem&)) {
+    RegisterProblem(settings, "control/" + name, Through::kRunner, build);
+  };
+  add("quadrotor", Quadrotor);
+  add("kalman", Kalman);
+  add("arm", Arm);
+  add("chain", Chain);
+  add("cartpole_jacobian", CartPoleJacobian);
+  add("cartpole_hessian", CartPoleHessian);
+  add("vehicle", Vehicle);
+}
+
+}  // namespace pullback::bench
