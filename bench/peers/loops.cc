@@ -1,0 +1,302 @@
+// The programs of bench/science.cc as plain loops on one thread, with derivatives worked out by
+// hand. Each takes its inputs and then its outputs. science.py compiles and calls them.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace {
+
+template <size_t kSize>
+using Vector = std::array<double, kSize>;
+template <size_t kRows, size_t kColumns>
+using Matrix = std::array<Vector<kColumns>, kRows>;
+
+template <size_t kSize>
+Vector<kSize> operator+(Vector<kSize> x, const Vector<kSize>& y) {
+  for (size_t i = 0; i < kSize; ++i) x[i] += y[i];
+  return x;
+}
+
+template <size_t kSize>
+Vector<kSize> operator-(Vector<kSize> x, const Vector<kSize>& y) {
+  for (size_t i = 0; i < kSize; ++i) x[i] -= y[i];
+  return x;
+}
+
+template <size_t kSize>
+Vector<kSize> operator*(double scale, Vector<kSize> x) {
+  for (double& element : x) element *= scale;
+  return x;
+}
+
+template <size_t kSize>
+Vector<kSize> operator*(Vector<kSize> x, const Vector<kSize>& y) {
+  for (size_t i = 0; i < kSize; ++i) x[i] *= y[i];
+  return x;
+}
+
+template <size_t kSize>
+double Sum(const Vector<kSize>& x) {
+  double sum = x[0];
+  for (size_t i = 1; i < kSize; ++i) sum += x[i];
+  return sum;
+}
+
+template <size_t kSize>
+double Dot(const Vector<kSize>& x, const Vector<kSize>& y) {
+  return Sum(x * y);
+}
+
+Vector<3> Cross(const Vector<3>& x, const Vector<3>& y) {
+  return {x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]};
+}
+
+}  // namespace
+
+extern "C" {
+
+// With so few parameters, the derivatives go forward beside the state.
+void Recurrence(const Vector<2>& theta, const double* drive, const double* observed, double& loss,
+                Vector<2>& gradient) {
+  const auto [a, b] = theta;
+  double x = 0, sum = 0;
+  Vector<2> dx = {}, dsum = {};
+  for (int t = 0; t < 5000; ++t) {
+    const double damping = 1 / (1 + x * x);
+    dx = a * (1 - x * x) * damping * damping * dx + Vector<2>{x * damping, drive[t]};
+    x = a * x * damping + b * drive[t];
+    const double error = x - observed[t];
+    sum += error * error;
+    dsum = dsum + 2 * error * dx;
+  }
+  loss = sum;
+  gradient = dsum;
+}
+
+void Springs(const Vector<3>* points, const int* from, const int* to, double& energy,
+             Matrix<10'000, 3>& gradient) {
+  gradient = {};
+  double sum = 0;
+  for (int i = 0; i < 160'000; ++i) {
+    const Vector<3> offset = points[from[i]] - points[to[i]];
+    const double length = std::sqrt(Dot(offset, offset) + 0.01);
+    sum += (length - 1) * (length - 1);
+    const Vector<3> pull = 2 * (length - 1) / length * offset;
+    gradient[from[i]] = gradient[from[i]] + pull;
+    gradient[to[i]] = gradient[to[i]] - pull;
+  }
+  energy = sum;
+}
+
+void Garch(const Vector<4>& theta, const double* returns, double& loss, Vector<4>& gradient) {
+  const auto [omega, alpha, beta, mean] = theta;
+  double variance = 1, sum = 0;
+  Vector<4> dvariance = {}, dsum = {};
+  for (int t = 0; t < 10'000; ++t) {
+    const double error = returns[t] - mean, shock = error * error, precision = 1 / variance;
+    sum += 0.5 * (std::log(variance) + shock * precision);
+    dsum = dsum + 0.5 * precision * (1 - shock * precision) * dvariance;
+    dsum[3] -= error * precision;
+    dvariance = Vector<4>{1, shock, variance, -2 * alpha * error} + beta * dvariance;
+    variance = omega + alpha * shock + beta * variance;
+  }
+  loss = sum;
+  gradient = dsum;
+}
+
+// The forward-backward algorithm.
+void HiddenMarkov(const Matrix<8, 8>& transition, const Matrix<16, 8>& emission, const int* symbols,
+                  double& likelihood, Matrix<8, 8>& dtransition, Matrix<16, 8>& demission) {
+  constexpr int kSteps = 2000;
+  static Matrix<kSteps + 1, 8> beliefs;
+  static Matrix<kSteps, 8> predictions;
+  static Vector<kSteps> scales;
+  beliefs[0].fill(0.125);
+  double sum = 0;
+  for (int t = 0; t < kSteps; ++t) {
+    Vector<8> predicted = {};
+    for (int i = 0; i < 8; ++i) predicted = predicted + beliefs[t][i] * transition[i];
+    const Vector<8> joint = predicted * emission[symbols[t]];
+    const double evidence = Sum(joint);
+    sum += std::log(evidence);
+    predictions[t] = predicted;
+    scales[t] = 1 / evidence;
+    beliefs[t + 1] = scales[t] * joint;
+  }
+  likelihood = sum;
+  dtransition = {};
+  demission = {};
+  Vector<8> future;
+  future.fill(1);
+  for (int t = kSteps - 1; t >= 0; --t) {
+    const Vector<8> djoint = scales[t] * future, dpredicted = djoint * emission[symbols[t]];
+    demission[symbols[t]] = demission[symbols[t]] + djoint * predictions[t];
+    for (int i = 0; i < 8; ++i) {
+      dtransition[i] = dtransition[i] + beliefs[t][i] * dpredicted;
+      future[i] = Dot(transition[i], dpredicted);
+    }
+  }
+}
+
+// Integrates the sensitivity equations beside the state.
+void PredatorPrey(const Vector<4>& theta, const Vector<2>* observed, double& loss,
+                  Vector<4>& gradient) {
+  struct State {
+    double x, y;
+    Vector<4> dx, dy;
+    State Plus(double h, const State& k) const {
+      return {x + h * k.x, y + h * k.y, dx + h * k.dx, dy + h * k.dy};
+    }
+  };
+  const auto rates = [a = theta[0], b = theta[1], c = theta[2], d = theta[3]](const State& s) {
+    const double growth = a - b * s.y, feeding = c * s.x - d;
+    return State{s.x * growth, s.y * feeding,
+                 growth * s.dx - b * s.x * s.dy + Vector<4>{s.x, -s.x * s.y, 0, 0},
+                 feeding * s.dy + c * s.y * s.dx + Vector<4>{0, 0, s.x * s.y, -s.y}};
+  };
+  constexpr double kDt = 0.01;
+  State s = {2, 1, {}, {}};
+  double sum = 0;
+  Vector<4> dsum = {};
+  for (int t = 0; t < 2000; ++t) {
+    const State k1 = rates(s), k2 = rates(s.Plus(kDt / 2, k1));
+    const State k3 = rates(s.Plus(kDt / 2, k2)), k4 = rates(s.Plus(kDt, k3));
+    s = s.Plus(kDt / 6, k1.Plus(2, k2).Plus(2, k3).Plus(1, k4));
+    const Vector<2> error = Vector<2>{s.x, s.y} - observed[t];
+    sum += Dot(error, error);
+    dsum = dsum + 2 * error[0] * s.dx + 2 * error[1] * s.dy;
+  }
+  loss = sum;
+  gradient = dsum;
+}
+
+void Reprojection(const Matrix<3, 3>* cameras, const Vector<3>* points, const int* camera_of,
+                  const int* point_of, const Vector<2>* pixels, Vector<2>* residuals,
+                  std::array<Matrix<3, 3>, 2>* by_camera, Matrix<2, 3>* by_point) {
+  for (int i = 0; i < 10'000; ++i) {
+    const auto [rotation, translation, lens] = cameras[camera_of[i]];
+    const auto [focal, k1, k2] = lens;
+    const double angle = std::sqrt(Dot(rotation, rotation)), inverse = 1 / angle;
+    const double sin = std::sin(angle), versine = 1 - std::cos(angle);
+    const Vector<3> axis = inverse * rotation;
+    // (1 + a·K + b·K²)·v, where K is the cross product with the axis.
+    const auto turn = [&](double a, double b, const Vector<3>& v) {
+      const Vector<3> side = Cross(axis, v);
+      return v + a * side + b * Cross(axis, side);
+    };
+    const Vector<3> turned = turn(sin, versine, points[point_of[i]]), seen = turned + translation;
+    const double nearness = 1 / seen[2];
+    const Vector<2> image = {seen[0] * nearness, seen[1] * nearness};
+    const double r2 = Dot(image, image), distortion = 1 + r2 * (k1 + k2 * r2);
+    residuals[i] = focal * distortion * image - pixels[i];
+    for (int row = 0; row < 2; ++row) {
+      Vector<2> dimage = 2 * focal * (k1 + 2 * k2 * r2) * image[row] * image;
+      dimage[row] += focal * distortion;
+      const Vector<3> dseen = nearness * Vector<3>{dimage[0], dimage[1], -Dot(dimage, image)};
+      by_camera[i][row] = {turn(-versine * inverse, 1 - sin * inverse, Cross(turned, dseen)), dseen,
+                           image[row] * Vector<3>{distortion, focal * r2, focal * r2 * r2}};
+      by_point[i][row] = turn(-sin, versine, dseen);
+    }
+  }
+}
+
+void Mixture(const Vector<8>& logits, const Matrix<8, 4>& means, const Matrix<8, 4>& log_scales,
+             const Vector<4>* points, double& likelihood, Vector<8>& dlogits, Matrix<8, 4>& dmeans,
+             Matrix<8, 4>& dlog_scales) {
+  constexpr int kPoints = 10'000;
+  double total = 0, sum = 0;
+  for (const double logit : logits) total += std::exp(logit);
+  Vector<8> offsets, counts = {};
+  Matrix<8, 4> precisions, first = {}, second = {};
+  for (int k = 0; k < 8; ++k) {
+    offsets[k] = logits[k] - std::log(total) - Sum(log_scales[k]);
+    for (int j = 0; j < 4; ++j) precisions[k][j] = std::exp(-log_scales[k][j]);
+  }
+  for (int i = 0; i < kPoints; ++i) {
+    Matrix<8, 4> z;
+    Vector<8> weights;
+    for (int k = 0; k < 8; ++k) {
+      z[k] = (points[i] - means[k]) * precisions[k];
+      weights[k] = offsets[k] - 0.5 * Dot(z[k], z[k]);
+    }
+    const double largest = std::ranges::max(weights);
+    for (double& weight : weights) weight = std::exp(weight - largest);
+    sum += largest + std::log(Sum(weights));
+    weights = 1 / Sum(weights) * weights;
+    counts = counts + weights;
+    for (int k = 0; k < 8; ++k) {
+      first[k] = first[k] + weights[k] * z[k];
+      second[k] = second[k] + weights[k] * z[k] * z[k];
+    }
+  }
+  likelihood = sum;
+  for (int k = 0; k < 8; ++k) {
+    dlogits[k] = counts[k] - kPoints * std::exp(logits[k]) / total;
+    dmeans[k] = first[k] * precisions[k];
+    for (int j = 0; j < 4; ++j) dlog_scales[k][j] = second[k][j] - counts[k];
+  }
+}
+
+void Centres(const Matrix<16, 3>& centres, const Vector<3>* points, double& loss,
+             Matrix<16, 3>& gradient) {
+  gradient = {};
+  double sum = 0;
+  for (int i = 0; i < 20'000; ++i) {
+    double least = INFINITY;
+    int nearest = 0;
+    for (int k = 0; k < 16; ++k) {
+      const Vector<3> offset = centres[k] - points[i];
+      const double distance = Dot(offset, offset);
+      nearest = distance < least ? k : nearest;
+      least = std::min(least, distance);
+    }
+    sum += least;
+    gradient[nearest] = gradient[nearest] + 2 * (centres[nearest] - points[i]);
+  }
+  loss = sum;
+}
+
+// The gradient is the same stencil applied to the residuals, which have a margin of zeros.
+void Stencil(const Matrix<256, 256>& u, double& loss, Matrix<256, 256>& gradient) {
+  static Matrix<258, 258> r;
+  Vector<256> sums = {};
+  for (int i = 1; i < 255; ++i) {
+    for (int j = 1; j < 255; ++j) {
+      const double residual =
+          u[i - 1][j] + u[i + 1][j] + u[i][j - 1] + u[i][j + 1] - u[i][j] * (3 + u[i][j] * u[i][j]);
+      r[i + 1][j + 1] = residual;
+      sums[j] += residual * residual;
+    }
+  }
+  loss = Sum(sums);
+  for (int i = 0; i < 256; ++i) {
+    for (int j = 0; j < 256; ++j) {
+      gradient[i][j] = 2 * (r[i][j + 1] + r[i + 2][j + 1] + r[i + 1][j] + r[i + 1][j + 2] -
+                            3 * (1 + u[i][j] * u[i][j]) * r[i + 1][j + 1]);
+    }
+  }
+}
+
+// Visits each pair once.
+void Gravity(const Vector<3>* positions, const double* masses, double& potential,
+             Matrix<512, 3>& gradient) {
+  gradient = {};
+  double sum = 0;
+  for (int i = 0; i < 512; ++i) {
+    sum -= 0.5 * masses[i] * masses[i] / std::sqrt(0.01);
+    Vector<3> own = {};
+    for (int j = 0; j < i; ++j) {
+      const Vector<3> offset = positions[i] - positions[j];
+      const double nearness = 1 / std::sqrt(Dot(offset, offset) + 0.01);
+      const double energy = masses[i] * masses[j] * nearness;
+      const Vector<3> pull = energy * nearness * nearness * offset;
+      sum -= energy;
+      own = own + pull;
+      gradient[j] = gradient[j] - pull;
+    }
+    gradient[i] = own;
+  }
+  potential = sum;
+}
+
+}  // extern "C"
