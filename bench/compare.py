@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|epochs|overheads|gpu]...    default: all but gpu
+usage: compare.py [steps|variants|ops|transforms|control|science|epochs|overheads|gpu]...    default: all but gpu
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
 """
@@ -16,6 +16,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import compare_problems
 from chart import ratio_chart
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -205,7 +206,7 @@ def compare_transforms(_: str) -> None:
     print_header("Case", "Pullback, µs", "Planned kB", "Jitted JAX, µs", "Ratio")
     for name in names("transform/"):
         case = name.removeprefix("transform/")
-        in_jax = case in ("arm_jacobian", "hessian", "per_example")
+        in_jax = case in ("hessian", "per_example")
         theirs = peer("jax", "transforms.py", case)[0]["step_us"] if in_jax else None
         ours = pullback(name)
         beside = (theirs, theirs / ours["step_us"]) if theirs else ("", "")
@@ -267,6 +268,8 @@ def main(parts: Sequence[str]) -> None:
         "variants": compare_variants,
         "ops": compare_ops,
         "transforms": compare_transforms,
+        "control": compare_problems.control,
+        "science": compare_problems.science,
         "epochs": compare_epochs,
         "overheads": measure_overheads,
         "gpu": compare_on_gpu,

@@ -1,4 +1,4 @@
-// Derivatives beyond backprop. peers/transforms.py has the first three in JAX.
+// Derivatives beyond backprop. peers/transforms.py has the first two in JAX.
 #include <cmath>
 
 #include "model.h"
@@ -6,29 +6,6 @@
 
 namespace pullback::bench {
 namespace {
-
-// The hand of a 7-joint arm, from Denavit-Hartenberg parameters with alternating quarter twists.
-Value HandPosition(Value angles) {
-  const Value cos = Cos(angles);
-  const Value sin = Sin(angles);
-  Value x = Select(ZerosLike(angles), 0, 0);
-  Value y = x;
-  Value z = x + 0.1;
-  for (int joint = 6; joint >= 0; --joint) {
-    const double twist = joint % 2 == 0 ? 1 : -1;
-    const Value out = x + 0.05 * joint;
-    const Value side = -twist * z;
-    z = twist * y + 0.3;
-    x = Select(cos, 0, joint) * out - Select(sin, 0, joint) * side;
-    y = Select(sin, 0, joint) * out + Select(cos, 0, joint) * side;
-  }
-  return Stack({x, y, z});
-}
-
-Values ArmJacobian(Model& m) {
-  const Value angles = m.Input("angles", {7});
-  return {Jacobian(HandPosition(angles), angles)};
-}
 
 Values DenseHessian(Model& m) {
   const Value x = m.Input("x", {100});
@@ -92,7 +69,6 @@ void RegisterTransforms(const Settings& settings) {
       return Measure(state, settings, dtype, build);
     });
   };
-  add("arm_jacobian", kFloat64, ArmJacobian);
   add("hessian", kFloat64, DenseHessian);
   add("per_example", kFloat32, PerExampleGradients);
   add("tridiagonal", kFloat64, [](Model& m) { return Values{Bratu(m.Input("u", {10'000}))}; });

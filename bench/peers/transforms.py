@@ -17,16 +17,6 @@ jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)
 
 
-def hand_position(angles: Array) -> Array:
-    cos, sin = jnp.cos(angles), jnp.sin(angles)
-    x, y, z = 0.0, 0.0, 0.1
-    for joint in reversed(range(7)):
-        twist = 1 if joint % 2 == 0 else -1
-        out, side, z = x + 0.05 * joint, -twist * z, twist * y + 0.3
-        x, y = cos[joint] * out - sin[joint] * side, sin[joint] * out + cos[joint] * side
-    return jnp.stack([x, y, z])
-
-
 def hundred_variables(x: Array) -> Array:
     return jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2) + jax.nn.logsumexp(x)
 
@@ -41,14 +31,12 @@ def draw(*shape: int, dtype: type = np.float32) -> Array:
     return jnp.asarray(random.standard_normal(shape).astype(dtype))
 
 
-def forms(name: str) -> tuple[list[Callable[..., Array]], tuple[Array, ...]]:
-    """The ways to write a case, and its arguments."""
-    if name == "arm_jacobian":
-        return [jax.jacfwd(hand_position), jax.jacrev(hand_position)], (draw(7, dtype=float),)
+def case_of(name: str) -> tuple[Callable[..., Array], tuple[Array, ...]]:
+    """The function and its arguments."""
     if name == "hessian":
-        return [jax.hessian(hundred_variables)], (draw(100, dtype=float),)
+        return jax.hessian(hundred_variables), (draw(100, dtype=float),)
     layers = [(draw(a, b) / a**0.5, draw(b)) for a, b in ((16, 64), (64, 64), (64, 1))]
-    return [jax.vmap(jax.grad(example_loss), (None, 0, 0))], (layers, draw(32, 16), draw(32, 1))
+    return jax.vmap(jax.grad(example_loss), (None, 0, 0)), (layers, draw(32, 16), draw(32, 1))
 
 
 def time_jitted(function: Callable[..., Array], arguments: tuple[Array, ...]) -> float:
@@ -58,6 +46,4 @@ def time_jitted(function: Callable[..., Array], arguments: tuple[Array, ...]) ->
 
 if __name__ == "__main__":
     for case in sys.argv[1:]:
-        functions, given = forms(case)
-        fastest = min(time_jitted(function, given) for function in functions)
-        print(json.dumps({"workload": case, "step_us": fastest}), flush=True)
+        print(json.dumps({"workload": case, "step_us": time_jitted(*case_of(case))}), flush=True)

@@ -1,0 +1,89 @@
+"""The parts `control` and `science` of compare.py."""
+
+import math
+import statistics
+import sys
+
+import compare
+
+
+def measure(name: str, peer: str) -> tuple["compare.Row", list["compare.Row"]]:
+    """Pullback's row and those of the peer's forms, whose outputs must all agree."""
+    part, program = name.split("/")
+    theirs, ours = compare.peer(peer, f"{part}.py", program), compare.pullback(name)
+    checksums = [ours[key] for key in sorted(ours) if key.startswith("checksum")]
+    for row in theirs:
+        pairs = zip(checksums, row["checksums"], strict=True)
+        if not all(math.isclose(*pair, rel_tol=1e-9) for pair in pairs):
+            sys.exit(
+                f"{name}: the checksums are {checksums}, but {row['checksums']} in {row['peer']}"
+            )
+    return ours, theirs
+
+
+def print_summary(ratios: dict[str, list[float]]) -> None:
+    print()
+    for title, column in ratios.items():
+        print(
+            f"{title}: geometric mean {statistics.geometric_mean(column):.2f}, worst {min(column):.2f}."
+        )
+
+
+def control(_: str) -> None:
+    compare.print_header(
+        "Program",
+        "Pullback, µs",
+        "CasADi's form",
+        "Its C, µs",
+        "Ratio",
+        "First result, ms",
+        "CasADi with gcc, ms",
+        "Ratio",
+    )
+    speeds, starts = [], []
+    for name in compare.names("control/"):
+        ours, theirs = measure(name, "casadi")
+        best = min(theirs, key=lambda row: row["step_us"])
+        speeds.append(best["step_us"] / ours["step_us"])
+        starts.append(best["first_ms"] / ours["first_ms"])
+        compare.print_row(
+            f"`{name.removeprefix('control/')}`",
+            ours["step_us"],
+            best["peer"],
+            best["step_us"],
+            speeds[-1],
+            ours["first_ms"],
+            best["first_ms"],
+            starts[-1],
+        )
+    print_summary({"Running": speeds, "The first result": starts})
+
+
+def science(_: str) -> None:
+    compare.print_header(
+        "Program",
+        "Pullback, µs",
+        "Jitted JAX, µs",
+        "Ratio",
+        "C++ loop, µs",
+        "Ratio",
+        "First result, ms",
+        "JAX's first call, ms",
+    )
+    over_jax, over_loop = [], []
+    for name in compare.names("science/"):
+        ours, (*in_jax, loop) = measure(name, "jax")
+        best = min(in_jax, key=lambda row: row["step_us"])
+        over_jax.append(best["step_us"] / ours["step_us"])
+        over_loop.append(loop["step_us"] / ours["step_us"])
+        compare.print_row(
+            f"`{name.removeprefix('science/')}`",
+            ours["step_us"],
+            best["step_us"],
+            over_jax[-1],
+            loop["step_us"],
+            over_loop[-1],
+            ours["first_ms"],
+            best["first_ms"],
+        )
+    print_summary({"Against JAX": over_jax, "Against the loop": over_loop})
