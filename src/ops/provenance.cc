@@ -4,6 +4,7 @@
 
 #include "graph/builder.h"
 #include "ops/hiding.h"
+#include "ops/rules.h"
 
 namespace pullback::internal {
 namespace {
@@ -43,35 +44,50 @@ Zeros SearchForZeros(Value value, int& budget) {
   return zeros;
 }
 
-bool SearchForSquares(const Call& call, Value value, int& budget) {
-  if (!call.Moves(value)) return true;
-  if (--budget < 0 || call.motion->sources.contains(value.id())) return false;
-  const Node& node = NodeOf(value);
-  const auto held = [&](size_t i) {
-    return i >= node.operands.size() || !call.Moves(OperandOf(value, i));
-  };
-  const auto squares = [&](size_t i) {
-    return SearchForSquares(call, OperandOf(value, i), budget);
-  };
-  if (BaseOfSquare(value).ok() || IsOneOf(node, {"Var"})) return true;
-  if (IsOneOf(node, {"L2Loss"})) return held(1);
-  if (IsOneOf(node, {"SquaredError", "PairwiseSquaredError"})) return held(2);
-  if (IsOneOf(node, {"Dot", "MatMul"}) && node.operands[0] == node.operands[1]) {
-    return node.op->name == "Dot" || OperandOf(value).rank() == 1;
+// Finds out whether a value is made of squares, and of which held weights and terms besides.
+class SquareSearch {
+ public:
+  explicit SquareSearch(const Call& call) : call_(call) {}
+
+  bool IsMadeOfSquares(Value value) {
+    if (!call_.Moves(value)) {
+      if (IsFloat(value.dtype())) held_.push_back(value);
+      return true;
+    }
+    if (--budget_ < 0 || call_.motion->sources.contains(value.id())) return false;
+    if (SquaresItsOperand(value)) return true;
+    const Node& node = NodeOf(value);
+    Values operands = call_.builder.ValuesOf(node.operands);
+    const auto moves = [&](Value x) { return call_.Moves(x); };
+    if (IsOneOf(node, {"L2Loss", "PairwiseSquaredError", "SquaredError"})) {
+      operands.erase(operands.begin(), operands.begin() + node.op->arity.least);  // Not weights.
+      if (std::ranges::any_of(operands, moves)) return false;
+    } else if (IsOneOf(node, {"Dot", "MatMul", "Mul", "MulOrZero"})) {
+      if (std::ranges::all_of(operands, moves)) return false;
+    } else if (IsOneOf(node, {"Div", "ReduceLoss"})) {
+      if (std::ranges::any_of(std::span(operands).subspan(1), moves)) return false;
+    } else if (!Rearranges(node) &&
+               !IsOneOf(node, {"Add", "Cast", "Concat", "CumSum", "Max", "Maximum", "Mean", "Min",
+                               "Minimum", "SegmentSum", "Stack", "Sum", "Where"})) {
+      return false;
+    }
+    return std::ranges::all_of(operands, [this](Value x) { return IsMadeOfSquares(x); });
   }
-  if (IsOneOf(node, {"Mul", "MulOrZero", "Dot", "MatMul"})) {
-    return (held(0) && squares(1)) || (held(1) && squares(0));
+
+  const Values& held() const { return held_; }
+
+ private:
+  static bool SquaresItsOperand(Value value) {
+    const Node& node = NodeOf(value);
+    if (BaseOfSquare(value).ok() || IsOneOf(node, {"Var"})) return true;
+    return (IsOneOf(node, {"Dot"}) || (IsOneOf(node, {"MatMul"}) && value.rank() == 0)) &&
+           node.operands[0] == node.operands[1];
   }
-  if (Rearranges(node) || IsOneOf(node, {"Cast", "CumSum", "Div", "Max", "Mean", "Min",
-                                         "ReduceLoss", "SegmentSum", "Sum"})) {
-    return held(1) && squares(0);
-  }
-  if (!IsOneOf(node, {"Add", "Concat", "Maximum", "Minimum", "Stack", "Where"})) return false;
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    if (!squares(i)) return false;
-  }
-  return true;
-}
+
+  const Call& call_;
+  int budget_ = kMostNodesSearched;
+  Values held_;
+};
 
 }  // namespace
 
@@ -111,12 +127,18 @@ Value BaseOfSquare(Value value) {
 }
 
 bool IsSumOfSquares(const Call& call, Value value) {
-  int budget = kMostNodesSearched;
-  return call.Moves(value) && SearchForSquares(call, value, budget);
+  return call.Moves(value) && SquareSearch(call).IsMadeOfSquares(value);
 }
 
 Value SlopeOfRoot(const Call& call, Value slope) {
-  return IsSumOfSquares(call, call[0]) ? Hide(slope, Nonzero(call[0]), Hiding::kFactor) : slope;
+  SquareSearch search(call);
+  if (!call.Moves(call[0]) || !search.IsMadeOfSquares(call[0])) return slope;
+  // With a negative weight or term the sum can pass through 0, and the slope there is infinite.
+  Value sum = call[0];
+  for (const Value held : search.held()) {
+    if (LiteralOf(held).value_or(-1) < 0) sum = Where(All(held >= 0), sum, 1);
+  }
+  return Hide(slope, Nonzero(sum), Hiding::kFactor);
 }
 
 }  // namespace pullback::internal

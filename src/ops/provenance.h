@@ -29,8 +29,7 @@ bool IsMask(const Call& call, Value factor);
 // The x of x², x·x or Pow(x, 2). Empty for any other value.
 Value BaseOfSquare(Value value);
 
-// Whether the value is a sum of squares with weights that the call holds fixed. Where it is 0 it
-// then is so to second order, and its root has a kink and no infinite slope.
+// Whether the value is a sum of squares, with weights and further terms that the call holds fixed.
 bool IsSumOfSquares(const Call& call, Value value);
 
 // The slope of the root of the call's first operand. For a sum of squares it is 0 at 0, like that

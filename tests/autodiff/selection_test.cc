@@ -125,6 +125,15 @@ TEST_F(Selection, AZeroSeedHidesWhatItMeets) {
   }
 }
 
+TEST_F(Selection, PassesThroughAGradientOfTheUsersOwn) {
+  const Value x = Wide({4, 0});
+  const Value root = CustomGradient(
+      {x}, [](const Values& in) { return Values{Sqrt(in[0])}; },
+      [](const Values&, const Values& y, const Values& g) { return Values{g[0] / (2 * y[0])}; })[0];
+  ExpectGradient(Select(root, 0, 0), x, {0.25, 0});
+  EXPECT_TRUE(Gives(Jvp(Cos(root), x, Wide({0, 1})), {0, kNan}));
+}
+
 TEST_F(Selection, AnUnusedCarryHidesItsSlope) {
   const Value x = Scalar(2, kFloat64);
   const auto step = [](const Values& c, const Values&) {

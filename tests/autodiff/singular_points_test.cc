@@ -40,7 +40,8 @@ TEST_F(SingularPoints, ASmoothZeroHidesNoInfiniteSlope) {
         Pow(Pow(s, 0.25), 4), Cos(Acos(s + 1)), Select(Softmax(Log(Stack({s, 1 - s}))), 0, 0)}) {
     ExpectRightOrNan(y, s, {1});
   }
-  ExpectRightOrNan(Grad(Sqrt(s) * (Sqrt(s) * Scalar(1)), s), s, {0});
+  const Value x = Scalar(1);
+  ExpectRightOrNan(Grad(Sqrt(s) * (Sqrt(s) * x), x), s, {1});
   const Value w = Vector({0, 0});
   ExpectRightOrNan(Sin(Norm2(w) / 2) * Normalize(w), w, {0.5, 0, 0, 0.5});
   ExpectRightOrNan(Norm2(w) * Cos(Atan2(Select(w, 0, 1), Select(w, 0, 0))), w, {1, 0});
@@ -62,6 +63,18 @@ TEST_F(SingularPoints, ANormHasSlopeZeroAtZeroHoweverItIsWritten) {
   for (const Value norm : {Norm2(v), Sqrt(squares)}) {
     ExpectRightOrNan(Grad(Cos(norm), v), v, {-1, 0, 0, -1});
   }
+}
+
+TEST_F(SingularPoints, OtherInfiniteSlopesStayInfinite) {
+  const Value v = Vector({1, 1});
+  const Value squares = Square(v);
+  EXPECT_TRUE(Gives(Grad(Sqrt(Sum(squares) + -2), v), {kInf, kInf}));
+  EXPECT_TRUE(Gives(Grad(Sqrt(Sum(Vector({1, -1}) * squares)), v), {kInf, -kInf}));
+  const Value zero = Vector({0});
+  EXPECT_TRUE(Gives(Grad(Sqrt(Sum(zero * squares)), zero), {kInf}));
+  EXPECT_TRUE(Gives(Grad(KlDivergence(Vector({-1}), zero), zero), {-kInf}));
+  const Value one = Vector({1});
+  EXPECT_TRUE(Gives(Grad(Grad(Pow(zero, one), one), zero), {-kInf}));
 }
 
 TEST_F(SingularPoints, TheSquareOfANormIsSmooth) {

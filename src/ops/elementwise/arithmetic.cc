@@ -133,8 +133,7 @@ void RegisterArithmetic(OpRegistry& ops) {
                     [](const Call& c) { return -WholeQuotient(c[0], c[1], c.result()); }})));
   ops.Add(ElementwisePrimitive("Pow", "x to the power y.", kPow, kNumbers,
                                FromPartials({SlopeOfPower, [](const Call& c) {
-                                               return MulOrZero(c.result(),
-                                                                Log(Where(c[0] == 0, 1, c[0])));
+                                               return MulOrZero(c.result(), Log(c[0]));
                                              }})));
   ops.Add(ElementwisePrimitive("Maximum", "The larger of x and y.", kMaximum, kArithmetic,
                                ShareAmongExtremes));

@@ -158,7 +158,7 @@ Value PairwiseFormula(const Call& call, Value p, Value y) {
 }
 
 Value KlFormula(const Call& call, Value log_p, Value y) {
-  return Sum(MulOrZero(y, Log(Where(y == 0, 1, y)) - log_p), {{AxisOf(call, y)}});
+  return Sum(MulOrZero(y, Log(y) - log_p), {{AxisOf(call, y)}});
 }
 
 }  // namespace
