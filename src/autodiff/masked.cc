@@ -80,8 +80,9 @@ Mask Mask::Reshaped(const Shape& from, const Shape& to) const {
   for (int64_t i = 0, j = 0, from_end = 1; !empty && from_end <= from_rank; ++from_end) {
     int64_t to_end = from_end == from_rank ? to_rank : j;
     while (to_end < to_rank && SizeOfAxes(to, j, to_end) != SizeOfAxes(from, i, from_end)) ++to_end;
-    if (from_end < from_rank && SizeOfAxes(to, j, to_end) != SizeOfAxes(from, i, from_end))
+    if (from_end < from_rank && SizeOfAxes(to, j, to_end) != SizeOfAxes(from, i, from_end)) {
       continue;
+    }
     if (SizeOfAxes(bools.shape(), i, from_end) == 1) {
       std::fill(spelled.begin() + i, spelled.begin() + from_end, 1);
       std::fill(shape.begin() + j, shape.begin() + to_end, 1);

@@ -272,8 +272,9 @@ Masked Mixed(const MaskedCall& call, size_t position, const Ints& axes) {
 Masked Recurred(const MaskedCall& call, size_t position) {
   Masked x = call.operands[position];
   const std::optional<Mask> mask = x.Extract([](const Mask& m) { return m.VariesAlong(1); });
-  if (mask)
+  if (mask) {
     x.masks.push_back(Reach(x.value, mask, {}, [&](Value v) { return call.Reapply({v})[0]; }));
+  }
   if (call.operands.size() == 2) x.MarkUnapplied();
   return Reapplied(call, std::move(x), position);
 }
@@ -400,8 +401,9 @@ std::optional<Masked> ThroughLinearOp(const MaskedCall& call) {
       position != (rule->linear_in == Rule::kFirst ? 0 : operands.size() - 1)) {
     return std::nullopt;
   }
-  if (operands[position].kind == Masked::kNothing)
+  if (operands[position].kind == Masked::kNothing) {
     return Masked::Nothing(call.builder, call.type());
+  }
   return rule->apply(call, position);
 }
 

@@ -68,8 +68,9 @@ std::vector<Culprit> OfElementwise(const Node& node, const Tensor& result, Opera
   std::vector<Brought> brought(operands.size());
   Extents index(result.rank(), 0);
   for (const double element : result.ToDoubles()) {
-    for (size_t i = 0; i < brought.size(); ++i)
+    for (size_t i = 0; i < brought.size(); ++i) {
       brought[i] = elements[i][OffsetOf(index, strides[i])];
+    }
     if (node.op->primitive == Primitive::kWhere) {
       brought[operands[0]->tensor.values<bool>()[OffsetOf(index, strides[0])] ? 2 : 1] = {};
     }
@@ -95,8 +96,9 @@ std::vector<Culprit> OfMoved(Node node, Operands operands) {
   node.types[0].dtype = kInt64;
   const std::vector<Tensor> moved = EvaluateNode(node, given);
   std::vector<Culprit> culprits;
-  for (const int64_t position : moved[0].values<int64_t>())
+  for (const int64_t position : moved[0].values<int64_t>()) {
     culprits.push_back(all[position].culprit);
+  }
   return culprits;
 }
 

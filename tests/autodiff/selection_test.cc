@@ -149,8 +149,9 @@ TEST_F(Selection, AnUnusedCarryHidesItsSlope) {
 
 TEST_F(Selection, AFlatSideOrAFactorHidesASlopeAheadOfIt) {
   const Value x = Wide({4, -1});
-  for (const Value y : {Sqrt(Relu(x)), Sqrt(Wide({1, 0}) * x)})
+  for (const Value y : {Sqrt(Relu(x)), Sqrt(Wide({1, 0}) * x)}) {
     ExpectGradient(Sum(y), x, {0.25, 0});
+  }
 }
 
 TEST_F(Selection, ARowOfWeightZeroHidesItsNanFromTheWeights) {

@@ -132,8 +132,9 @@ OpDef LogSumExpOp() {
   });
   op.jvp = FromWeights([](const Call& call, const Reduction& reduction) {
     const Ints& axes = reduction.options().axes;
-    if (axes.size() == 1 || call[0].rank() == 1)
+    if (axes.size() == 1 || call[0].rank() == 1) {
       return Softmax(call[0], axes.empty() ? 0 : axes[0]);
+    }
     const Exponentials e = ShiftedExponentials(call[0], axes);
     return e.terms * (1 / e.positive_sum);
   });
