@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|control|science|epochs|overheads|gpu]...    default: all but gpu
+usage: compare.py [steps|variants|ops|transforms|control|science|epochs|overheads]...    default: all
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
 """
@@ -77,6 +77,15 @@ def confirm_first_loss(workload: str, ours: Row, theirs: Iterable[Row]) -> None:
             )
 
 
+def gradient_error(name: str, arrays: str, *peers: str) -> str:
+    """The largest relative error of the loss or a parameter's gradient. A large one ends the run."""
+    workload = name.partition("/")[2]
+    with tempfile.TemporaryDirectory() as folder:
+        pullback(name, arrays, f"--gradients={folder}", window=0.001)
+        rows = [peer(each, "check_gradients.py", each, folder, workload)[0] for each in peers]
+    return f"{max(row['error'] for row in rows):.0e}"
+
+
 def print_row(*cells: object) -> None:
     texts = [
         (f"{cell:,.0f}" if cell >= 100 else f"{cell:#.3g}")
@@ -105,6 +114,7 @@ def compare_steps(arrays: str) -> None:
         "16 cores, estimated",
         "First step, ms",
         "JAX's first call, ms",
+        "Gradients' error",
     )
     ratios = {}
     for name in names("step/"):
@@ -137,6 +147,7 @@ def compare_steps(arrays: str) -> None:
             ours["speedup_on_16"],
             ours["first_ms"],
             jax_first,
+            gradient_error(name, arrays, "jax", "torch"),
         )
     print(
         f"\nGeometric mean {statistics.geometric_mean(ratios.values()):.2f}, worst {min(ratios.values()):.2f}."
@@ -144,40 +155,19 @@ def compare_steps(arrays: str) -> None:
     (ROOT / "build/speedup.svg").write_text(ratio_chart(ratios))
 
 
-def compare_on_gpu(arrays: str) -> None:
-    print_header("Workload", "Batch", "Pullback, µs", "Fastest peer", "Its step, µs", "Ratio")
-    ratios = []
-    for scale in (16, 1):  # which leaves the arrays as the other parts need them
-        os.environ["BATCH_SCALE"] = str(scale)
-        peer("torch", "catalog.py", arrays.removeprefix("--arrays="))
-        for name in names("step/"):
-            workload = name.removeprefix("step/")
-            theirs = peer("jax-cuda", "time_peer.py", "jax", workload)
-            theirs += peer("torch-cuda", "time_peer.py", "torch", workload)
-            ours = pullback(name, arrays, "--device=cuda", f"--batch_scale={scale}")
-            confirm_first_loss(workload, ours, theirs)
-            best = min(theirs, key=lambda row: row["step_us"])
-            ratios.append(best["step_us"] / ours["step_us"])
-            print_row(
-                f"`{workload}`",
-                f"{scale}x",
-                ours["step_us"],
-                best["peer"],
-                best["step_us"],
-                ratios[-1],
-            )
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}.")
-
-
 def compare_variants(arrays: str) -> None:
-    print_header("Variant", "Pullback, µs", "Eager PyTorch, µs", "Ratio")
+    print_header("Variant", "Pullback, µs", "Eager PyTorch, µs", "Ratio", "Gradients' error")
     for name in names("variant/"):
         workload = name.removeprefix("variant/")
         (theirs,) = peer("torch", "time_peer.py", "torch", f"{workload}:eager")
         ours = pullback(name, arrays)
         confirm_first_loss(workload, ours, [theirs])
         print_row(
-            f"`{workload}`", ours["step_us"], theirs["step_us"], theirs["step_us"] / ours["step_us"]
+            f"`{workload}`",
+            ours["step_us"],
+            theirs["step_us"],
+            theirs["step_us"] / ours["step_us"],
+            gradient_error(name, arrays, "torch"),
         )
 
 
@@ -272,13 +262,12 @@ def main(parts: Sequence[str]) -> None:
         "science": compare_problems.science,
         "epochs": compare_epochs,
         "overheads": measure_overheads,
-        "gpu": compare_on_gpu,
     }
     if not set(parts) <= set(known):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         peer("torch", "catalog.py", folder)
-        for part in parts or list(known)[:-1]:
+        for part in parts or known:
             known[part](f"--arrays={folder}")
 
 

@@ -1,9 +1,11 @@
 // Google Benchmark's flags, and these:
 //   --arrays=DIR           takes each workload's numbers from DIR/NAME.npz
+//   --gradients=DIR        saves each workload's loss and gradients, without dropout, as
+//   DIR/NAME.npz
 //   --threads=N            default: every core
 //   --instruction_set=SET  such as avx2
 //   --device=DEVICE        such as cuda
-//   --batch_scale=N        multiplies the batch of each step/NAME
+//   --batch_scale=N        multiplies the batch of the nine workloads
 //   --plans                prints each plan, with the time of each primitive
 #include <iostream>
 #include <string_view>
@@ -31,6 +33,8 @@ bool ReadFlag(std::string_view flag, Settings& settings) {
   const std::string value(flag.substr(flag.find('=') + 1));
   if (flag.starts_with("--arrays=")) {
     settings.arrays = value;
+  } else if (flag.starts_with("--gradients=")) {
+    settings.gradients = value;
   } else if (flag.starts_with("--threads=")) {
     settings.compile.threads = std::stoi(value);
   } else if (flag.starts_with("--instruction_set=")) {

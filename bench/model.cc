@@ -41,8 +41,8 @@ Value Model::Indices(const std::string& name, const Extents& shape, int64_t coun
 }
 
 Value Model::Parameter(const std::string& name, const Extents& shape, double stddev, double mean) {
-  return graph.Parameter(
-      name, arrays_.Get(name, dtype_, shape, [=](double z) { return mean + stddev * z; }));
+  return parameters[name] = graph.Parameter(
+             name, arrays_.Get(name, dtype_, shape, [=](double z) { return mean + stddev * z; }));
 }
 
 Value Model::Dense(const std::string& name, Value x, int64_t width) {

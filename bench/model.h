@@ -3,6 +3,7 @@
 #include <pullback/pullback.h>
 
 #include <functional>
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -47,6 +48,7 @@ class Model {
 
   Graph graph;
   std::vector<Feed> feeds;
+  std::map<std::string, Value> parameters;
 
  private:
   Value AddInput(const std::string& name, const Tensor& data);

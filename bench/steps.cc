@@ -1,5 +1,7 @@
 #include <chrono>
 #include <memory>
+#include <optional>
+#include <ranges>
 
 #include "model.h"
 #include "suites.h"
@@ -27,54 +29,122 @@ double SpeedupOn(int64_t cores, const RunProfile& profile) {
   return alone / shared;
 }
 
-// Google Benchmark calls this several times. Only the first starts cold, so its counters are kept.
-absl::Status MeasureStep(benchmark::State& state, const Workload& workload,
-                         const Settings& settings, benchmark::UserCounters& counters) {
-  absl::StatusOr<NamedTensors> given = NamedTensors();
-  if (!settings.arrays.empty()) {
-    given = LoadNpz(std::filesystem::path(settings.arrays) / (workload.name + ".npz"));
-  }
-  if (!given.ok()) return given.status();
-  const ModelOptions options = {settings.batch_scale, settings.compile.device != "cpu"};
-  Arrays arrays(*std::move(given));
-  if (settings.arrays.empty()) {
-    Model draws_the_arrays(arrays, workload.dtype, options);
-    workload.build(draws_the_arrays);
+// It waits as often as JAX's compiled loop does.
+absl::Status TimeQueuedRuns(benchmark::State& state, const Program& program, Feeds feeds,
+                            absl::Span<const MutableTensorView> outputs) {
+  constexpr int kRunsPerFlush = 16;
+  const auto run_some = [&] {
+    absl::Status status;
+    for (int run = 0; run < kRunsPerFlush; ++run) status.Update(program.Enqueue(feeds, outputs));
+    status.Update(program.Flush());
+    return status;
+  };
+  absl::Status status = run_some();
+  while (state.KeepRunningBatch(kRunsPerFlush)) status.Update(run_some());
+  return status;
+}
+
+// A workload's numbers, and what its first step showed.
+class StepBenchmark {
+ public:
+  StepBenchmark(Workload workload, const Settings& settings)
+      : workload_(std::move(workload)), settings_(settings) {}
+
+  // Google Benchmark calls this several times. Only the first starts cold, so its counters are
+  // kept.
+  absl::Status Measure(benchmark::State& state, bool queued) {
+    const bool is_first = !arrays_.has_value();
+    if (absl::Status status = is_first ? FindArrays() : absl::OkStatus(); !status.ok())
+      return status;
+
+    const auto start = std::chrono::steady_clock::now();
+    Model model = NewModel();
+    const absl::StatusOr<Program> step =
+        Compile(model.graph, {workload_.build(model)}, settings_.compile);
+    if (!step.ok()) return step.status();
+    Tensor loss(workload_.dtype, {});
+    const std::vector<MutableTensorView> outputs = {loss};
+    if (absl::Status status = step->RunInto(model.feeds, outputs); !status.ok()) return status;
+    if (is_first) {
+      counters_["first_ms"] =
+          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+              .count();
+      counters_["first_loss"] = loss.item();
+      RunProfile profile;
+      if (step->RunInto(model.feeds, outputs, {.profile = &profile}).ok()) {
+        counters_["speedup_on_16"] = SpeedupOn(16, profile);
+      }
+      if (absl::Status status = SaveGradients(); !status.ok()) return status;
+    }
+    state.counters = counters_;
+    return queued ? TimeQueuedRuns(state, *step, model.feeds, outputs)
+                  : TimeRuns(state, settings_, *step, model.feeds, outputs);
   }
 
-  const auto start = std::chrono::steady_clock::now();
-  Model model(arrays, workload.dtype, options);
-  const absl::StatusOr<Program> step =
-      Compile(model.graph, {workload.build(model)}, settings.compile);
-  if (!step.ok()) return step.status();
-  Tensor loss(workload.dtype, {});
-  const std::vector<MutableTensorView> outputs = {loss};
-  if (absl::Status status = step->RunInto(model.feeds, outputs); !status.ok()) return status;
-  if (counters.empty()) {
-    counters["first_ms"] =
-        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-    counters["first_loss"] = loss.item();
-    RunProfile profile;
-    if (step->RunInto(model.feeds, outputs, {.profile = &profile}).ok()) {
-      counters["speedup_on_16"] = SpeedupOn(16, profile);
-    }
+ private:
+  Model NewModel() {
+    return Model(*arrays_, workload_.dtype,
+                 {settings_.batch_scale, settings_.compile.device != "cpu"});
   }
-  state.counters = counters;
-  return TimeRuns(state, settings, *step, model.feeds, outputs);
-}
+
+  std::filesystem::path FileIn(const std::filesystem::path& folder) const {
+    return folder / (workload_.name + ".npz");
+  }
+
+  absl::Status FindArrays() {
+    if (settings_.arrays.empty()) {
+      arrays_.emplace();
+      Model draws_the_arrays = NewModel();
+      workload_.build(draws_the_arrays);
+      return absl::OkStatus();
+    }
+    absl::StatusOr<NamedTensors> given = LoadNpz(FileIn(settings_.arrays));
+    if (given.ok()) arrays_.emplace(*std::move(given));
+    return given.status();
+  }
+
+  // Each engine draws masks of its own, so only without dropout can two be compared.
+  absl::Status SaveGradients() {
+    if (settings_.gradients.empty()) return absl::OkStatus();
+    Model model = NewModel();
+    const Value loss = workload_.build(model);
+    const auto parameters = std::views::values(model.parameters);
+    Values outputs = Grad(loss, Values(parameters.begin(), parameters.end()));
+    outputs.push_back(loss);
+    CompileOptions options = settings_.compile;
+    options.training = false;
+    const absl::StatusOr<Program> program = Compile(model.graph, outputs, options);
+    if (!program.ok()) return program.status();
+    const absl::StatusOr<std::vector<Tensor>> results = program->Run(model.feeds);
+    if (!results.ok()) return results.status();
+    NamedTensors named = {{"loss", results->back()}};
+    for (size_t i = 0; const std::string& name : std::views::keys(model.parameters)) {
+      named[name] = (*results)[i++];
+    }
+    return SaveNpz(named, FileIn(settings_.gradients));
+  }
+
+  Workload workload_;
+  const Settings& settings_;
+  std::optional<Arrays> arrays_;
+  benchmark::UserCounters counters_;
+};
 
 }  // namespace
 
 void RegisterSteps(const Settings& settings) {
-  for (const auto& [prefix, workloads] :
-       {std::pair("step/", Workloads()), std::pair("variant/", Variants())}) {
-    for (const Workload& workload : workloads) {
-      Register(prefix + workload.name,
-               [&settings, workload,
-                counters = std::make_shared<benchmark::UserCounters>()](benchmark::State& state) {
-                 return MeasureStep(state, workload, settings, *counters);
-               });
-    }
+  const auto add = [](const std::string& name, std::shared_ptr<StepBenchmark> steps, bool queued) {
+    Register(name, [steps = std::move(steps), queued](benchmark::State& state) {
+      return steps->Measure(state, queued);
+    });
+  };
+  for (const Workload& workload : Workloads()) {
+    const auto steps = std::make_shared<StepBenchmark>(workload, settings);
+    add("step/" + workload.name, steps, false);
+    add("queued/" + workload.name, steps, true);
+  }
+  for (const Workload& variant : Variants()) {
+    add("variant/" + variant.name, std::make_shared<StepBenchmark>(variant, settings), false);
   }
 }
 

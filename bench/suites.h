@@ -10,6 +10,7 @@ namespace pullback::bench {
 
 struct Settings {
   std::string arrays;
+  std::string gradients;
   CompileOptions compile;
   int64_t batch_scale = 1;
   bool plans = false;
@@ -26,7 +27,7 @@ absl::Status ShowPlan(const benchmark::State& state, const Settings& settings,
                       const Program& program, Feeds feeds,
                       absl::Span<const MutableTensorView> outputs);
 
-// step/NAME and variant/NAME.
+// step/NAME and variant/NAME, and queued/NAME, which does not wait for each step.
 void RegisterSteps(const Settings& settings);
 // op/NAME/SIZE/LAYOUT/PASS.
 void RegisterOpSweep(const Settings& settings);
