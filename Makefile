@@ -1,5 +1,5 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo package bench interop gpu-check sanitize fuzz lint format linters docs clean
+.PHONY: build setup test demo package bench interop gpu-bundle sanitize fuzz lint format linters docs clean
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h' '*.cuh')
 
@@ -26,13 +26,10 @@ package: setup
 	$(MAKE) build
 	cd build && cpack
 
-# On a machine with a GPU and the CUDA toolkit.
-gpu-check: setup
+# A folder to copy to a machine with a GPU, where its `run` tests and times Pullback.
+gpu-bundle: setup
 	$(MAKE) build
-	nvidia-smi
-	compute-sanitizer --error-exitcode 1 build/bin/pullback_tests --gtest_brief=1 --gtest_filter='*Cuda*-CudaCalls.*:*.RefuseWhatTheDeviceCannotDo'
-	ctest --preset release --label-regex gpu
-	python3 -B bench/compare.py gpu
+	tools/gpu-bundle/pack build/gpu-bundle
 
 sanitize: setup
 	@tools/install-packages sanitize

@@ -34,12 +34,16 @@ TEST_P(CudaOpTable, MatchesTheCpuWithItsDerivatives) {
 INSTANTIATE_TEST_SUITE_P(Ops, CudaOpTable, testing::ValuesIn(table::AllRows()),
                          [](const auto& info) { return info.param.name; });
 
-class CudaGradients : public GpuTest {};
+// The rows are dealt to several tests, so that they can run side by side.
+constexpr int kGradientTests = 8;
 
-TEST_F(CudaGradients, PassTheChecker) {
+class CudaGradients : public GpuTest, public testing::WithParamInterface<int> {};
+
+TEST_P(CudaGradients, PassTheChecker) {
   const table::Rows rows = table::AllRows();
   // Each check compiles three programs, which the simulator is slow at.
-  for (size_t i = 0; i < rows.size(); i += Counter() == nullptr ? 1 : 40) {
+  const size_t stride = Counter() == nullptr ? 1 : 40;
+  for (size_t i = GetParam() * stride; i < rows.size(); i += kGradientTests * stride) {
     const Instance instance(rows[i], kFloat64);
     if (instance.differentiable.empty()) continue;
     const GradientReport report =
@@ -48,6 +52,8 @@ TEST_F(CudaGradients, PassTheChecker) {
     EXPECT_TRUE(report.passed) << rows[i].name << ": " << report.ToString();
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Shares, CudaGradients, testing::Range(0, kGradientTests));
 
 class CudaRandomGraphs : public GpuTest, public testing::WithParamInterface<int> {};
 
