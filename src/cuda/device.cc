@@ -5,7 +5,6 @@
 namespace pullback::internal::cuda {
 namespace {
 
-constexpr size_t kMostModulesKept = 64;
 // What cuBLAS recommends for Hopper. With a workspace of ours it allocates nothing in a capture.
 constexpr int64_t kCublasWorkspaceBytes = 32 << 20;
 
@@ -76,31 +75,25 @@ std::shared_ptr<std::byte> Device::AllocatePinned(int64_t bytes) {
   return Own(static_cast<std::byte*>(memory), driver_.cuMemFreeHost);
 }
 
-std::shared_ptr<const Module> Device::Load(const Plan& plan) {
-  // cuBLAS must have started before a capture needs it.
-  if (plan.multiplies && cublas_handle_ == nullptr) StartCublas();
-  const auto known = std::ranges::find(modules_, plan.source, &Module::source);
-  if (known != modules_.end()) {
-    modules_.splice(modules_.begin(), modules_, known);
-    return *known;
-  }
-  CUmodule handle = nullptr;
-  driver_.Check(
-      driver_.cuModuleLoadData(&handle, nvrtc_.Compile(plan.source, architecture_).data()),
-      "load the kernels");
-  const auto find = [&](const std::string& name) {
-    CUfunction kernel = nullptr;
-    driver_.Check(driver_.cuModuleGetFunction(&kernel, handle, name.c_str()), "find a kernel");
-    return kernel;
-  };
-  Module module = {plan.source, Own(handle, driver_.cuModuleUnload), find("LoopKey")};
-  for (size_t i = 0; i < plan.kernel_count; ++i) module.kernels.push_back(find(KernelName(i)));
-  if (modules_.size() == kMostModulesKept) modules_.pop_back();
-  return modules_.emplace_front(std::make_shared<Module>(std::move(module)));
+std::string Device::Compile(const std::string& source) const {
+  return nvrtc_.Compile(source, architecture_);
+}
+
+std::shared_ptr<CUmod_st> Device::Load(const std::string& code) {
+  CUmodule module = nullptr;
+  driver_.Check(driver_.cuModuleLoadData(&module, code.data()), "load the kernels");
+  return Own(module, driver_.cuModuleUnload);
+}
+
+Kernel Device::KernelOf(const std::shared_ptr<CUmod_st>& module, const std::string& name) {
+  CUfunction kernel = nullptr;
+  driver_.Check(driver_.cuModuleGetFunction(&kernel, module.get(), name.c_str()), "find a kernel");
+  return {module, kernel};
 }
 
 // Setting the stream resets the workspace, so it comes first.
 void Device::StartCublas() {
+  if (cublas_handle_ != nullptr) return;
   const Cublas& cublas = cublas_.emplace();
   cublas_workspace_ = Allocate(kCublasWorkspaceBytes);
   cublasHandle_t handle = nullptr;
@@ -150,12 +143,12 @@ void Device::Copy(CUdeviceptr to, CUdeviceptr from, int64_t bytes) {
   }
 }
 
-void Device::Launch(CUfunction kernel, int64_t blocks, int64_t threads,
+void Device::Launch(const Kernel& kernel, int64_t blocks, int64_t threads,
                     std::span<uint64_t> arguments) {
   Require(blocks <= INT32_MAX, "a kernel would need ", blocks, " blocks, more than a GPU takes");
   std::vector<void*> pointers;
   for (uint64_t& argument : arguments) pointers.push_back(&argument);
-  driver_.Check(driver_.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream_,
+  driver_.Check(driver_.cuLaunchKernel(kernel.get(), blocks, 1, 1, threads, 1, 1, 0, stream_,
                                        pointers.data(), nullptr),
                 "launch a kernel");
 }

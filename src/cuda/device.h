@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -10,12 +9,8 @@
 
 namespace pullback::internal::cuda {
 
-struct Module {
-  std::string source;
-  std::shared_ptr<CUmod_st> handle;
-  CUfunction loop_key;
-  std::vector<CUfunction> kernels;
-};
+// It keeps its module loaded.
+using Kernel = std::shared_ptr<CUfunc_st>;
 
 // Memory of the device.
 struct Memory {
@@ -29,6 +24,9 @@ class Device {
  public:
   // It lasts as long as the process, as the GPU's primary context does.
   static Device& Open(int ordinal);
+
+  // Code that this GPU can load. Many threads may compile at once.
+  std::string Compile(const std::string& source) const;
 
   // Gives this thread the GPU's context, and sole use of the stream. All below needs one.
   class Turn {
@@ -46,7 +44,10 @@ class Device {
 
   Memory Allocate(int64_t bytes);
   std::shared_ptr<std::byte> AllocatePinned(int64_t bytes);
-  std::shared_ptr<const Module> Load(const Plan& plan);
+  std::shared_ptr<CUmod_st> Load(const std::string& code);
+  Kernel KernelOf(const std::shared_ptr<CUmod_st>& module, const std::string& name);
+  // Multiply needs this first, and a capture does not allow it.
+  void StartCublas();
   // Records what `issue` puts on the stream, in place of running it.
   std::shared_ptr<CUgraphExec_st> Capture(absl::FunctionRef<void()> issue);
   std::shared_ptr<CUevent_st> NewEvent();
@@ -55,7 +56,7 @@ class Device {
   void Upload(CUdeviceptr to, const void* from, int64_t bytes);
   void Download(void* to, CUdeviceptr from, int64_t bytes);
   void Copy(CUdeviceptr to, CUdeviceptr from, int64_t bytes);
-  void Launch(CUfunction kernel, int64_t blocks, int64_t threads, std::span<uint64_t> arguments);
+  void Launch(const Kernel& kernel, int64_t blocks, int64_t threads, std::span<uint64_t> arguments);
   void Multiply(const Product& product, const std::array<CUdeviceptr, 3>& arrays, bool allow_tf32);
   void Replay(CUgraphExec graph);
   void Record(CUevent event);
@@ -67,7 +68,6 @@ class Device {
   explicit Device(int ordinal);
   template <typename T>
   std::shared_ptr<T> Own(T* handle, auto release);
-  void StartCublas();
 
   Driver driver_;
   Nvrtc nvrtc_;
@@ -78,7 +78,6 @@ class Device {
   int architecture_ = 0;
   cublasHandle_t cublas_handle_ = nullptr;
   Memory cublas_workspace_;
-  std::list<std::shared_ptr<const Module>> modules_;  // The most recently used first.
 };
 
 }  // namespace pullback::internal::cuda

@@ -18,8 +18,12 @@ MutableTensorView DenseLike(const TensorView& like, std::byte* data) {
 
 }  // namespace
 
-Instance::Instance(Device& device, Plan plan, const Signature& signature, DimBindings bindings)
-    : device_(device), plan_(std::move(plan)), bindings_(std::move(bindings)) {
+Instance::Instance(Device& device, Plan plan, std::vector<Kernel> kernels,
+                   const Signature& signature, DimBindings bindings)
+    : device_(device),
+      plan_(std::move(plan)),
+      bindings_(std::move(bindings)),
+      kernels_(std::move(kernels)) {
   const auto take = [&](int64_t bytes) {
     return std::exchange(bytes_, SaturatingAdd(bytes_, Aligned(bytes)));
   };
@@ -37,7 +41,7 @@ Instance::Instance(Device& device, Plan plan, const Signature& signature, DimBin
   const int64_t arena_offset = take(plan_.main.summary.arena_bytes);
 
   memory_ = device_.Allocate(bytes_);
-  module_ = device_.Load(plan_);
+  if (plan_.multiplies) device_.StartCublas();
   frame_ = {.arena = memory_.address + arena_offset, .key = memory_.address};
   for (const std::optional<int64_t> offset : input_offsets_) {
     frame_.inputs.push_back(memory_.address + offset.value_or(0));
@@ -65,7 +69,7 @@ Staging Instance::Start(const GivenInputs& inputs, uint64_t key,
     }
   }
   device_.Upload(memory_.address, host, inputs_end_);
-  Run({device_, *module_, state, memory_.address + outputs_end_, failure, allow_tf32, options});
+  Run({device_, kernels_, state, memory_.address + outputs_end_, failure, allow_tf32, options});
   device_.Download(host + inputs_end_, memory_.address + inputs_end_, outputs_end_ - inputs_end_);
   device_.Download(host + outputs_end_, failure, sizeof(uint32_t));
   device_.Record(staging.done.get());

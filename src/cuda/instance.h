@@ -18,7 +18,8 @@ struct Staging {
 // throw Error.
 class Instance {
  public:
-  Instance(Device& device, Plan plan, const Signature& signature, DimBindings bindings);
+  Instance(Device& device, Plan plan, std::vector<Kernel> kernels, const Signature& signature,
+           DimBindings bindings);
 
   const DimBindings& bindings() const { return bindings_; }
   const Plan& plan() const { return plan_; }
@@ -36,7 +37,7 @@ class Instance {
   Device& device_;
   Plan plan_;
   DimBindings bindings_;
-  std::shared_ptr<const Module> module_;
+  std::vector<Kernel> kernels_;
 
   // Both sides hold the key, the inputs and the outputs in this order, so that each way takes one
   // copy. The host then has the failure, and the device the constants and the arena.

@@ -19,9 +19,9 @@ class Issuer {
   void Issue(const Step& step) const { std::visit(*this, step.work); }
 
   void operator()(const Launch& launch) const {
-    std::vector<uint64_t> arguments = {context_.failure};
+    std::vector<uint64_t> arguments = {context_.failure, launch.first_failure};
     for (const Address& address : launch.arguments) arguments.push_back(At(address));
-    device_.Launch(context_.module.kernels[launch.kernel], launch.blocks, kBlockThreads, arguments);
+    device_.Launch(context_.kernels[launch.kernel], launch.blocks, kBlockThreads, arguments);
   }
 
   void operator()(const Product& product) const {
@@ -149,9 +149,9 @@ class Issuer {
       frame.inputs[k] = Carry(callout, k, done);
       frame.outputs[k] = Carry(callout, k, done + 1);
     }
-    if (std::ranges::any_of(callout.subroutines, &Routine::draws)) {
+    if (callout.key_kernel) {
       std::array<uint64_t, 4> arguments = {frame.key, frame_.key, step.advance, step.fold};
-      device_.Launch(context_.module.loop_key, 1, 1, arguments);
+      device_.Launch(context_.kernels[*callout.key_kernel], 1, 1, arguments);
     }
   }
 

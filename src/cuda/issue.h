@@ -17,7 +17,7 @@ struct Frame {
 // What is the same throughout a run.
 struct RunContext {
   Device& device;
-  const Module& module;
+  std::span<const Kernel> kernels;
   std::span<const CUdeviceptr> state;
   CUdeviceptr constants;
   CUdeviceptr failure;

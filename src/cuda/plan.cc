@@ -7,7 +7,6 @@
 #include "base/saturate.h"
 #include "cuda/fuse.h"
 #include "cuda/lower.h"
-#include "cuda/prelude.h"
 #include "cuda/write_kernel.h"
 #include "graph/control_flow.h"
 #include "graph/plan_summary.h"
@@ -61,6 +60,12 @@ class RoutinePlanner {
     plan_.constants.push_back({constant.address, constant.value});
   }
 
+  size_t AddKernel(std::string_view definition) {
+    const size_t index = std::ranges::find(plan_.kernels, definition) - plan_.kernels.begin();
+    if (index == plan_.kernels.size()) plan_.kernels.emplace_back(definition);
+    return index;
+  }
+
   // Its own addresses are counted from the start of its room, which this gives its size.
   Callout PlanCallout(Array& array) {
     Callout callout = {*array.node};
@@ -78,6 +83,10 @@ class RoutinePlanner {
       launches = SaturatingAdd(launches, inner.launches);
       routine_.draws |= inner.draws;
       routine_.waits |= inner.waits;
+    }
+    if (primitive != Primitive::kCond &&
+        std::ranges::any_of(callout.subroutines, &Routine::draws)) {
+      callout.key_kernel = AddKernel(kLoopKeyKernel);
     }
     if (primitive == Primitive::kScan) {
       routine_.launches =
@@ -166,10 +175,9 @@ class RoutinePlanner {
         weight += groups[count]->weight;
         if (weight > kMostWeightInALaunch) break;
       }
-      const KernelText kernel = WriteKernel(arrays_, groups.first(count), plan_.failures);
-      Launch launch = {plan_.kernel_count++, kernel.blocks};
-      plan_.source += Text("\nextern \"C\" __global__ void __launch_bounds__(kBlockThreads) ",
-                           KernelName(launch.kernel), kernel.definition);
+      const KernelText kernel = WriteKernel(arrays_, groups.first(count));
+      Launch launch = {AddKernel(kernel.definition), kernel.blocks, plan_.failures.size()};
+      std::ranges::copy(kernel.failures, std::back_inserter(plan_.failures));
       for (const int array : kernel.arrays) launch.arguments.push_back(AddressOf(array));
       routine_.steps.push_back({std::move(launch), routine_.summary.groups.size()});
       routine_.launches = SaturatingAdd(routine_.launches, 1);
@@ -231,7 +239,7 @@ Routine PlanRoutine(const Function& function, const Boundary& boundary, bool fus
 }  // namespace
 
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
-  Plan plan = {.source = Text("constexpr int kBlockThreads = ", kBlockThreads, ";\n", kPrelude)};
+  Plan plan;
   plan.main = PlanRoutine(Optimize(source, bindings), boundary, source.fuse, plan);
   return plan;
 }

@@ -2,6 +2,7 @@
 
 // What is issued to a GPU for one set of shapes. A plan is immutable.
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,6 +28,7 @@ struct Address {
 struct Launch {
   size_t kernel;
   int64_t blocks;
+  size_t first_failure;  // In the plan's list.
   std::vector<Address> arguments;
 };
 
@@ -53,8 +55,9 @@ struct Callout {
   std::vector<Routine> subroutines;         // In the order of the op's attributes.
   std::vector<Address> spare_carries = {};  // A body cannot write the carries that it reads.
   Address key = {};
-  Address proceed = {};  // The result of a While's condition.
-  Address arena = {};    // Of whichever subroutine is running.
+  std::optional<size_t> key_kernel = {};  // Of a loop that draws.
+  Address proceed = {};                   // The result of a While's condition.
+  Address arena = {};                     // Of whichever subroutine is running.
 };
 
 struct Step {
@@ -78,15 +81,12 @@ struct Plan {
   };
 
   Routine main;
-  std::string source;  // It defines KernelName(i) for each kernel, and LoopKey.
-  size_t kernel_count = 0;
+  std::vector<std::string> kernels;  // Their definitions, which are distinct.
   bool multiplies = false;
   std::vector<Constant> constants;
   int64_t constant_bytes = 0;
   std::vector<Error> failures;  // By the numbers that kernels report.
 };
-
-inline std::string KernelName(size_t kernel) { return Text("Kernel", kernel); }
 
 // The compiler for a GPU. It needs none to be there. Throws Error.
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary);

@@ -1,5 +1,5 @@
 // The device code of each primitive, which every generated kernel follows. NVRTC has no standard
-// library, and treats all of this as code for the device. kernels/scalar_math.h is its counterpart.
+// library, and treats all of this as code for the device. graph/scalar_math.h is its counterpart.
 
 using float32 = float;
 using float64 = double;
@@ -159,7 +159,7 @@ To Cast(From x) {
   return Conversion<To>::Of(Widened(x));
 }
 
-// The generator of graph/philox.h.
+// The generator of base/philox.h.
 struct Words {
   uint32 a, b, c, d;
 };
@@ -187,8 +187,8 @@ float32 UniformDraws(int64 key, uint64 index) {
 }
 
 // The key inside a loop. A `fold` of 0 only advances it.
-extern "C" __global__ void LoopKey(int64* inner, const int64* outer, int64 advance, int64 fold) {
-  *inner = fold == 0 ? Add(*outer, advance) : FoldKey(Add(*outer, advance), fold);
+int64 LoopKey(int64 outer, int64 advance, int64 fold) {
+  return fold == 0 ? Add(outer, advance) : FoldKey(Add(outer, advance), fold);
 }
 
 template <typename T>

@@ -1,9 +1,11 @@
 #include "cuda/queue.h"
 
 #include <deque>
+#include <list>
 
 #include "base/philox.h"
 #include "cuda/instance.h"
+#include "cuda/kernel_cache.h"
 #include "cuda/write_kernel.h"
 #include "graph/control_flow.h"
 #include "graph/state_store.h"
@@ -48,10 +50,10 @@ class GpuQueue : public Queue {
   GpuQueue(Device& device, const Source& source, const Signature& signature,
            const CompileOptions& options)
       : device_(device), source_(source), signature_(signature), options_(options) {
+    if (signature_.HasFixedShapes()) InstanceFor({});
     const Device::Turn turn(device_);
     failure_ = device_.Allocate(sizeof(kNoFailure));
     ClearFailure();
-    if (signature_.HasFixedShapes()) InstanceFor({});
   }
 
   void Enqueue(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
@@ -97,13 +99,15 @@ class GpuQueue : public Queue {
     Plan plan = PlanFor(bindings);
     int64_t bytes = plan.main.summary.arena_bytes;
     for (auto kept = instances_.begin(); kept != instances_.end();) {
-      bytes += (*kept)->bytes() + std::ssize((*kept)->plan().source);
+      bytes += (*kept)->bytes();
+      for (const std::string& kernel : (*kept)->plan().kernels) bytes += std::ssize(kernel);
       kept = kept == instances_.begin() || bytes <= options_.cache_bytes ? std::next(kept)
                                                                          : instances_.erase(kept);
     }
+    std::vector<Kernel> kernels = FindKernels(device_, plan.kernels);
     const Device::Turn turn(device_);
-    return instances_.emplace_front(
-        std::make_shared<Instance>(device_, std::move(plan), signature_, bindings));
+    return instances_.emplace_front(std::make_shared<Instance>(
+        device_, std::move(plan), std::move(kernels), signature_, bindings));
   }
 
   void Start(std::shared_ptr<Instance> instance, const GivenInputs& inputs,

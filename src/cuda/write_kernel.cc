@@ -36,8 +36,7 @@ std::string MappedText(const IndexMap& map, const std::string& position) {
 // In the text, `a` is an array in memory, `v` a member's value, and `p` the thread's position.
 class KernelWriter {
  public:
-  KernelWriter(const Arrays& arrays, std::vector<Error>& failures)
-      : arrays_(arrays), failures_(failures) {}
+  explicit KernelWriter(const Arrays& arrays) : arrays_(arrays) {}
 
   KernelText Write(std::span<const Group* const> groups) && {
     if (arrays_[groups[0]->members[0]].is_commit()) {
@@ -50,7 +49,7 @@ class KernelWriter {
       WriteGroup(*group);
       Line("return;\n}");
     }
-    kernel_.definition = "(unsigned* failure";
+    kernel_.definition = "(unsigned* failure, uint64 first_failure";
     for (size_t i = 0; const int array : kernel_.arrays) {
       kernel_.definition += Text(", ", arrays_[array].dtype, "* __restrict__ a", i++);
     }
@@ -68,6 +67,10 @@ class KernelWriter {
     std::string name = NewName();
     Line("const ", type, " ", name, " = ", expression..., ";");
     return name;
+  }
+
+  std::string ValueOf(int member) {
+    return Text("v", values_.emplace(member, values_.size()).first->second);
   }
 
   std::string Pointer(int array) {
@@ -110,7 +113,7 @@ class KernelWriter {
     for (const int index : members) {
       const Array& member = arrays_[index];
       if (member.kind == Kind::kReduce) {
-        Line(member.dtype, " v", index, " = ", LiteralText(*member.value), ";");
+        Line(member.dtype, " ", ValueOf(index), " = ", LiteralText(*member.value), ";");
       } else if (IsPerRow(member)) {
         WriteMember(index, "row", "if (lane == 0) ");
         continue;
@@ -124,8 +127,8 @@ class KernelWriter {
     for (const int index : along) {
       const Array& member = arrays_[index];
       if (member.kind == Kind::kReduce) {
-        Line("v", index, " = ", member.function, "(v", index, ", ", Read(member.operands[0], "p"),
-             ");");
+        Line(ValueOf(index), " = ", member.function, "(", ValueOf(index), ", ",
+             Read(member.operands[0], "p"), ");");
       } else {
         WriteMember(index, "p", "");
       }
@@ -139,16 +142,16 @@ class KernelWriter {
   void FinishReduction(int index) {
     const Domain& domain = group_->domain;
     const Array& member = arrays_[index];
-    Line("v", index, " = AcrossLanes<", member.dtype, ", ", member.function, ">(v", index,
-         ", lane, ", domain.lanes(), ", ",
+    Line(ValueOf(index), " = AcrossLanes<", member.dtype, ", ", member.function, ">(",
+         ValueOf(index), ", lane, ", domain.lanes(), ", ",
          domain.lanes_are_adjacent() ? 1 : domain.rows_per_block(), ");");
-    if (member.stored) Line("if (lane == 0) ", Pointer(index), "[row] = v", index, ";");
+    if (member.stored) Line("if (lane == 0) ", Pointer(index), "[row] = ", ValueOf(index), ";");
   }
 
   void WriteMember(int index, const std::string& position, const char* condition) {
     const Array& member = arrays_[index];
-    Line("const ", member.dtype, " v", index, " = ", Element(member, position), ";");
-    if (member.stored) Line(condition, Pointer(index), "[", position, "] = v", index, ";");
+    Line("const ", member.dtype, " ", ValueOf(index), " = ", Element(member, position), ";");
+    if (member.stored) Line(condition, Pointer(index), "[", position, "] = ", ValueOf(index), ";");
   }
 
   // Fuse has made sure that a member of this group is read only where the thread has computed it.
@@ -157,7 +160,7 @@ class KernelWriter {
     if (source.kind == Kind::kLiteral) return LiteralText(*source.value);
     if (source.group == arrays_[group_->members[0]].group &&
         (IsPerRow(source) || source.phase == phase_)) {
-      return Text("v", view.array);
+      return ValueOf(view.array);
     }
     for (const IndexMap& map : std::views::reverse(view.maps)) {
       longest_ = std::max({longest_, ElementCount(map.shape), source.size()});
@@ -184,9 +187,9 @@ class KernelWriter {
     for (const View& operand : array.operands) operands.push_back(Read(operand, position));
     const std::string arguments = Text("(", absl::StrJoin(operands, ", "), ")");
     if (!array.failure.empty()) {
-      Line("if (", array.function, "Refuses", arguments, ") atomicMin(failure, ", failures_.size(),
-           "u);");
-      failures_.emplace_back(array.failure).place = array.node->origin->ToString();
+      Line("if (", array.function, "Refuses", arguments,
+           ") atomicMin(failure, uint32(first_failure) + ", kernel_.failures.size(), ");");
+      kernel_.failures.emplace_back(array.failure).place = array.node->origin->ToString();
     }
     return Text(array.function, array.function == "Cast" ? Text("<", array.dtype, ">") : "",
                 arguments);
@@ -228,10 +231,10 @@ class KernelWriter {
   }
 
   const Arrays& arrays_;
-  std::vector<Error>& failures_;
   KernelText kernel_;
   std::string body_;
   std::map<int, size_t> parameters_;
+  std::map<int, size_t> values_;
   int names_ = 0;
   int64_t longest_ = 0;  // Of all that a position counts through.
   const Group* group_ = nullptr;
@@ -240,9 +243,8 @@ class KernelWriter {
 
 }  // namespace
 
-KernelText WriteKernel(const Arrays& arrays, std::span<const Group* const> groups,
-                       std::vector<Error>& failures) {
-  return KernelWriter(arrays, failures).Write(groups);
+KernelText WriteKernel(const Arrays& arrays, std::span<const Group* const> groups) {
+  return KernelWriter(arrays).Write(groups);
 }
 
 }  // namespace pullback::internal::cuda

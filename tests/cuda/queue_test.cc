@@ -130,6 +130,15 @@ TEST_F(CudaRuns, ReportEachKindOfFailure) {
   EXPECT_THAT(RunStatus(While({Scalar(0)}, forever, step)[0], OnGpu()), FailsWith("too far"));
 }
 
+TEST_F(CudaRuns, TellApartFailuresInOneSharedKernel) {
+  Value x = graph.Parameter("x", {2, 2}, Ones());
+  for (const char* message : {"first", "second", "third"}) {
+    x = MatMul(x, x);
+    x = Check(x, x < 5, message);
+  }
+  EXPECT_THAT(RunStatus(MatMul(x, x), OnGpu()), FailsWith("second"));
+}
+
 TEST_F(CudaRuns, RefuseWhatTheDeviceCannotDo) {
   const Value x = graph.Input("x", kFloat32, {"n"});
   EXPECT_THAT(Compile(graph, {x}, {.device = "cuda:99"}), FailsWith("there is no GPU cuda:99"));
@@ -163,7 +172,7 @@ class CudaCalls : public GpuTest {
   static std::map<std::string, int64_t> CallsOf(absl::FunctionRef<void()> action) {
     const auto events = {"allocations",   "frees",    "captures", "compilations",
                          "downloads",     "launches", "products", "replays",
-                         "tf32 products", "uploads",  "waits"};
+                         "tf32 products", "uploads",  "waits",    "kernels"};
     std::map<std::string, int64_t> calls;
     for (const char* event : events) calls[event] = -Counter()(event);
     action();
@@ -203,6 +212,19 @@ TEST_F(CudaCalls, KernelsAreCachedMemoryIsFreedAndTf32IsOptIn) {
   EXPECT_EQ(again["tf32 products"], 1);
   EXPECT_EQ(again["compilations"], 0);
   EXPECT_EQ(again["allocations"], again["frees"]);
+}
+
+TEST_F(CudaCalls, LayersAndProgramsShareTheirKernels) {
+  const auto kernels_compiled = [](int layers) {
+    return CallsOf([&] {
+      Graph deep;
+      Value x = deep.Parameter("x", {7, 7}, Ones());
+      for (int i = 0; i < layers; ++i) x = Softmax(MatMul(x, x));
+      Compute(deep, {x}, {}, OnGpu());
+    })["kernels"];
+  };
+  EXPECT_EQ(kernels_compiled(6), 1);
+  EXPECT_EQ(kernels_compiled(9), 0);
 }
 
 TEST(Devices, AnUnknownOrAbsentOneIsRefused) {

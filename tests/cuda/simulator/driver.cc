@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <iostream>
 #include <map>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Gpu {
   CUstream_st stream;
   std::map<CUdeviceptr, uint64_t> allocations;
   uint64_t allocated = 0;
+  std::mutex counting;  // NVRTC counts too, on several threads.
   std::map<std::string, int64_t> counts;
 };
 
@@ -100,7 +102,10 @@ void Submit(CUstream stream, std::function<void()> work) {
   stream->work.push_back(std::move(work));
 }
 
-void Count(const std::string& event) { ++TheGpu().counts[event]; }
+void Count(const std::string& event) {
+  const std::scoped_lock lock(TheGpu().counting);
+  ++TheGpu().counts[event];
+}
 
 }  // namespace simulator
 
@@ -110,7 +115,10 @@ using simulator::Count, simulator::Expect, simulator::Host, simulator::IsDeviceM
 // NOLINTBEGIN(*-inconsistent-declaration-parameter-name)
 extern "C" {
 
-int64_t SimulatorCount(const char* event) { return TheGpu().counts[event]; }
+int64_t SimulatorCount(const char* event) {
+  const std::scoped_lock lock(TheGpu().counting);
+  return TheGpu().counts[event];
+}
 
 CUresult cuInit(unsigned flags) { return flags == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
 
@@ -277,6 +285,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* kernel, CUmodule module, const char* name) {
+  Count("kernels");
   *kernel = static_cast<CUfunction>(dlsym(module, (std::string(name) + "_entry").c_str()));
   return *kernel == nullptr ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS;
 }

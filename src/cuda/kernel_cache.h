@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cuda/device.h"
+
+namespace pullback::internal::cuda {
+
+// The kernels with these distinct definitions, each being parameters and a body in terms of
+// prelude.cuh. Those that no recent plan has used are compiled, side by side, and meanwhile other
+// threads can use the device. Throws Error.
+std::vector<Kernel> FindKernels(Device& device, std::span<const std::string> definitions);
+
+}  // namespace pullback::internal::cuda
