@@ -64,9 +64,28 @@ std::shared_ptr<T> Device::Own(T* handle, auto release) {
 
 Memory Device::Allocate(int64_t bytes) {
   CUdeviceptr address = 0;
-  driver_.Check(driver_.cuMemAlloc(&address, std::max<int64_t>(bytes, 1)),
-                Text("allocate ", bytes, " bytes on the GPU"));
-  return {address, Own(AsPointer(address), [this, address](void*) { driver_.cuMemFree(address); })};
+  const CUresult result = driver_.cuMemAlloc(&address, std::max<int64_t>(bytes, 1));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && workspace_.owner.use_count() == 1) {
+    workspace_ = {};
+    return Allocate(bytes);
+  }
+  driver_.Check(result, Text("allocate ", bytes, " bytes on the GPU"));
+  return {address, bytes,
+          Own(AsPointer(address), [this, address](void*) { driver_.cuMemFree(address); })};
+}
+
+Memory Device::Workspace(int64_t bytes) {
+  // If it is held, a user's kernel is running this program in the midst of another.
+  if (workspace_.owner.use_count() > 1) return Allocate(bytes);
+  if (workspace_.bytes < bytes) {
+    workspace_ = {};
+    workspace_ = Allocate(bytes);
+  }
+  return workspace_;
+}
+
+void Device::ReleaseWorkspace(int64_t bytes) {
+  if (workspace_.bytes == bytes) workspace_ = {};
 }
 
 std::shared_ptr<std::byte> Device::AllocatePinned(int64_t bytes) {

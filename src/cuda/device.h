@@ -15,6 +15,7 @@ using Kernel = std::shared_ptr<CUfunc_st>;
 // Memory of the device.
 struct Memory {
   CUdeviceptr address = 0;
+  int64_t bytes = 0;
   std::shared_ptr<void> owner;
 };
 
@@ -43,6 +44,11 @@ class Device {
   };
 
   Memory Allocate(int64_t bytes);
+  // Memory for one run, to be held while the run is issued. Runs follow one another on the stream,
+  // so all programs share it. It gives way to an allocation that does not fit otherwise.
+  Memory Workspace(int64_t bytes);
+  // Frees the workspace if this was the size that it was kept for.
+  void ReleaseWorkspace(int64_t bytes);
   std::shared_ptr<std::byte> AllocatePinned(int64_t bytes);
   std::shared_ptr<CUmod_st> Load(const std::string& code);
   Kernel KernelOf(const std::shared_ptr<CUmod_st>& module, const std::string& name);
@@ -78,6 +84,7 @@ class Device {
   int architecture_ = 0;
   cublasHandle_t cublas_handle_ = nullptr;
   Memory cublas_workspace_;
+  Memory workspace_;
 };
 
 }  // namespace pullback::internal::cuda

@@ -25,7 +25,7 @@ Instance::Instance(Device& device, Plan plan, std::vector<Kernel> kernels,
       bindings_(std::move(bindings)),
       kernels_(std::move(kernels)) {
   const auto take = [&](int64_t bytes) {
-    return std::exchange(bytes_, SaturatingAdd(bytes_, Aligned(bytes)));
+    return std::exchange(workspace_bytes_, SaturatingAdd(workspace_bytes_, Aligned(bytes)));
   };
   take(sizeof(uint64_t));
   for (const NamedType& input : signature.inputs) {
@@ -33,29 +33,39 @@ Instance::Instance(Device& device, Plan plan, std::vector<Kernel> kernels,
                                  ? std::optional(take(input.type.Bytes().Bind(bindings_).size()))
                                  : std::nullopt);
   }
-  inputs_end_ = bytes_;
+  inputs_end_ = workspace_bytes_;
   for (const Type& output : signature.outputs) {
     output_offsets_.push_back(take(output.Bytes().Bind(bindings_).size()));
   }
-  outputs_end_ = take(plan_.constant_bytes);
-  const int64_t arena_offset = take(plan_.main.summary.arena_bytes);
+  outputs_end_ = take(plan_.main.summary.arena_bytes);
 
-  memory_ = device_.Allocate(bytes_);
   if (plan_.multiplies) device_.StartCublas();
-  frame_ = {.arena = memory_.address + arena_offset, .key = memory_.address};
-  for (const std::optional<int64_t> offset : input_offsets_) {
-    frame_.inputs.push_back(memory_.address + offset.value_or(0));
-  }
-  for (const int64_t offset : output_offsets_) frame_.outputs.push_back(memory_.address + offset);
+  constants_ = device_.Allocate(plan_.constant_bytes);
   for (const auto& [offset, value] : plan_.constants) {
-    device_.Upload(memory_.address + outputs_end_ + offset, value->data(), value->byte_size());
+    device_.Upload(constants_.address + offset, value->data(), value->byte_size());
   }
   device_.Wait();
+  device_.Workspace(workspace_bytes_);  // A plan that cannot fit is refused before its first run.
+}
+
+Instance::~Instance() {
+  const Device::Turn turn(device_);
+  device_.ReleaseWorkspace(workspace_bytes_);
+}
+
+Frame Instance::FrameAt(CUdeviceptr workspace) const {
+  Frame frame = {.arena = workspace + outputs_end_, .key = workspace};
+  for (const std::optional<int64_t> offset : input_offsets_) {
+    frame.inputs.push_back(workspace + offset.value_or(0));
+  }
+  for (const int64_t offset : output_offsets_) frame.outputs.push_back(workspace + offset);
+  return frame;
 }
 
 Staging Instance::Start(const GivenInputs& inputs, uint64_t key,
                         const std::vector<CUdeviceptr>& state, CUdeviceptr failure, bool allow_tf32,
                         const RunOptions& options) {
+  const Memory workspace = device_.Workspace(workspace_bytes_);
   if (idle_.empty()) {
     idle_.push_back({device_.AllocatePinned(outputs_end_ + sizeof(uint32_t)), device_.NewEvent()});
   }
@@ -68,20 +78,23 @@ Staging Instance::Start(const GivenInputs& inputs, uint64_t key,
       CopyElements(*inputs[i], DenseLike(*inputs[i], host + *input_offsets_[i]));
     }
   }
-  device_.Upload(memory_.address, host, inputs_end_);
-  Run({device_, kernels_, state, memory_.address + outputs_end_, failure, allow_tf32, options});
-  device_.Download(host + inputs_end_, memory_.address + inputs_end_, outputs_end_ - inputs_end_);
+  device_.Upload(workspace.address, host, inputs_end_);
+  Run(workspace.address,
+      {device_, kernels_, state, constants_.address, failure, allow_tf32, options});
+  device_.Download(host + inputs_end_, workspace.address + inputs_end_, outputs_end_ - inputs_end_);
   device_.Download(host + outputs_end_, failure, sizeof(uint32_t));
   device_.Record(staging.done.get());
   return staging;
 }
 
-// A capture pays only if the run is repeated, so it is the second on one state that is captured.
-void Instance::Run(const RunContext& context) {
+// A capture pays only if the run is repeated, so it is the second at the same addresses that is
+// captured.
+void Instance::Run(CUdeviceptr workspace, const RunContext& context) {
   const Routine& main = plan_.main;
-  const auto issue = [&] { Issue(main, frame_, context); };
-  if (!last_state_ || !std::ranges::equal(*last_state_, context.state)) {
-    last_state_.emplace(context.state.begin(), context.state.end());
+  const auto issue = [&] { Issue(main, FrameAt(workspace), context); };
+  if (workspace != last_workspace_ || !std::ranges::equal(last_state_, context.state)) {
+    last_workspace_ = workspace;
+    last_state_.assign(context.state.begin(), context.state.end());
     graph_ = nullptr;
     return issue();
   }

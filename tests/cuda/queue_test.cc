@@ -227,6 +227,48 @@ TEST_F(CudaCalls, LayersAndProgramsShareTheirKernels) {
   EXPECT_EQ(kernels_compiled(9), 0);
 }
 
+// The simulator has 1 GB.
+class CudaMemory : public CudaCalls {
+ protected:
+  static constexpr int64_t kSideOfOverHalf = 12'000;
+
+  // It needs an array of n by n floats, which the simulator is spared computing.
+  Program Outer() {
+    const Value n = Unsqueeze(x, 1);
+    const auto large = [&] { return Values{Sum(MatMul(n * Transpose(n), Concat({n, n}, 1)))}; };
+    return Ok(Compile(graph, Cond(Sum(x) > 0, large, [&] { return Values{Sum(x) + 1}; }), OnGpu()));
+  }
+  double Run(const Program& program, int64_t side) const {
+    return Ok(program.Run({{x, Tensor(kFloat32, {side})}}))[0].item();
+  }
+
+  Value x = graph.Input("x", kFloat32, {"n"});
+};
+
+TEST_F(CudaMemory, PlansOfOverHalfTheGpuTakeTurnsWithoutAllocating) {
+  const Program training = Outer();
+  const Program validation = Outer();
+  const auto epoch = [&] {
+    EXPECT_EQ(Run(training, kSideOfOverHalf), 1);
+    EXPECT_EQ(Run(training, kSideOfOverHalf - 1), 1);
+    EXPECT_EQ(Run(validation, kSideOfOverHalf), 1);
+  };
+  epoch();
+  EXPECT_EQ(CallsOf(epoch)["allocations"], 0);
+}
+
+TEST_F(CudaMemory, AnIdlePlanGivesWayToState) {
+  const Program program = Outer();
+  EXPECT_EQ(Run(program, kSideOfOverHalf), 1);
+  {
+    Graph other;
+    const Value table =
+        other.Variable("table", Tensor(kFloat32, {kSideOfOverHalf * kSideOfOverHalf}));
+    EXPECT_EQ(Compute(other, {Select(table, 0, 5)}, {}, OnGpu())[0].item(), 0);
+  }
+  EXPECT_EQ(Run(program, kSideOfOverHalf), 1);
+}
+
 TEST(Devices, AnUnknownOrAbsentOneIsRefused) {
   Graph graph;
   const Value x = graph.Input("x", kFloat32, {"n"});
