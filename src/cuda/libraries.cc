@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/error.h"
@@ -50,16 +52,27 @@ std::string Nvrtc::Compile(const std::string& source, int architecture) const {
     nvrtcGetProgramLog(program, log.data());
     throw Error(Text(nvrtcGetErrorString(result), ": ", log.c_str()), absl::StatusCode::kInternal);
   };
+  int count = 0;
+  check(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);  // In ascending order.
+  check(nvrtcGetSupportedArchs(known.data()));
+  const auto newer = std::ranges::upper_bound(known, architecture);
+  if (newer == known.begin()) {
+    throw Error(
+        Text("the GPU is an sm_", architecture, ", and this CUDA needs sm_", *newer, " or later"),
+        absl::StatusCode::kUnavailable);
+  }
+  const bool native = newer[-1] == architecture;
+  const std::string target = Text("--gpu-architecture=", native ? "sm_" : "compute_", newer[-1]);
   // As on the CPU, a product and a sum each round once.
-  const std::string target = Text("--gpu-architecture=sm_", architecture);
   const std::array options = {target.c_str(), "--std=c++17", "--fmad=false",
                               "--device-as-default-execution-space"};
   check(nvrtcCreateProgram(&program, source.c_str(), "pullback.cu", 0, nullptr, nullptr));
   check(nvrtcCompileProgram(program, options.size(), options.data()));
   size_t size = 0;
-  check(nvrtcGetCUBINSize(program, &size));
+  check((native ? nvrtcGetCUBINSize : nvrtcGetPTXSize)(program, &size));
   std::string code(size, '\0');
-  check(nvrtcGetCUBIN(program, code.data()));
+  check((native ? nvrtcGetCUBIN : nvrtcGetPTX)(program, code.data()));
   return code;
 }
 

@@ -71,16 +71,21 @@ struct Driver : Library {
 
 struct Nvrtc : Library {
   Nvrtc() : Library("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000)) {}
-  // Machine code for an architecture such as 90. Throws Error.
+  // Machine code for an architecture such as 90. For one that it does not know, this is the PTX of
+  // an older one, which the driver translates. Throws Error.
   std::string Compile(const std::string& source, int architecture) const;
 
   PULLBACK_FUNCTION(nvrtcGetErrorString);
+  PULLBACK_FUNCTION(nvrtcGetNumSupportedArchs);
+  PULLBACK_FUNCTION(nvrtcGetSupportedArchs);
   PULLBACK_FUNCTION(nvrtcCreateProgram);
   PULLBACK_FUNCTION(nvrtcCompileProgram);
   PULLBACK_FUNCTION(nvrtcGetProgramLogSize);
   PULLBACK_FUNCTION(nvrtcGetProgramLog);
   PULLBACK_FUNCTION(nvrtcGetCUBINSize);
   PULLBACK_FUNCTION(nvrtcGetCUBIN);
+  PULLBACK_FUNCTION(nvrtcGetPTXSize);
+  PULLBACK_FUNCTION(nvrtcGetPTX);
   PULLBACK_FUNCTION(nvrtcDestroyProgram);
 };
 

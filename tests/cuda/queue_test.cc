@@ -170,9 +170,9 @@ class CudaCalls : public GpuTest {
   }
 
   static std::map<std::string, int64_t> CallsOf(absl::FunctionRef<void()> action) {
-    const auto events = {"allocations",   "frees",    "captures", "compilations",
-                         "downloads",     "launches", "products", "replays",
-                         "tf32 products", "uploads",  "waits",    "kernels"};
+    const auto events = {"allocations", "frees",    "captures", "compilations",  "downloads",
+                         "launches",    "products", "replays",  "tf32 products", "uploads",
+                         "waits",       "kernels",  "cubins"};
     std::map<std::string, int64_t> calls;
     for (const char* event : events) calls[event] = -Counter()(event);
     action();
@@ -225,6 +225,18 @@ TEST_F(CudaCalls, LayersAndProgramsShareTheirKernels) {
   };
   EXPECT_EQ(kernels_compiled(6), 1);
   EXPECT_EQ(kernels_compiled(9), 0);
+}
+
+TEST_F(CudaCalls, AGpuNewerThanTheCompilerGetsPtxAndAnOlderOneIsRefused) {
+  const Value y = graph.Parameter("x", {13}, Ones()) * 3;
+  const auto cubins_for = [&](const char* device) {
+    return CallsOf([&] {
+      EXPECT_TRUE(Near(Compute(graph, {y}, {}, {.device = device})[0], Numbers(13, 3)));
+    })["cubins"];
+  };
+  EXPECT_EQ(cubins_for("cuda:0"), 1);
+  EXPECT_EQ(cubins_for("cuda:1"), 0);
+  EXPECT_THAT(Compile(graph, {y}, {.device = "cuda:2"}), FailsWith("the GPU is an sm_20"));
 }
 
 // The simulator has 1 GB.

@@ -1,5 +1,5 @@
-// A program must compile with the real NVRTC, for both sm_80 and sm_90, and then with the host's
-// compiler.
+// A program must compile with the real NVRTC, for its own target and for sm_80, and then with the
+// host's compiler.
 #include <dlfcn.h>
 #include <nvrtc.h>
 
@@ -16,6 +16,7 @@ struct _nvrtcProgram {  // NOLINT(*-reserved-identifier)
   std::string source;
   std::string log;
   std::string library;
+  bool is_ptx = false;
 };
 
 namespace {
@@ -38,7 +39,7 @@ bool CompileForGpu(_nvrtcProgram& program, const std::vector<const char*>& optio
   REAL(nvrtcGetProgramLogSize)(real, &size);
   program.log.resize(size);
   REAL(nvrtcGetProgramLog)(real, program.log.data());
-  REAL(nvrtcGetCUBINSize)(real, &size);
+  REAL(nvrtcGetPTXSize)(real, &size);
   REAL(nvrtcDestroyProgram)(&real);
   return result == NVRTC_SUCCESS && size > 0;
 }
@@ -73,6 +74,10 @@ extern "C" {
 
 const char* nvrtcGetErrorString(nvrtcResult result) { return REAL(nvrtcGetErrorString)(result); }
 
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) { return REAL(nvrtcGetNumSupportedArchs)(count); }
+
+nvrtcResult nvrtcGetSupportedArchs(int* all) { return REAL(nvrtcGetSupportedArchs)(all); }
+
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* /*name*/,
                                int /*header_count*/, const char* const* /*headers*/,
                                const char* const* /*header_names*/) {
@@ -83,7 +88,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* given) {
   simulator::Count("compilations");
   std::vector<const char*> options(given, given + count);
-  simulator::Expect(options[0] == std::string("--gpu-architecture=sm_90"));
+  program->is_ptx = std::string_view(options[0]).starts_with("--gpu-architecture=compute_");
 #if CUDA_VERSION >= 12090
   options.push_back("--no-cache");  // The cache is in the driver, for which NVRTC would take this.
 #endif
@@ -103,14 +108,24 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) {
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) {
   *size = program->library.size() + 1;
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* code) {
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* code) {
   std::memcpy(code, program->library.c_str(), program->library.size() + 1);
   return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
+  simulator::Expect(!program->is_ptx);
+  return nvrtcGetPTXSize(program, size);
+}
+
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* code) {
+  simulator::Count("cubins");
+  return nvrtcGetPTX(program, code);
 }
 
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
