@@ -122,10 +122,24 @@ struct Conversion<bool> {
   static bool Of(float64 x) { return x != 0; }
 };
 
+// A float32 that rounds to 16 bits as x does. base/convert.cc says how.
+int64 RoundToOdd(int64 bits, int dropped) {
+  const int64 last = 1ll << dropped;
+  return (bits & -last) | ((bits & (last - 1)) != 0 ? last : 0);
+}
+float32 BeforeHalving(float32 x) { return x; }
+float32 BeforeHalving(float64 x) { return FromBits<float64>(RoundToOdd(FromBits<int64>(x), 40)); }
+template <typename Integer>
+float32 BeforeHalving(Integer x) {
+  return BeforeHalving(Abs(float64(x)) < 0x1p53 ? float64(x) : float64(RoundToOdd(x, 11)));
+}
+
 // Both round to nearest, with ties to even.
 template <>
 struct Conversion<bfloat16> {
-  static bfloat16 Of(float32 x) {
+  template <typename From>
+  static bfloat16 Of(From wide) {
+    const float32 x = BeforeHalving(wide);
     const uint32 bits = FromBits<uint32>(x);
     return FromBits<bfloat16>(x != x ? bits >> 16 | 0x40
                                      : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
@@ -134,7 +148,9 @@ struct Conversion<bfloat16> {
 
 template <>
 struct Conversion<float16> {
-  static float16 Of(float32 x) {
+  template <typename From>
+  static float16 Of(From wide) {
+    const float32 x = BeforeHalving(wide);
     const uint32 bits = FromBits<uint32>(Abs(x));
     uint32 half = (bits - ((127 - 15) << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
     if (Abs(x) < 0x1p-14f) half = uint32(RoundEven(Abs(x) * 0x1p24f));

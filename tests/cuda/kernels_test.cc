@@ -131,6 +131,17 @@ TEST_F(CudaKernels, ConvertBetweenAllDTypes) {
   ExpectLikeCpu(graph, outputs, {}, 0);
 }
 
+TEST_F(CudaKernels, RoundOnceToHalfWidth) {
+  const Value reals = Vector(
+      {1 + 0x1p-11 + 0x1p-40, -1 - 0x3p-11 + 0x1p-40, 1 + 0x1p-8 + 0x1p-40, 0x1p-134 + 0x1p-170},
+      kFloat64);
+  const Value integers = Vector({0x1p30 + 0x1p22, 0x1p62 + 0x1p54, -0x1p62 - 0x3p54}, kInt64) + 1;
+  ExpectLikeCpu(graph,
+                {Cast(reals, kFloat16), Cast(reals, kBFloat16), Cast(integers, kBFloat16),
+                 Cast(Cast(integers, kInt32), kBFloat16)},
+                {}, 0);
+}
+
 TEST_F(CudaKernels, ReduceLongAxesOfAnyLength) {
   const Value prime = Data(RandomTensor({100'003}, 1, kFloat64));
   const Value tall = Data(RandomTensor({3, 4099, 5}, 2, kFloat64));
