@@ -8,17 +8,13 @@
 
 namespace pullback::internal {
 
-// The loops of both products are images, input channels and output channels. Their parameters are
-// the height and width of the outputs, which are at least 2, the strides of an input pixel and an
-// input line, and the stride of an output pixel.
 struct WinogradKernels {
   // Filters [3, 3, loop 1, loop 2] to dense planes [16, loop 1, loop 2]. The parameter is the whole
   // of loop 1.
   Kernel prepare_filters;
-  // The arrays are the outputs, working space, inputs, filters and planes. Loop 1 must be whole.
+  // The loops and parameters are those of ImageWindows. The arrays are the outputs, working space,
+  // inputs, filters and planes. Loop 1 must be whole.
   Kernel outputs;
-  // The arrays are the filters, working space, inputs and outputs.
-  Kernel filter_gradient;
 };
 
 WinogradKernels FindWinograd(const InstructionSet& set);
@@ -33,11 +29,10 @@ constexpr int64_t WinogradPlaneSize(int64_t rows, int64_t columns) {
   return RoundUp(rows * columns, 128) + 16;
 }
 
-// In elements, and enough for either product.
-constexpr int64_t WinogradWorkingSpace(int64_t inputs_at_once) {
-  return kWinogradPlanes * (WinogradPlaneSize(kWinogradSquares, inputs_at_once) +
-                            WinogradPlaneSize(kWinogradSquares, kWinogradChannels) +
-                            WinogradPlaneSize(kWinogradChannels, kWinogradChannels));
+// In elements.
+constexpr int64_t WinogradWorkingSpace(int64_t inputs) {
+  return kWinogradPlanes * (WinogradPlaneSize(kWinogradSquares, inputs) +
+                            WinogradPlaneSize(kWinogradSquares, kWinogradChannels));
 }
 
 }  // namespace pullback::internal

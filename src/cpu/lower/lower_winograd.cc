@@ -1,7 +1,9 @@
 // Finds, from strides alone, the products whose left operand is the 3×3 windows of some images or
-// their transpose: a convolution with its input's gradient, and its filters' gradient.
+// their transpose: a convolution and its input's gradient, which go by Winograd's method, and its
+// filters' gradient, which has a kernel of its own.
 #include <algorithm>
 
+#include "cpu/kernels/filter_gradient.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/lower/lowerings.h"
 
@@ -70,7 +72,7 @@ class WinogradLoops {
     const View result = AllocateResult(builder_);
     const View& outputs = transposed_ ? right : result;
     Operation operation = Loops(outputs.strides[0]);
-    operation.kernel = transposed_ ? kernels.filter_gradient : kernels.outputs;
+    operation.kernel = transposed_ ? FindFilterGradient(builder_.set()) : kernels.outputs;
     if (transposed_) {
       operation.arrays = {Filters(result, 9), WorkingSpace(), Inputs(), Outputs(right)};
     } else {
@@ -99,7 +101,7 @@ class WinogradLoops {
     const int64_t squares_per_band = windows_.squares_per_image() / bands;
     const int64_t spread = kWinogradPlanes * windows_.squares();
     return {.kind = Operation::Kind::kProduct,
-            .name = "Winograd",
+            .name = transposed_ ? "FilterGradient" : "Winograd",
             .parameters = {band_, windows_.width, windows_.channels, windows_.line_stride,
                            output_pixel},
             .loops = {windows_.images, bands, windows_.channels, outputs_},
@@ -143,7 +145,8 @@ class WinogradLoops {
   }
 
   Access WorkingSpace() const {
-    const int64_t size = WinogradWorkingSpace(transposed_ ? kWinogradChannels : windows_.channels);
+    const int64_t size =
+        transposed_ ? kFilterGradientWorkingSpace : WinogradWorkingSpace(windows_.channels);
     const int buffer = builder_.Allocate(kFloat32, {size}, Home::kScratch).buffer;
     builder_.loops.buffers[buffer].working = true;
     return {buffer, 0, {0, 0, 0, 0}};

@@ -15,9 +15,17 @@ struct Sizes {
   int64_t outputs;
 };
 
-// Small ones, on which both ways are exact.
+// Small ones, on which all ways are exact. None is 0, which would make filters be applied directly.
 Tensor Integers(const Extents& shape, uint64_t seed) {
-  return MakeTensor(shape, RandomTensor(shape, seed, kInt64, -3, 4).ToDoubles());
+  Numbers numbers = RandomTensor(shape, seed, kInt64, -3, 3).ToDoubles();
+  std::ranges::replace(numbers, 0, 3);
+  return MakeTensor(shape, numbers);
+}
+
+// Leaves about one element in `period`.
+void ThinOut(Tensor& tensor, int period) {
+  std::mt19937 random(period);
+  for (float& element : tensor.values<float>()) element = random() % period == 0 ? element : 0;
 }
 
 class Winograd : public GraphTest {
@@ -40,21 +48,40 @@ class Winograd : public GraphTest {
     return {Cast(y, kFloat32), Cast(of_images, kFloat32), Cast(of_weights, kFloat32)};
   }
 
-  int64_t CountInPlan(const Value& value) {
-    return Count(Ok(Ok(Compile(graph, {value})).Summarize()), "Winograd");
+  int64_t CountInPlan(const Value& value, const char* kernel = "Winograd") {
+    return Count(Ok(Ok(Compile(graph, {value})).Summarize()), kernel);
   }
 
   void ExpectTheDirectResults(double tolerance) {
     const Values narrow = Convolve(kFloat32);
     const std::vector<Tensor> expected = Compute(graph, Convolve(kFloat64));
     EXPECT_EQ(CountInPlan(narrow[0]), 1);
-    EXPECT_EQ(CountInPlan(narrow[2]), 1);
+    EXPECT_EQ(CountInPlan(narrow[2], "FilterGradient"), 1);
     for (const std::string& set : InstructionSets()) {
       const std::vector<Tensor> actual = Compute(graph, narrow, {}, {.instruction_set = set});
       for (size_t i = 0; i < actual.size(); ++i) {
         EXPECT_TRUE(Near(actual[i], expected[i].ToDoubles(), tolerance)) << i << " on " << set;
       }
     }
+  }
+
+  // Real numbers, whose sums round.
+  void FillAtRandom(const Sizes& sizes) {
+    Fill(sizes, false);
+    for (uint64_t seed = 0; Tensor * tensor : {&x, &filters, &upstream}) {
+      *tensor = RandomTensor(tensor->shape(), ++seed);
+    }
+  }
+
+  // All the channels of a pixel of the first image, or of a tap of the filters.
+  static std::span<float> At(Tensor& tensor, int64_t row, int64_t column, bool is_tap = false) {
+    const Extents& shape = tensor.shape();
+    const int64_t size = is_tap ? shape[2] * shape[3] : shape[3];
+    return tensor.values<float>().subspan((row * shape[is_tap ? 1 : 2] + column) * size, size);
+  }
+  static Numbers CopyAt(Tensor& tensor, int64_t row, int64_t column, bool is_tap = false) {
+    const std::span<float> elements = At(tensor, row, column, is_tap);
+    return {elements.begin(), elements.end()};
   }
 
   Tensor x;
@@ -64,14 +91,16 @@ class Winograd : public GraphTest {
 };
 
 // Even and odd sizes and ragged channels, cut by images, by bands and by either kind of channel.
-constexpr std::array<Sizes, 8> kSizes = {{{9, 4, 6, 16, 32},
-                                          {8, 7, 5, 21, 70},
-                                          {1, 12, 13, 33, 17},
-                                          {3, 8, 20, 70, 16},
-                                          {2, 9, 9, 24, 24},
-                                          {40, 2, 2, 20, 20},
-                                          {1, 11, 12, 130, 150},
-                                          {2, 8, 8, 150, 130}}};
+constexpr std::array<Sizes, 10> kSizes = {{{9, 4, 6, 16, 32},
+                                           {8, 7, 5, 21, 70},
+                                           {1, 12, 13, 33, 17},
+                                           {3, 8, 20, 70, 16},
+                                           {2, 9, 9, 24, 24},
+                                           {40, 2, 2, 20, 20},
+                                           {1, 11, 12, 130, 150},
+                                           {2, 8, 8, 150, 130},
+                                           {8, 17, 19, 32, 16},
+                                           {100, 4, 4, 32, 64}}};
 
 TEST_F(Winograd, IsExactOnSmallIntegers) {
   for (const Sizes& sizes : kSizes) {
@@ -82,6 +111,79 @@ TEST_F(Winograd, IsExactOnSmallIntegers) {
       graph = Graph();
     }
   }
+}
+
+TEST_F(Winograd, IsExactWithFewOrManyZeros) {
+  for (const Sizes& sizes : kSizes) {
+    for (const int period : {2, 7}) {
+      SCOPED_TRACE(testing::Message() << sizes.images << " x " << sizes.height << ", " << period);
+      Fill(sizes);
+      ThinOut(filters, period);
+      ThinOut(upstream, period);
+      ExpectTheDirectResults(0);
+      graph = Graph();
+    }
+  }
+}
+
+// As in a causal model, a pixel sees those above it and to its left. One output counts.
+TEST_F(Winograd, AMaskedPixelHasNoEffectAndNoGradient) {
+  for (const int64_t at : {2, 3}) {
+    FillAtRandom({8, 8, 8, 32, 32});
+    for (int64_t tap = 4; tap < 9; ++tap) std::ranges::fill(At(filters, tap / 3, tap % 3, true), 0);
+    std::ranges::fill(upstream.values<float>(), 0);
+    std::ranges::fill(At(upstream, at, at), 0.7F);
+    std::vector<Tensor> before = Compute(graph, Convolve(kFloat32));
+    for (int64_t tap = 4; tap < 9; ++tap)
+      std::ranges::fill(At(x, at + tap / 3, at + tap % 3), 1e9F);
+    std::vector<Tensor> after = Compute(graph, Convolve(kFloat32));
+
+    EXPECT_EQ(CopyAt(after[0], at, at), CopyAt(before[0], at, at));
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      const auto [row, column] = std::div(tap, int64_t{3});
+      if (tap < 4) {
+        EXPECT_EQ(CopyAt(after[2], row, column, true), CopyAt(before[2], row, column, true));
+      } else {
+        EXPECT_THAT(CopyAt(after[1], at + row, at + column), testing::Each(0));
+      }
+    }
+  }
+}
+
+TEST_F(Winograd, OneZeroWeightHidesItsInput) {
+  FillAtRandom({8, 8, 8, 32, 32});
+  At(filters, 1, 1, true)[5 * 32 + 7] = 0;
+  std::vector<Tensor> before = Compute(graph, Convolve(kFloat32));
+  At(x, 3, 3)[5] = 1e9F;
+  EXPECT_EQ(At(Compute(graph, Convolve(kFloat32))[0], 2, 2)[7], At(before[0], 2, 2)[7]);
+}
+
+// Of the outputs and of the taps, only the first sees the corner.
+TEST_F(Winograd, APixelOutsideAWindowHasNoEffect) {
+  FillAtRandom({8, 8, 8, 32, 32});
+  std::vector<Tensor> before = Compute(graph, Convolve(kFloat32));
+  for (const double wild : {1e9, 3e38, kInf, kNan}) {
+    std::ranges::fill(At(x, 0, 0), static_cast<float>(wild));
+    std::vector<Tensor> after = Compute(graph, Convolve(kFloat32));
+    for (int64_t i = 1; i < 64; ++i) {
+      EXPECT_EQ(CopyAt(after[0], i / 8, i % 8), CopyAt(before[0], i / 8, i % 8)) << wild;
+    }
+    for (int64_t i = 1; i < 9; ++i) {
+      EXPECT_EQ(CopyAt(after[2], i / 3, i % 3, true), CopyAt(before[2], i / 3, i % 3, true))
+          << wild;
+    }
+  }
+}
+
+TEST_F(Winograd, WhatOnlyZeroCotangentsReachGetsNoGradient) {
+  FillAtRandom({8, 8, 8, 32, 32});
+  std::ranges::fill(upstream.values<float>(), 0);
+  std::ranges::fill(At(upstream, 3, 3), 0.7F);
+  std::ranges::fill(At(x, 4, 4), 0);
+  std::vector<Tensor> results = Compute(graph, Convolve(kFloat32));
+  EXPECT_THAT(CopyAt(results[2], 1, 1, true), testing::Each(0));
+  const std::span<float> of_pixels = results[1].values<float>();
+  EXPECT_EQ(std::ssize(of_pixels) - std::ranges::count(of_pixels, 0), 9 * 32);
 }
 
 // Strides alone decide what is taken for 3×3 windows, so other convolutions come close to them.
@@ -106,10 +208,7 @@ TEST_F(Winograd, IsNeverMistakenAboutOtherWindows) {
 }
 
 TEST_F(Winograd, RoundsLikeASumOfProducts) {
-  Fill({8, 8, 8, 64, 64});
-  for (uint64_t seed = 0; Tensor * tensor : {&x, &filters, &upstream}) {
-    *tensor = RandomTensor(tensor->shape(), ++seed);
-  }
+  FillAtRandom({8, 8, 8, 64, 64});
   ExpectTheDirectResults(2e-5);
 }
 
@@ -117,6 +216,7 @@ TEST_F(Winograd, KeepsInfinitiesAndNansWhereTheyBelong) {
   for (const Sizes& sizes : {kSizes[1], kSizes[3], kSizes[7]}) {
     for (Tensor* tensor : {&x, &filters, &upstream}) {
       Fill(sizes);
+      if (sizes.images > 2) ThinOut(upstream, 7);
       tensor->values<float>()[tensor->size() / 2 + 1] = std::numeric_limits<float>::infinity();
       tensor->values<float>().back() = std::numeric_limits<float>::quiet_NaN();
       ExpectTheDirectResults(0);
