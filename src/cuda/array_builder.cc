@@ -60,6 +60,14 @@ View ArrayBuilder::Map(std::string function, DType dtype, const Extents& shape,
               .failure = std::move(failure)});
 }
 
+View ArrayBuilder::SharedCopy(const View& x) {
+  std::vector<int>& copies = shared_copies_[x.array];
+  const auto known = std::ranges::find_if(
+      copies, [&](int copy) { return ReadAlike(arrays[copy].operands[0], x); });
+  return View::Whole(known != copies.end() ? *known : copies.emplace_back(Copy(x).array),
+                     x.shape());
+}
+
 View ArrayBuilder::Dense(const View& x) {
   const Kind kind = arrays[x.array].kind;
   const bool in_memory = kind != Kind::kLiteral && kind != Kind::kIota;

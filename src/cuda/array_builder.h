@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ class ArrayBuilder {
            std::string failure = "");
   View Cast(const View& x, DType dtype) { return Map("Cast", dtype, x.shape(), {x}); }
   View Copy(const View& x) { return Cast(x, DTypeOf(x)); }
+  // A copy that is made once for all who ask for the same elements.
+  View SharedCopy(const View& x);
   // The same elements, adjacent in memory. An empty view stays as it is.
   View Dense(const View& x);
   // Joins parts [outer, any, inner].
@@ -34,6 +37,8 @@ class ArrayBuilder {
 
  private:
   View ReduceInParts(Primitive reduction, const View& x, int64_t parts);
+
+  std::map<int, std::vector<int>> shared_copies_;  // Of each array.
 };
 
 }  // namespace pullback::internal::cuda

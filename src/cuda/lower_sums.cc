@@ -56,7 +56,12 @@ View LowerBatchMatMul(ArrayBuilder& builder, const View& a, const View& b) {
   const auto operand = [&](const View& x, const Extents& shape) {
     const View matrices = Reshaped(x, shape);
     const bool in_memory = builder.arrays[x.array].kind != Array::Kind::kIota;
-    return in_memory && LayoutForCublas(matrices) ? matrices : builder.Copy(matrices);
+    if (in_memory && LayoutForCublas(matrices)) return matrices;
+    // cuBLAS transposes for free, so a copy keeps the order of its source. It then reads adjacent
+    // elements, and serves a product and that product's gradient alike.
+    const Extents& strides = matrices.maps.back().strides;
+    const Extents order = strides[1] == 1 ? Extents{0, 2, 1} : Extents{0, 1, 2};
+    return Permuted(builder.SharedCopy(Permuted(matrices, order)), order);
   };
   return builder.Add({Array::Kind::kProduct,
                       dtype,

@@ -1,5 +1,8 @@
 #include "cuda/view.h"
 
+#include <algorithm>
+#include <tuple>
+
 #include "base/strided.h"
 
 namespace pullback::internal::cuda {
@@ -46,6 +49,14 @@ View Narrowed(View view, size_t axis, int64_t start, int64_t count) {
   map.offset += start * map.strides[axis];
   map.shape[axis] = count;
   return view;
+}
+
+bool ReadAlike(const View& a, const View& b) {
+  const auto merged = [](const IndexMap& map) {
+    const auto [offset, shape, strides] = MergeAxes(map);
+    return std::tuple(offset, shape, strides);
+  };
+  return a.array == b.array && std::ranges::equal(a.maps, b.maps, {}, merged, merged);
 }
 
 IndexMap MergeAxes(const IndexMap& map) {

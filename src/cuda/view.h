@@ -29,6 +29,9 @@ View Broadcasted(View view, const Extents& shape);
 View Permuted(View view, const Extents& order);
 View Narrowed(View view, size_t axis, int64_t start, int64_t count);
 
+// Whether both read the same elements in the same order, as far as their maps show.
+bool ReadAlike(const View& a, const View& b);
+
 // The same map in as few axes as possible, which may be none.
 IndexMap MergeAxes(const IndexMap& map);
 

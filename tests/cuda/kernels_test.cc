@@ -151,6 +151,15 @@ TEST_F(CudaKernels, ReduceLongAxesOfAnyLength) {
                 {}, 1e-10);
 }
 
+TEST_F(CudaKernels, CopyAConvolutionsWindowsOnceForItsGradientToo) {
+  const Value filters = Data(RandomTensor({3, 3, 32, 2}, 1));
+  const Value y = Conv(Data(RandomTensor({4, 12, 12, 32}, 2)), filters);
+  const Values gradient = {Grad(Sum(Square(y)), filters)};
+  constexpr int64_t kWindowBytes = int64_t{4} * 10 * 10 * 9 * 32 * sizeof(float);
+  EXPECT_LT(Ok(Ok(Compile(graph, gradient, OnGpu())).Summarize()).arena_bytes, 2 * kWindowBytes);
+  ExpectLikeCpu(graph, gradient, {}, 1e-4);
+}
+
 TEST_F(CudaKernels, SortJoinAndScatterAtLargerSizes) {
   const Value table = Data(RandomTensor({3000, 20}, 1));
   const Value picks = Data(RandomTensor({1001}, 2, kInt64, -50, 50));
