@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "graph/untyped.h"
 
 namespace pullback::internal {
 namespace {
@@ -75,7 +76,7 @@ Values Apply(std::string_view op, size_t result_count, const Operands& operands,
   if (operands.empty()) return Values(result_count);
   return Build(BuilderOf(operands), {op, operands[0].where()}, result_count, [&](Builder& builder) {
     const OpDef& def = builder.ops()->At(op);
-    return builder.Add(def, Resolve(builder, def, operands), attributes);
+    return AddWithUntyped(builder, def, Resolve(builder, def, operands), attributes);
   });
 }
 
@@ -104,8 +105,12 @@ Values Resolve(Builder& builder, const OpDef& op, const Operands& operands) {
   values.reserve(all.size());
   for (size_t i = 0; i < all.size(); ++i) {
     const auto peers = i < first_typed ? all.subspan(i, 1) : all.subspan(first_typed);
-    values.push_back(all[i].is_literal() ? Resolve(builder, all[i], DTypeForLiterals(peers))
-                                         : all[i].value());
+    if (!all[i].is_literal()) {
+      values.push_back(all[i].value());
+      continue;
+    }
+    const Value constant = values.emplace_back(Resolve(builder, all[i], DTypeForLiterals(peers)));
+    if (constant.dtype() == kFloat32) builder.MarkUntyped(constant, LiteralTensor(all[i]).item());
   }
   return values;
 }

@@ -64,6 +64,10 @@ class Builder : public std::enable_shared_from_this<Builder> {
   void Compact(int first, Values& kept);
   std::deque<Node> TakeNodes() { return std::exchange(nodes_, {}); }
   void Retire(int node) { nodes_[node].retired = true; }
+  void MarkUntyped(Value value, double literal = 0) {
+    nodes_[value.id().node].untyped = true;
+    nodes_[value.id().node].literal = literal;
+  }
 
   // Refuses a value that is empty, foreign or out of its body.
   void RequireOwn(Value value) const;

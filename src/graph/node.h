@@ -46,6 +46,9 @@ struct Node {
   OriginPtr origin;
   // A body is traced in the graph around it and then copied out. This marks what is left behind.
   bool retired = false;
+  // graph/untyped.h says what this means. An untyped constant keeps its literal as written.
+  bool untyped = false;
+  double literal = 0;
 };
 
 // A closed list of nodes: a subgraph, or a program on its way through the compiler.
