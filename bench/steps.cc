@@ -54,8 +54,9 @@ class StepBenchmark {
   // kept.
   absl::Status Measure(benchmark::State& state, bool queued) {
     const bool is_first = !arrays_.has_value();
-    if (absl::Status status = is_first ? FindArrays() : absl::OkStatus(); !status.ok())
+    if (absl::Status status = is_first ? FindArrays() : absl::OkStatus(); !status.ok()) {
       return status;
+    }
 
     const auto start = std::chrono::steady_clock::now();
     Model model = NewModel();
@@ -99,8 +100,9 @@ class StepBenchmark {
       return absl::OkStatus();
     }
     absl::StatusOr<NamedTensors> given = LoadNpz(FileIn(settings_.arrays));
-    if (given.ok()) arrays_.emplace(*std::move(given));
-    return given.status();
+    if (!given.ok()) return given.status();
+    arrays_.emplace(*std::move(given));
+    return absl::OkStatus();
   }
 
   // Each engine draws masks of its own, so only without dropout can two be compared.

@@ -81,8 +81,9 @@ Values AddWithUntyped(Builder& builder, const OpDef& op, Values operands,
     widen();
   }
   Values results = builder.Add(op, operands, attributes);
-  if (!results.empty() && StaysUntyped(NodeOf(results[0]), operands))
+  if (!results.empty() && StaysUntyped(NodeOf(results[0]), operands)) {
     builder.MarkUntyped(results[0]);
+  }
   return results;
 }
 

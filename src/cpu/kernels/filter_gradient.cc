@@ -119,14 +119,16 @@ bool SuitsSkippingZeros(const ImageWindows& images, Range inputs, Range outputs)
   const Range pixels = Range::At(0, Stretch::kMostPixels, images.height * images.width);
   const Stretch sample(images, 0, pixels, outputs);
   int64_t nonzeros = 0;
-  for (int64_t output = 0; output < outputs.count; ++output)
+  for (int64_t output = 0; output < outputs.count; ++output) {
     nonzeros += sample.CountNonzeros(output);
+  }
   if (nonzeros * kLeastElementsPerNonzero > pixels.count * outputs.count) return false;
   for (int64_t image = 0; image < images.count; ++image) {
     for (int64_t row = 0; row < images.height + 2; ++row) {
       if (!AllFinite(images.Inputs(image, row, 0, inputs.first).data, images.width + 2,
-                     images.pixel, inputs.count))
+                     images.pixel, inputs.count)) {
         return false;
+      }
     }
   }
   return true;
@@ -145,8 +147,9 @@ void StoreTransposed(const KernelCall& call, Patch taps, Range inputs, Range out
     transpose(call.accumulate ? spare : result, sums + tap * kChannels, nullptr);
     if (!call.accumulate) continue;
     for (int64_t i = 0; i < inputs.count; ++i) {
-      for (int64_t k = 0; k < outputs.count; ++k)
+      for (int64_t k = 0; k < outputs.count; ++k) {
         result[i * stride + k] += spare[i * kChannels + k];
+      }
     }
   }
 }

@@ -219,8 +219,9 @@ void OutputsOfBlock(const KernelCall& call, const Images& images, const Planes& 
                                      channels.count);
       for (const int64_t row : {top, top + 1}) {
         if (AllFinite(images.Outputs(image, row, left, first).data, 2, images.output_pixel,
-                      channels.count))
+                      channels.count)) {
           continue;
+        }
         for (const int64_t column : {left, left + 1}) {
           MendPixel(call, images.Inputs(image, row, column, 0), channels,
                     images.Outputs(image, row, column, first).data);

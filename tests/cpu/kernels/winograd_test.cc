@@ -134,8 +134,9 @@ TEST_F(Winograd, AMaskedPixelHasNoEffectAndNoGradient) {
     std::ranges::fill(upstream.values<float>(), 0);
     std::ranges::fill(At(upstream, at, at), 0.7F);
     std::vector<Tensor> before = Compute(graph, Convolve(kFloat32));
-    for (int64_t tap = 4; tap < 9; ++tap)
+    for (int64_t tap = 4; tap < 9; ++tap) {
       std::ranges::fill(At(x, at + tap / 3, at + tap % 3), 1e9F);
+    }
     std::vector<Tensor> after = Compute(graph, Convolve(kFloat32));
 
     EXPECT_EQ(CopyAt(after[0], at, at), CopyAt(before[0], at, at));
