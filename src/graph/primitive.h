@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace pullback::internal {
@@ -114,7 +116,7 @@ struct PrimitiveTraits {
   bool costly = false;  // Takes tens of instructions.
 };
 
-constexpr PrimitiveTraits TraitsOf(Primitive primitive) {
+constexpr PrimitiveTraits Describe(Primitive primitive) {
   using enum Primitive;
   using T = PrimitiveTraits;
   switch (primitive) {
@@ -163,6 +165,15 @@ constexpr PrimitiveTraits TraitsOf(Primitive primitive) {
   return {};
 }
 
+inline constexpr auto kPrimitiveTraits = [] {
+  std::array<PrimitiveTraits, kPrimitiveCount> table;
+  for (int i = 0; i < kPrimitiveCount; ++i) table[i] = Describe(static_cast<Primitive>(i));
+  return table;
+}();
+
+constexpr const PrimitiveTraits& TraitsOf(Primitive p) {
+  return kPrimitiveTraits[static_cast<size_t>(p)];
+}
 constexpr bool IsStateful(Primitive p) { return TraitsOf(p).kind == PrimitiveTraits::kStateful; }
 constexpr bool IsLeaf(Primitive p) {
   return TraitsOf(p).kind == PrimitiveTraits::kLeaf || IsStateful(p);
