@@ -177,6 +177,10 @@ Value SimplifyView(Emitter& e, const Call& call) {
 }
 
 Value SimplifyConcat(Emitter& e, const Call& call) {
+  Values filled(call.operands.begin(), call.operands.end());
+  std::erase_if(filled, [&](Value part) { return part.dim(AxisOf(call, part)) == 0; });
+  if (!filled.empty() && filled.size() < call.size())
+    return e.Emit(call.op, filled, call.attributes)[0];
   if (call.size() == 1) return call[0];
   const Value element = RepeatedElement(call[0]);
   const auto repeats_it = [&](Value part) { return RepeatedElement(part).id() == element.id(); };
@@ -209,8 +213,9 @@ Value SimplifyOverlapAdd(Emitter& e, const Call& call) {
 
 // A scatter adds in the order of its indices, and a long run of that in float32 loses its accuracy.
 Value WidenLongScatter(Emitter& e, const OpDef& op, const Values& x, const Attributes& attributes) {
-  constexpr int64_t kMostNarrowPicks = 1 << 16;
-  if (x[0].dtype() != kFloat32 || x[0].shape()[1].size() <= kMostNarrowPicks) return {};
+  // Where the result is the larger part of the work, as for an embedding, widening it costs most.
+  const bool is_sparse = attributes.Get<Dim>("count").size() > 4 * x[0].shape()[1].size();
+  if (x[0].dtype() != kFloat32 || x[0].shape()[1].size() <= (is_sparse ? 4096 : 256)) return {};
   const Values wide = e.Emit(op, {e.Emit("Cast", {x[0]}, {{"dtype", kFloat64}}), x[1]}, attributes);
   return e.Emit("Cast", wide, {{"dtype", kFloat32}});
 }
