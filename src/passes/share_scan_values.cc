@@ -20,9 +20,7 @@ struct Twin {
 };
 using Twins = std::vector<std::optional<Twin>>;  // By node of the reading body.
 
-bool IsCostly(Primitive p) {
-  return p == Primitive::kBatchMatMul || (TraitsOf(p).costly && ArityOf(p) == 1);
-}
+bool IsCostly(Primitive p) { return p == Primitive::kBatchMatMul || TraitsOf(p).costly; }
 
 Twins MatchArguments(const Node& reader, const Node& writer, int writer_index) {
   const ScanForm reads(reader.attributes);
