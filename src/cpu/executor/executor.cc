@@ -98,9 +98,11 @@ void ShareTasks(Workspace& workspace, int64_t tasks, Task run) {
   }
   if (lanes == 1) return RunLane(cursors, 0, run);
   // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
-  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles.
+  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles, and
+  // gives the workers this thread's rounding mode and flushing to zero.
   tbb::this_task_arena::isolate([&] {
-    tbb::task_group_context context(tbb::task_group_context::isolated);
+    tbb::task_group_context context(tbb::task_group_context::isolated,
+                                    tbb::task_group_context::fp_settings);
     tbb::parallel_for(
         0, lanes, [&](int lane) { RunLane(cursors, lane, run); }, tbb::static_partitioner(),
         context);
