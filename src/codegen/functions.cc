@@ -1,0 +1,270 @@
+#include "codegen/functions.h"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "codegen/arithmetic.h"
+#include "codegen/lanes.h"
+#include "graph/builder.h"
+
+namespace pullback::internal::codegen {
+namespace {
+
+using enum Primitive;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+bool IsWide(Expr x) { return x.dtype() == kFloat64; }
+int FractionBits(Expr x) { return IsWide(x) ? 52 : 23; }
+int SignBit(Expr x) { return IsWide(x) ? 63 : 31; }
+double ExponentBias(Expr x) { return IsWide(x) ? 1023 : 127; }
+// Adding this leaves the nearest integer in the lowest bits.
+double Rounder(Expr x) { return std::ldexp(1.5, FractionBits(x)); }
+
+Expr Abs(Expr x) { return Compute(kAbs, x); }
+Expr SignOf(Expr x) { return x & Like(x, -0.0); }
+Expr MulAdd(Expr a, double b, Expr c) { return codegen::MulAdd(a, Like(a, b), c); }
+Expr Shift(Op op, Expr x, int bits) {
+  return x.builder->Lanewise({.op = op, .dtype = x.dtype(), .number = bits}, x);
+}
+// These two keep a NaN.
+Expr AtMost(Expr x, double high) { return Combine(Op::kAtMost, Like(x, high), x); }
+Expr Clamp(Expr x, double limit) {
+  return AtMost(Combine(Op::kAtLeast, Like(x, -limit), x), limit);
+}
+
+// Σ c[k]·xᵏ by Estrin's scheme, whose steps do not all wait for each other.
+Expr Polynomial(Expr x, const std::vector<double>& coefficients) {
+  Exprs terms;
+  for (const double coefficient : coefficients) terms.push_back(Like(x, coefficient));
+  for (; terms.size() > 1; x = x * x) {
+    for (size_t i = 0; i < terms.size(); i += 2) {
+      terms[i / 2] = i + 1 < terms.size() ? MulAdd(terms[i + 1], x, terms[i]) : terms[i];
+    }
+    terms.resize((terms.size() + 1) / 2);
+  }
+  return terms[0];
+}
+
+// 1 / k! for k from `first` to `last` in steps of `step`. With a step of 2 the signs alternate, as
+// in the sine and the cosine.
+std::vector<double> InverseFactorials(int first, int last, int step) {
+  std::vector<double> terms;
+  double factorial = 1;
+  for (int k = 2; k <= last; ++k) {
+    factorial *= k;
+    if (k >= first && (k - first) % step == 0) {
+      terms.push_back((step == 2 && k / 2 % 2 == 1 ? -1 : 1) / factorial);
+    }
+  }
+  return terms;
+}
+
+// ln 2 in two parts. The first is short, so its product with an exponent is exact.
+std::pair<double, double> Ln2(Expr x) {
+  if (IsWide(x)) return {0x1.62e42feep-1, 0x1.a39ef35793c76p-33};
+  return {0x1.62e4p-1, std::numbers::ln2 - 0x1.62e4p-1};
+}
+
+Expr RoundProduct(Expr x, double factor) {
+  return MulAdd(x, factor, Like(x, Rounder(x))) - Rounder(x);
+}
+
+Expr PowerOfTwo(Expr whole) {
+  return Shift(Op::kShiftLeft, whole + (Rounder(whole) + ExponentBias(whole)), FractionBits(whole));
+}
+
+// x = whole·ln 2 + rest, and expm1 is that of the rest.
+struct Reduced {
+  Expr whole;
+  Expr expm1;
+};
+
+// The Taylor remainder at ±ln(2)/2 is below a fifth of an ULP.
+Reduced ReduceByLn2(Expr x) {
+  const auto [high, low] = Ln2(x);
+  const Expr whole = RoundProduct(x, std::numbers::log2e);
+  const Expr rest = MulAdd(whole, -low, MulAdd(whole, -high, x));
+  const Expr tail = Polynomial(rest, InverseFactorials(2, IsWide(x) ? 13 : 7, 1));
+  return {whole, MulAdd(tail, rest * rest, rest)};
+}
+
+Expr Exp(Expr x) {
+  const auto [whole, expm1] = ReduceByLn2(Clamp(x, IsWide(x) ? 750 : 105));  // 0 or ∞ beyond.
+  if (x.builder->dialect().scales) return Combine(Op::kScale, expm1 + 1, whole);
+  // In two halves, because the power alone may overflow or be subnormal when the result is not.
+  const Expr half = RoundProduct(whole, 0.5);
+  return (expm1 + 1) * PowerOfTwo(half) * PowerOfTwo(whole - half);
+}
+
+constexpr double kOneIsLost = 40;  // eˣ − 1 rounds to eˣ or −1 beyond.
+
+Expr ModerateExpm1(Expr x) {
+  const auto [whole, expm1] = ReduceByLn2(x);
+  const Expr scale = PowerOfTwo(whole);
+  return MulAdd(scale, expm1, scale - 1);
+}
+
+Expr Redone(Expr fast, Primitive primitive, Expr x, Expr unless) {
+  return x.builder->Lanewise({.op = Op::kRedoIf, .dtype = x.dtype(), .primitive = primitive}, fast,
+                             x, unless);
+}
+
+Expr Expm1(Expr x) {
+  return Redone(ModerateExpm1(Clamp(x, kOneIsLost)) | SignOf(x), kExpm1, x, x > kOneIsLost);
+}
+
+Expr Tanh(Expr x) {
+  const Expr grown = ModerateExpm1(AtMost(Abs(x + x), kOneIsLost));
+  return (grown / (grown + 2)) | SignOf(x);
+}
+
+Expr Sigmoid(Expr x) {
+  const Expr small = Exp(x | Like(x, -0.0));
+  return Choose(x < 0, small, Like(x, 1)) / (small + 1);
+}
+
+// x = 2ᵉ·(1 + f) with 1 + f in [√½, √2). For s = f / (2 + f), ln(1 + f) = 2 atanh s, and 2s = f −
+// s·f.
+Expr Log(Expr x) {
+  const int bits = FractionBits(x);
+  const double unit = std::ldexp(1, bits);  // Whose fraction counts in ones.
+  const Expr subnormal = x < std::ldexp(1, 1 - static_cast<int>(ExponentBias(x)));
+  const Expr normal = Choose(subnormal, x * unit, x);
+  const Expr mantissa =
+      (normal & x.builder->Bits(x.dtype(), (uint64_t{1} << bits) - 1)) | Like(x, 1);
+  const Expr halves = mantissa > std::numbers::sqrt2;
+  const Expr f = Choose(halves, mantissa * 0.5, mantissa) - 1;
+  const Expr bias =
+      Choose(subnormal, Like(x, unit + ExponentBias(x) + bits), Like(x, unit + ExponentBias(x)));
+  const Expr e =
+      (Shift(Op::kShiftRight, normal, bits) | Like(x, unit)) - Choose(halves, bias - 1, bias);
+
+  std::vector<double> series(IsWide(x) ? 10 : 4);
+  for (double k = 3; double& term : series) term = 2 / std::exchange(k, k + 2);
+  const Expr s = f / (f + 2);
+  const Expr near_one = MulAdd(s, MulAdd(s * s, Polynomial(s * s, series), -f), f);
+  const auto [high, low] = Ln2(x);
+  const Expr special = Choose(Equals(x, 0), Like(x, -kInfinity), Choose(x < 0, Like(x, NAN), x));
+  return Choose((x > 0) & (x < kInfinity), MulAdd(e, high, MulAdd(e, low, near_one)), special);
+}
+
+// ln(u) for the rounded u = 1 + x, plus the first-order effect of that rounding.
+Expr Log1p(Expr x) {
+  const Expr u = x + 1;
+  const Expr lost = Choose((u > 0) & (u < kInfinity), (x - (u - 1)) / u, Like(x, 0));
+  return Choose(Equals(u, 1), x, Log(u) + lost);
+}
+
+// |x| = quarters·π/2 + rest. Three parts of π/2 keep the rest accurate up to the limit.
+Expr SineOrCosine(Primitive primitive, Expr x) {
+  using Parts = std::array<double, 3>;
+  const Parts parts =
+      IsWide(x) ? Parts{0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}
+                : Parts{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+  const double limit = IsWide(x) ? 1e9 : 1e5;
+  const Expr counted = MulAdd(Abs(x), 2 * std::numbers::inv_pi, Like(x, Rounder(x)));
+  Expr rest = Abs(x);
+  for (const double part : parts) rest = MulAdd(counted - Rounder(x), -part, rest);
+  const Expr square = rest * rest;
+  const Expr sine =
+      MulAdd(Polynomial(square, InverseFactorials(3, IsWide(x) ? 17 : 9, 2)), square * rest, rest);
+  const Expr cosine =
+      MulAdd(Polynomial(square, InverseFactorials(2, IsWide(x) ? 16 : 10, 2)), square, Like(x, 1));
+
+  const Expr odd = (Shift(Op::kShiftLeft, counted, SignBit(x)) | Like(x, 1)) < 0;
+  const auto half_turns = [&](Expr quarters) {
+    return Shift(Op::kShiftLeft, quarters, SignBit(x) - 1);
+  };
+  const Expr fast = primitive == kSin ? Choose(odd, cosine, sine) ^ SignOf(half_turns(counted) ^ x)
+                                      : Choose(odd, sine, cosine) ^ SignOf(half_turns(counted + 1));
+  return Redone(fast, primitive, x, Abs(x) > limit);
+}
+
+// The lesser magnitude over the greater is brought below tan(π/8), if need be by an eighth of a
+// turn.
+Expr Atan2(Expr y, Expr x) {
+  constexpr double kPi = std::numbers::pi;
+  const Expr steep = Abs(x) < Abs(y);
+  const Expr low = Choose(steep, Abs(x), Abs(y));
+  const Expr high = Choose(steep, Abs(y), Abs(x));
+  const Expr equal = Compute(kEqual, low, high);
+  const Expr turns = (high * (std::numbers::sqrt2 - 1) < low) | (equal & (high > 0));
+  const Expr scale = Choose(high > 1, Like(x, 0.5), Like(x, 1));  // Keeps their sum finite.
+  const Expr ratio = Choose(turns, (low - high) * scale, low) /
+                     Choose(turns, codegen::MulAdd(low, scale, high * scale), high);
+  const Expr t = Choose(equal, Like(x, 0), ratio);
+
+  std::vector<double> series(IsWide(x) ? 19 : 8);
+  for (size_t k = 0; k < series.size(); ++k)
+    series[k] = (k % 2 == 0 ? -1 : 1) / static_cast<double>(2 * k + 3);
+  const Expr octant =
+      MulAdd(Polynomial(t * t, series), t * t * t, t) + Choose(turns, Like(x, kPi / 4), Like(x, 0));
+  const Expr quadrant = Choose(steep, Like(x, kPi / 2) - octant, octant);
+  const Expr leftward = (SignOf(x) | Like(x, 1)) < 0;
+  return Choose(leftward, Like(x, kPi) - quadrant, quadrant) | SignOf(y);
+}
+
+// In float32, which GELU spends its time in. The polynomials are minimax fits, each good to a
+// quarter of an ULP.
+Expr Erf(Expr x) {
+  const Expr a = AtMost(Abs(x), 4);
+  const Expr near_zero = MulAdd(Polynomial(a * a, {0.128379151, -0.376124978, 0.112818465,
+                                                   -0.0267677251, 0.00499483524, -0.000599942519}),
+                                a, a);
+  const Expr log_erfc = MulAdd(Polynomial(a, {-0.128461167, -0.63591677, -0.104972616, 0.0226843543,
+                                              -0.00314375036, 0.000204383876}),
+                               a, -a);
+  return Choose(a > 0.92, Like(x, 1) - Exp(log_erfc), near_zero) | SignOf(x);
+}
+
+// (1 + 2a)·exp(a²)·erfc(a) stays near 1, and is smooth in (a − 2) / (a + 2).
+Expr Erfc(Expr x) {
+  const Expr a = AtMost(Abs(x), 10.25);
+  const Expr excess =
+      Polynomial((a - 2) / (a + 2),
+                 {0.276978403, -0.0927639827, -0.16603142, 0.164055347, -0.0542043, -0.00805987511,
+                  0.00863168016, 0.00131352269, -0.00122992683, -0.000400576537});
+  const Expr lost = MulAdd(-a, a, a * a);  // What rounding took from the square.
+  const Expr tail =
+      (MulAdd(excess, lost, excess + lost) + 1) / MulAdd(a, 2, Like(x, 1)) * Exp(-(a * a));
+  return Choose(x < 0, Like(x, 2) - tail, tail);
+}
+
+using Writer = Expr (*)(Expr);
+
+Writer FindWriter(Primitive primitive, DType dtype) {
+  switch (primitive) {
+    case kExp: return Exp;
+    case kExpm1: return Expm1;
+    case kTanh: return Tanh;
+    case kSigmoid: return Sigmoid;
+    case kLog: return Log;
+    case kLog1p: return Log1p;
+    case kSin: return [](Expr x) { return SineOrCosine(kSin, x); };
+    case kCos: return [](Expr x) { return SineOrCosine(kCos, x); };
+    case kTan: return [](Expr x) { return SineOrCosine(kSin, x) / SineOrCosine(kCos, x); };
+    case kAtan: return [](Expr x) { return Atan2(x, Like(x, 1)); };
+    case kErf: return dtype == kFloat32 ? Erf : nullptr;
+    case kErfc: return dtype == kFloat32 ? Erfc : nullptr;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+bool IsWrittenOut(Primitive primitive, DType dtype) {
+  return primitive == kAtan2 || FindWriter(primitive, dtype) != nullptr;
+}
+
+Expr WriteOut(Primitive primitive, Expr a, Expr b) {
+  if (primitive == kAtan2) return Atan2(a, b);
+  const Writer write = FindWriter(primitive, a.dtype());
+  if (a.lane == kAbsent) return write(a);
+  // The whole vector costs no more than one lane, and the others may be wanted too.
+  const Override active(a.builder->active, a.lane + 1);
+  return Extract(write({a.builder, a.index}), a.lane);
+}
+
+}  // namespace pullback::internal::codegen
