@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "pullback/tensor.h"
 
@@ -19,5 +20,8 @@ IndexMap BroadcastMap(const IndexMap& map, const Extents& shape);
 
 // Nothing if the elements would have to move.
 std::optional<IndexMap> ReshapeMap(const IndexMap& map, const Extents& shape);
+
+// The offset of each element, in row-major order.
+std::vector<int64_t> OffsetsOf(const IndexMap& map);
 
 }  // namespace pullback::internal

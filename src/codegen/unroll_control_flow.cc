@@ -1,0 +1,182 @@
+// Loops and branches become blocks, with their carries in registers.
+#include "base/strided.h"
+#include "codegen/arithmetic.h"
+#include "codegen/memory.h"
+#include "codegen/unroller.h"
+#include "codegen/work.h"
+#include "graph/function.h"
+
+namespace pullback::internal::codegen {
+namespace {
+
+// KeyStep::From, at a position that only a run knows.
+Expr KeyAt(Expr outer, Expr position, const KeyStep& first, const KeyStep& second) {
+  const auto bits = [&](uint64_t value) { return outer.builder->Bits(kInt64, value); };
+  const Expr advanced =
+      outer + (position * bits(second.advance - first.advance) + bits(first.advance));
+  return first.fold == 0 ? advanced : Compute(Primitive::kFoldKey, advanced, bits(first.fold));
+}
+
+// `leading` in place of the first of `all`.
+Arrays Replacing(Arrays all, const Arrays& leading) {
+  std::ranges::copy(leading, all.begin());
+  return all;
+}
+
+Extents Tail(const Extents& extents) { return {extents.begin() + 1, extents.end()}; }
+
+}  // namespace
+
+Exprs Unroller::ToCarries(std::span<const Array> arrays) {
+  Exprs carries;
+  for (const Array& array : arrays) packer_.ToCarries(array.shape, array.elements, carries);
+  return carries;
+}
+
+Arrays Unroller::FromCarries(std::span<const Type> types, std::span<const Expr> carries) {
+  Arrays arrays;
+  for (const Type& type : types) {
+    Array& array = arrays.emplace_back(Array{type.dtype, ToExtents(type.shape)});
+    packer_.FromCarries(array.shape, carries, array.elements);
+  }
+  return arrays;
+}
+
+void Unroller::Poll(int first_statement) {
+  builder_.Effect({.op = Op::kPoll, .number = builder_.size() - first_statement + 1});
+}
+
+Arrays Unroller::Cond(const Node& node, const Arrays& operands, Expr key) {
+  Arrays results;
+  for (const Type& type : node.types) {
+    results.push_back(
+        {type.dtype, ToExtents(type.shape), Exprs(SizeOf(type), builder_.Number(type.dtype, 0))});
+  }
+  Exprs carries = ToCarries(results);
+  Expr taken = operands[0].elements[0];
+  for (const auto& [name, attribute] : node.attributes) {
+    if (KindOf(attribute) != AttributeKind::kGraph) continue;
+    const Function& branch = *std::get<FunctionPtr>(attribute);
+    carries = builder_.Block(0, carries, [&](const Exprs&) {
+      builder_.ExitUnless(taken);
+      return ToCarries(Run(branch, {operands.begin() + 1, operands.end()}, key));
+    });
+    taken = Not(taken);
+  }
+  return FromCarries(node.types, carries);
+}
+
+Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key) {
+  constexpr int64_t kLikelyIterations = 10;
+  const WhileForm loop(node.attributes);
+  Exprs carries = ToCarries(std::span(operands).first(node.types.size()));
+  carries.push_back(builder_.Bits(kInt64, 0));
+  carries = builder_.Block(kLikelyIterations, carries, [&](const Exprs& given) {
+    const int first_statement = builder_.size();
+    const Expr iteration = given.back();
+    const Arrays arguments = Replacing(operands, FromCarries(node.types, given));
+    const Expr inner_key = KeyAt(key, iteration, KeyStep::OfIteration(0), KeyStep::OfIteration(1));
+    builder_.ExitUnless(Run(*loop.condition, arguments, inner_key)[0].elements[0]);
+    builder_.SetSource(node.origin, node.op->name);
+    if (loop.max_iterations)
+      builder_.FailIf(Not(iteration < builder_.Bits(kInt64, *loop.max_iterations)),
+                      loop.BoundPassed());
+    const Arrays made = Run(*loop.body, arguments, inner_key);
+    builder_.SetSource(node.origin, node.op->name);
+    Exprs next = ToCarries(made);
+    next.push_back(iteration + 1);
+    Poll(first_statement);
+    return next;
+  });
+  return FromCarries(node.types, carries);
+}
+
+// Without its elements, so that it also serves for a row that is yet to be written.
+Array Unroller::Row(const Array& sequence, Expr counter, bool reverse) {
+  const int64_t bytes = sequence.strides[0] * SizeOf(sequence.dtype);
+  const Place first = sequence.place->After(reverse ? (sequence.shape[0] - 1) * bytes : 0);
+  return {sequence.dtype,
+          Tail(sequence.shape),
+          {},
+          Step(first, counter, reverse ? -bytes : bytes),
+          Tail(sequence.strides)};
+}
+
+Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations destinations) {
+  if (HasFewSteps(node)) return ScanStepByStep(node, operands, key);
+  const ScanForm scan(node.attributes);
+  const int64_t length = scan.length.size();
+  const auto carry_types = std::span(node.types).first(scan.carries);
+  const auto sequences = std::span(operands).subspan(scan.carries, scan.sequences);
+  for (Array& sequence : sequences) sequence = InMemory(sequence);
+  Arrays stacked;
+  for (size_t i = scan.carries; i < node.types.size(); ++i) {
+    const Extents shape = ToExtents(node.types[i].shape);
+    const Place place = destinations[i] ? *destinations[i] : Reserve(node.types[i].Bytes().size());
+    stacked.push_back({node.types[i].dtype, shape, {}, place, RowMajorStrides(shape)});
+  }
+
+  Exprs carries = ToCarries(std::span(operands).first(scan.carries));
+  carries.push_back(builder_.Bits(kInt64, scan.reverse ? length - 1 : 0));
+  carries = builder_.Count(
+      builder_.Address(length), 1, length, carries, [&](Expr counter, const Exprs& given) {
+        const int first_statement = builder_.size();
+        const Expr position = given.back();
+        Arrays arguments = FromCarries(carry_types, given);
+        for (const Array& sequence : sequences) {
+          const Array row = Row(sequence, counter, scan.reverse);
+          arguments.push_back(At(*row.place, row.dtype, row.shape, row.strides));
+        }
+        const Arrays made = Run(*scan.body, Replacing(operands, arguments),
+                                KeyAt(key, position, scan.StepAt(0), scan.StepAt(1)));
+        builder_.SetSource(node.origin, node.op->name);
+        for (size_t i = scan.carries; const Array& output : stacked) {
+          packer_.Store(*Row(output, counter, scan.reverse).place, made[i].shape, made[i].elements);
+          ++i;
+        }
+        Exprs next = ToCarries(std::span(made).first(scan.carries));
+        next.push_back(position + (scan.reverse ? -1 : 1));
+        Poll(first_statement);
+        return next;
+      });
+  Arrays results = FromCarries(carry_types, carries);
+  for (const Array& output : stacked)
+    results.push_back(At(AfterStores(*output.place), output.dtype, output.shape, output.strides));
+  return results;
+}
+
+Arrays Unroller::ScanStepByStep(const Node& node, const Arrays& operands, Expr key) {
+  const ScanForm scan(node.attributes);
+  const int64_t length = scan.length.size();
+  Arrays results(operands.begin(), operands.begin() + static_cast<int64_t>(scan.carries));
+  for (const Type& type : std::span(node.types).subspan(scan.carries))
+    results.push_back({type.dtype, ToExtents(type.shape), Exprs(SizeOf(type))});
+  for (int64_t step = 0; step < length; ++step) {
+    const int64_t position = scan.reverse ? length - 1 - step : step;
+    Arrays arguments(results.begin(), results.begin() + static_cast<int64_t>(scan.carries));
+    for (const Array& sequence : std::span(operands).subspan(scan.carries, scan.sequences)) {
+      if (sequence.elements.empty()) {
+        const Array row = Row(sequence, builder_.Address(position), false);
+        arguments.push_back(At(*row.place, row.dtype, row.shape, row.strides));
+      } else {
+        const int64_t size = std::ssize(sequence.elements) / length;
+        const auto row = sequence.elements.begin() + position * size;
+        arguments.push_back({sequence.dtype, Tail(sequence.shape), {row, row + size}});
+      }
+    }
+    const Expr inner_key =
+        KeyAt(key, builder_.Bits(kInt64, position), scan.StepAt(0), scan.StepAt(1));
+    const Arrays made = Run(*scan.body, Replacing(operands, arguments), inner_key);
+    for (size_t i = 0; i < made.size(); ++i) {
+      if (i < scan.carries) {
+        results[i] = {made[i].dtype, made[i].shape, made[i].elements};
+      } else {
+        std::ranges::copy(made[i].elements,
+                          results[i].elements.begin() + position * std::ssize(made[i].elements));
+      }
+    }
+  }
+  return results;
+}
+
+}  // namespace pullback::internal::codegen

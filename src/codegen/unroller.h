@@ -1,0 +1,85 @@
+// Writes the primitives of small arrays as code with one expression for each element. Views vanish,
+// and the zeros and ones of seeds and of structured matrices fold away.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "base/index_map.h"
+#include "codegen/packer.h"
+#include "graph/node.h"
+
+namespace pullback::internal::codegen {
+
+// A small array has its elements, a large one a place, and some have both.
+struct Array {
+  DType dtype;
+  Extents shape;
+  Exprs elements;
+  std::optional<Place> place;
+  Extents strides;
+};
+using Arrays = std::vector<Array>;
+
+// The memory around a function's code.
+struct Surroundings {
+  std::vector<Place> arguments;
+  std::vector<Place> results;
+  Place key;
+  Place locals;
+  std::function<Place(const TensorPtr&)> constant;
+};
+
+class Unroller {
+ public:
+  Unroller(CodeBuilder& builder, const Packing& packing, Surroundings around)
+      : builder_(builder), packer_(builder, packing), around_(std::move(around)) {}
+
+  // Every node must have a WorkOf, and only a Scan may give a large result.
+  void Write(const Function& function);
+  int64_t local_bytes() const { return local_bytes_; }
+
+ private:
+  using Operands = std::span<const Array* const>;
+  using Destinations = std::span<const std::optional<Place>>;
+
+  // unroller.cc
+  Arrays Run(const Function& function, Arrays arguments, Expr key,
+             std::span<const Place> results = {});
+  Array At(const Place& place, DType dtype, const Extents& shape, const Extents& strides);
+  Array At(const Place& place, const Type& type);
+  Array InMemory(const Array& array);
+  Place Reserve(int64_t bytes);
+  Array Constant(const TensorPtr& tensor);
+  Array View(const Node& node, const Array& x);
+  Exprs Elements(const Node& node, Operands operands);
+  Exprs Elementwise(const Node& node, Operands operands);
+  Exprs Reduction(const Node& node, const Array& x);
+  Exprs Product(const Node& node, const Array& a, const Array& b);
+  Exprs SumInto(const Node& node, const Exprs& terms, const std::vector<int64_t>& targets);
+  Exprs Gather(const Node& node, const Array& data, const Array& indices);
+  Exprs ScatterAdd(const Node& node, const Array& updates, const Array& indices);
+
+  // unroll_control_flow.cc
+  Exprs ToCarries(std::span<const Array> arrays);
+  Arrays FromCarries(std::span<const Type> types, std::span<const Expr> carries);
+  Arrays Cond(const Node& node, const Arrays& operands, Expr key);
+  Arrays While(const Node& node, const Arrays& operands, Expr key);
+  Arrays Scan(const Node& node, Arrays operands, Expr key, Destinations destinations);
+  Arrays ScanStepByStep(const Node& node, const Arrays& operands, Expr key);
+  Array Row(const Array& sequence, Expr counter, bool reverse);
+  void Poll(int first_statement);
+
+  CodeBuilder& builder_;
+  Packer packer_;
+  Surroundings around_;
+  int64_t local_bytes_ = 0;
+};
+
+// The float whose width the lanes need to hold any array of the function.
+DType WidestOf(const Function& function);
+
+// The likeliest first.
+std::vector<Packing> PackingsToTry(const Function& function);
+
+}  // namespace pullback::internal::codegen

@@ -1,0 +1,28 @@
+// Which nodes are small enough to be written out element by element, and how much code that makes.
+#pragma once
+
+#include <optional>
+
+#include "graph/control_flow.h"
+
+namespace pullback::internal::codegen {
+
+// A larger array stays in memory, where only views, gathers and the rows of a Scan reach it.
+inline constexpr int64_t kMostUnrolledElements = 2048;
+
+inline int64_t SizeOf(const Type& type) { return ElementCount(type.shape).size(); }
+inline bool IsSmall(const Type& type) { return SizeOf(type) <= kMostUnrolledElements; }
+using pullback::SizeOf;
+
+// The operations on single elements that the node's code holds, if it can be written out. Its
+// operands are taken to be dense.
+std::optional<int64_t> WorkOf(const Function& function, const Node& node);
+
+// Whether so much work in so many nodes runs faster written out than in loops, and compiles
+// quickly.
+bool IsWorthUnrolling(int64_t work, int64_t nodes);
+
+// Whether a Scan has so little work that its steps are written one after the other.
+bool HasFewSteps(const Node& scan);
+
+}  // namespace pullback::internal::codegen
