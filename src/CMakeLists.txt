@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^(cli|cpu/kernels/wide|cuda|train/mpi)/")
+list(FILTER sources EXCLUDE REGEX "^(cli|cpu/kernels/wide|cuda|train/mpi)/|^cpu/emit/sets/")
 
 # The shared library exports only the API, so the tests of what lies behind it link these objects.
 add_library(pullback_objects OBJECT ${sources})
@@ -33,6 +33,17 @@ add_custom_command(OUTPUT pullback/graph.pb.cc pullback/graph.pb.h DEPENDS ${sch
   COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR}/proto --cpp_out=. ${schema})
 target_sources(pullback_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/pullback/graph.pb.cc)
 target_include_directories(pullback_objects SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+
+# The emitter has one assembler for each kind of CPU, and without AsmJit none.
+if(asmjit_FOUND AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  target_sources(pullback_objects PRIVATE cpu/emit/sets/${CMAKE_SYSTEM_PROCESSOR}.cc
+    cpu/emit/sets/asmjit_stderr.cc)
+  target_link_options(pullback_objects PUBLIC LINKER:--wrap=stderr)
+  target_link_libraries(pullback_objects PUBLIC asmjit::asmjit)
+else()
+  message(STATUS "Pullback will make no machine code, which takes AsmJit and x86-64 or AArch64")
+  target_sources(pullback_objects PRIVATE cpu/emit/sets/absent.cc)
+endif()
 
 # Only the toolkit's headers are used. Its libraries are loaded when a program asks for a GPU.
 if(CUDAToolkit_FOUND)
