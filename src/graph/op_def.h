@@ -124,6 +124,8 @@ struct OpDef {
   bool kernel_takes_rows = true;
   // Whether the kernel needs the heap for operands of these types. Null means never.
   bool (*kernel_allocates)(std::span<const Type>) = nullptr;
+  // What the kernel computes, in other ops and for known sizes. Nothing if those are too large.
+  Values (*expand_small)(const Call&) = nullptr;
 
   bool HasAttribute(std::string_view attribute) const;
 };

@@ -1,6 +1,7 @@
 #include "passes/optimize.h"
 
 #include "graph/function.h"
+#include "passes/expand_small_kernels.h"
 #include "passes/hoist_from_scans.h"
 #include "passes/share_scan_values.h"
 #include "passes/simplify.h"
@@ -21,10 +22,12 @@ Function OptimizeScans(Function function, const OpsPtr& ops) {
 
 }  // namespace
 
-Function Optimize(const Source& source, const DimBindings& bindings) {
+Function Optimize(const Source& source, const DimBindings& bindings, SmallKernels small) {
   constexpr int64_t kPrimitivesPerNode = 10;
   Function function = Expand(source.function, bindings, source.ops,
                              SaturatingMul(source.limits.nodes, kPrimitivesPerNode));
+  if (small == SmallKernels::kExpand)
+    function = ExpandSmallKernels(std::move(function), source.ops);
   function = Simplify(std::move(function), source.training, source.ops);
   const auto is_scan = [](const Node& node) { return node.op->primitive == Primitive::kScan; };
   if (!source.fuse || !AnyNode(function, is_scan)) return function;

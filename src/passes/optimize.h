@@ -14,7 +14,11 @@ struct Source {
   Limits limits;
 };
 
+// A small factorization is faster as arithmetic only where that becomes code.
+enum class SmallKernels : uint8_t { kKeep, kExpand };
+
 // The passes that every device shares, which give a function of primitives. Throws Error.
-Function Optimize(const Source& source, const DimBindings& bindings);
+Function Optimize(const Source& source, const DimBindings& bindings,
+                  SmallKernels small = SmallKernels::kKeep);
 
 }  // namespace pullback::internal

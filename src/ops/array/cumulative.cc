@@ -99,6 +99,25 @@ void RecurRowsKernel(const Attributes& attributes, std::span<const TensorView> o
   });
 }
 
+Values RecurFewRows(const Call& call) {
+  constexpr int64_t kMostSteps = 16;
+  const Value b = call.operands.back();
+  const int64_t length = b.dim(1).size();
+  if (length == 0 || length > kMostSteps) return {};
+  const auto at = [](Value x, int64_t i) {
+    return CastIfNeeded(Narrow(x, 1, i, 1), IsFloat(x.dtype()) ? kFloat64 : x.dtype());
+  };
+  Values steps(length);
+  Value carried;
+  for (int64_t step = 0; step < length; ++step) {
+    const int64_t i = call.attributes.Bool("reverse") ? length - 1 - step : step;
+    if (step > 0 && call.size() == 2) carried = carried * at(call[0], i);
+    carried = AddTerms(carried, at(b, i));
+    steps[i] = CastIfNeeded(carried, b.dtype());
+  }
+  return {Concat(steps, 1)};
+}
+
 Type RecurRowsType(const Call& call) {
   const Shape& shape = call.operands.back().shape();
   Require(shape.size() == 3 && call.Equal(call[0].shape(), shape),
@@ -178,7 +197,8 @@ void RegisterCumulative(OpRegistry& ops) {
        .kernel = RecurRowsKernel,
        .jvp = RecurRowsJvp,
        .vjp = RecurRowsVjp,
-       .batch = BatchRows});
+       .batch = BatchRows,
+       .expand_small = RecurFewRows});
   ops.Add({.name = "LinearRecurrence",
            .summary = "h[i] = a[i]·h[i − 1] + b[i] along the last axis, from h[0] = b[0].",
            .arity = 2,

@@ -4,6 +4,7 @@
 
 #include "ops/families.h"
 #include "ops/linalg/factorizations.h"
+#include "ops/linalg/small_factorizations.h"
 #include "ops/rules.h"
 #include "pullback/ops/matrix.h"
 
@@ -149,7 +150,8 @@ Values EigenJvp(const Call& call, const Values& t) {
 }
 
 OpDef Batched(std::string name, std::string summary, HostKernel kernel,
-              decltype(OpDef::infer) infer, JvpRule jvp) {
+              decltype(OpDef::infer) infer, JvpRule jvp,
+              decltype(OpDef::expand_small) expand_small = nullptr) {
   return {.name = std::move(name),
           .summary = std::move(summary),
           .primitive = Primitive::kHostKernel,
@@ -157,12 +159,13 @@ OpDef Batched(std::string name, std::string summary, HostKernel kernel,
           .kernel = std::move(kernel),
           .jvp = std::move(jvp),
           .batch = BatchRows,
-          .kernel_allocates = FactorizationAllocates};
+          .kernel_allocates = FactorizationAllocates,
+          .expand_small = expand_small};
 }
 
 void RegisterPrimitives(OpRegistry& ops) {
   ops.Add(Batched("BatchCholesky", "Cholesky of [batch, n, n].", CholeskyKernel(), SquareType,
-                  CholeskyJvp));
+                  CholeskyJvp, SmallCholesky));
   ops.Add(Batched("BatchCofactors",
                   "The cofactors of [batch, n, n], which are the determinant's gradient.",
                   CofactorKernel(), SquareType, CofactorJvp));
@@ -170,7 +173,7 @@ void RegisterPrimitives(OpRegistry& ops) {
       "BatchDeterminant", "The determinants of [batch, n, n], their signs and their logarithms.",
       DeterminantKernel(),
       [](const Call& c) { return Types(3, Type{SquareType(c).dtype, {c[0].dim(0)}}); },
-      DeterminantJvp));
+      DeterminantJvp, SmallDeterminant));
   ops.Add(Batched(
       "BatchSymmetricEigen", "SymmetricEigen of [batch, n, n].", SymmetricEigenKernel(),
       [](const Call& c) {
@@ -180,7 +183,7 @@ void RegisterPrimitives(OpRegistry& ops) {
       EigenJvp));
   OpDef solve = Batched("BatchSolve",
                         "Solves [batch, n, n], or its lower or upper triangle, for [batch, n, k].",
-                        SolveKernel(), SolvedType, SolveJvp);
+                        SolveKernel(), SolvedType, SolveJvp, SmallSolve);
   solve.arity = 2;
   solve.attributes = {{"triangle", std::string("none")}};
   solve.vjp = SolveVjp;

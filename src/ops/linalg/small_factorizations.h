@@ -1,0 +1,13 @@
+// The factorizations of small matrices as arithmetic on their rows and elements, which fuses with
+// the work around it. Each is an OpDef::expand_small.
+#pragma once
+
+#include "graph/op_def.h"
+
+namespace pullback::internal {
+
+Values SmallCholesky(const Call& call);
+Values SmallSolve(const Call& call);
+Values SmallDeterminant(const Call& call);
+
+}  // namespace pullback::internal
