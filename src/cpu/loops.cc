@@ -2,9 +2,16 @@
 
 #include <algorithm>
 
+#include "base/index_map.h"
 #include "base/strided.h"
 
 namespace pullback::internal {
+
+std::vector<int64_t> UnrolledOffsets(const Access& access, const Extents& unrolled) {
+  return OffsetsOf({access.offset,
+                    unrolled,
+                    {access.strides.end() - std::ssize(unrolled), access.strides.end()}});
+}
 
 bool IsRowwise(const Loops& loops, const Operation& operation, const Access& access) {
   const Buffer& buffer = loops.buffers[access.buffer];

@@ -7,12 +7,23 @@
 #include <vector>
 
 #include "base/round_up.h"
+#include "base/saturate.h"
+#include "codegen/code.h"
 #include "cpu/kernels/kernel.h"
 #include "graph/op_def.h"
 
 namespace pullback::internal {
 
-enum class Home : uint8_t { kArena, kScratch, kKey, kInput, kOutput, kState, kConstant };
+enum class Home : uint8_t {
+  kArena,
+  kScratch,
+  kRegisters,
+  kKey,
+  kInput,
+  kOutput,
+  kState,
+  kConstant
+};
 
 struct Buffer {
   int64_t bytes() const { return size * SizeOf(dtype); }
@@ -53,10 +64,18 @@ struct Operation {
   std::span<const Access> results() const { return std::span(arrays).first(result_count); }
   std::span<const Access> operands() const { return std::span(arrays).subspan(result_count); }
   bool can_fail() const { return kind == Kind::kCallout || !failure.empty(); }
+  bool is_copy() const { return computes == Primitive::kBroadcast; }
+  // The array that a gather or a scatter reaches by its indices.
+  std::optional<size_t> indexed_array() const {
+    if (computes == Primitive::kScatterAddRows) return 0;
+    return computes == Primitive::kGatherRows ? std::optional<size_t>(1) : std::nullopt;
+  }
 
   Kind kind = Kind::kGeneral;
   const Node* node = nullptr;
   std::string_view name;
+  // What the kernel does, if the loops and strides say all else. A copy is a broadcast.
+  Primitive computes = Primitive::kNone;
   Kernel kernel = nullptr;
   decltype(KernelLayout::parameters) parameters = {};
   Extents loops;
@@ -68,7 +87,27 @@ struct Operation {
   std::string failure;     // What it means when the kernel refuses.
   int stage = 0;
   int group = -1;
+  int nest = -1;
+  bool holds_loops = false;  // Control flow, whose time its shapes do not tell.
 };
+
+// An operation with its loops sorted anew: those of a nest's domain, then those that are unrolled.
+struct NestMember {
+  int operation;
+  Extents unrolled;
+  absl::InlinedVector<Access, 3> arrays;
+};
+
+// Neighbours in a group that run as one loop nest of machine code. The domain's last axis goes
+// across the lanes, and in a group of several rows its first is cut into tiles.
+struct Nest {
+  Extents domain;
+  std::vector<NestMember> members;
+  codegen::Dialect dialect;
+};
+
+// Where a member's array is at each unrolled step, for the first point of the domain.
+std::vector<int64_t> UnrolledOffsets(const Access& access, const Extents& unrolled);
 
 // Operations that run together tile by tile. A row of the group is the same fraction of each.
 struct Group {
@@ -79,6 +118,7 @@ struct Group {
   std::vector<int> operations;  // In order of execution.
   int64_t rows = 0;
   int64_t tile_rows = 0;
+  int64_t most_tile_rows = kSaturated;
   int64_t chunks = 1;  // Runs of tiles, each one task.
   double nanoseconds = 0;
   int64_t repeats = 1;  // The steps of a Scan that one task takes its rows through.
@@ -89,6 +129,7 @@ struct Loops {
   std::vector<Operation> operations;  // In topological order.
   std::vector<TensorPtr> constants;
   std::vector<Group> groups;  // By stage.
+  std::vector<Nest> nests;
   int packing_stages = 0;
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;

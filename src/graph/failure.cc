@@ -18,4 +18,10 @@ std::string FailureOf(const Node& node, std::span<const Type> operand_types) {
   }
 }
 
+bool CanFail(const Node& node) {
+  const Primitive primitive = node.op->primitive;
+  return primitive == Primitive::kCheck || primitive == Primitive::kGatherRows ||
+         !FailureOf(node, {}).empty();
+}
+
 }  // namespace pullback::internal

@@ -19,7 +19,7 @@ namespace {
 
 #if HWY_TARGET == HWY_SCALAR
 
-Kernel Find(const Formula& /*formula*/, DType /*dtype*/) { return nullptr; }
+Kernel Find(Primitive /*primitive*/, DType /*dtype*/) { return nullptr; }
 
 #else
 
@@ -111,23 +111,8 @@ class Source {
 template <Primitive kOp>
 struct Single {
   // Calls into SLEEF gain nothing from unrolling.
-  static constexpr bool kCallsOut = requires(Vec<float> x) { Sleef<kOp>(x); } &&
-                                    kOp != Primitive::kErf && kOp != Primitive::kErfc;
-  static constexpr int kUnroll = kCallsOut || kOp == Primitive::kLog1p ? 1 : 4;
+  static constexpr int kUnroll = TraitsOf(kOp).costly ? 1 : 4;
   static HWY_INLINE auto Apply(auto... x) { return VectorApply<kOp>(x...); }
-};
-
-// The inner primitive's two operands come first.
-template <Primitive kOuter, Primitive kInner, int kPosition>
-struct Pair {
-  static constexpr int kUnroll = 4;
-  static HWY_INLINE auto Apply(auto a, auto b, auto... rest) {
-    if constexpr (kPosition == 0) {
-      return VectorApply<kOuter>(VectorApply<kInner>(a, b), rest...);
-    } else {
-      return VectorApply<kOuter>(rest..., VectorApply<kInner>(a, b));
-    }
-  }
 };
 
 template <typename T, typename Function, typename Result, typename... Operands>
@@ -195,44 +180,14 @@ Kernel SingleKernel() {
   }
 }
 
-constexpr bool IsCheap(Primitive p) {
-  using enum Primitive;
-  return p == kAdd || p == kSub || p == kMul || p == kMulOrZero;
-}
-
-// A choice by a comparison, or two cheap operations: a tile is then stored once and not twice.
-template <Primitive kOuter, Primitive kInner, typename T>
-Kernel PairKernel(int position) {
-  using N = Numbers<T>;
-  if constexpr (kOuter == Primitive::kWhere && IsComparison(kInner)) {
-    return position == 0 ? Map<T, Pair<kOuter, kInner, 0>, N, N, N, N, N>::Run : nullptr;
-  } else if constexpr (IsCheap(kOuter) && IsCheap(kInner)) {
-    constexpr int kSecond = kOuter == Primitive::kSub ? 1 : 0;  // The others commute.
-    return position == 0 ? Map<T, Pair<kOuter, kInner, 0>, N, N, N, N>::Run
-                         : Map<T, Pair<kOuter, kInner, kSecond>, N, N, N, N>::Run;
-  } else {
-    return nullptr;
-  }
-}
-
-template <typename T>
-Kernel FindFor(const Formula& formula) {
-  using Lane = std::conditional_t<std::same_as<T, bool>, uint8_t, T>;
-  return VisitElementwise<Kernel>(formula.outer, [&]<Primitive kOuter>() -> Kernel {
-    if constexpr (HasVectorForm<kOuter, T>()) {
-      if (formula.inner == Primitive::kNone) return SingleKernel<kOuter, Lane>();
-    }
-    if constexpr (std::floating_point<T> && (IsCheap(kOuter) || kOuter == Primitive::kWhere)) {
-      return VisitElementwise<Kernel>(formula.inner, [&]<Primitive kInner>() {
-        return PairKernel<kOuter, kInner, T>(formula.inner_position);
-      });
-    }
-    return nullptr;
+Kernel Find(Primitive primitive, DType dtype) {
+  return VisitArithmetic(dtype, [&]<typename T>() {
+    return VisitElementwise<Kernel>(primitive, []<Primitive kOp>() -> Kernel {
+      using Lane = std::conditional_t<std::same_as<T, bool>, uint8_t, T>;
+      if constexpr (HasVectorForm<kOp, T>()) return SingleKernel<kOp, Lane>();
+      return nullptr;
+    });
   });
-}
-
-Kernel Find(const Formula& formula, DType dtype) {
-  return VisitArithmetic(dtype, [&]<typename T>() { return FindFor<T>(formula); });
 }
 
 #endif
@@ -246,8 +201,8 @@ namespace pullback::internal {
 
 HWY_EXPORT(Find);
 
-Kernel FindVectorElementwise(const InstructionSet& set, const Formula& formula, DType dtype) {
-  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](formula, dtype);
+Kernel FindVectorElementwise(const InstructionSet& set, Primitive primitive, DType dtype) {
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](primitive, dtype);
 }
 
 }  // namespace pullback::internal

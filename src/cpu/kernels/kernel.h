@@ -49,18 +49,11 @@ struct InstructionSet {
 // Those that this build has and this CPU runs, best first.
 std::vector<InstructionSet> AvailableInstructionSets();
 
-// An elementwise primitive, of which one operand may be computed by a second one on the way.
-struct Formula {
-  Primitive outer;
-  Primitive inner = Primitive::kNone;
-  int inner_position = 0;
-};
-
 // Any strides. `dtype` is that of the operands, conditions aside.
 Kernel FindScalarElementwise(Primitive primitive, DType dtype);
 
 // The innermost stride is 1, or 0 for an operand. Null if there is no vector form.
-Kernel FindVectorElementwise(const InstructionSet& set, const Formula& formula, DType dtype);
+Kernel FindVectorElementwise(const InstructionSet& set, Primitive primitive, DType dtype);
 
 // The innermost stride is 1. The parameters are the result's dtype and the operand's.
 Kernel FindCast();

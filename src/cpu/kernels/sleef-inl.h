@@ -55,6 +55,9 @@ HWY_INLINE V CallSleef(Function* function, V x, More... more) {
 }
 
 // u35 promises 3.5 ULP, u15 1.5 and u10 1.
+PULLBACK_SLEEF(kExp, exp, u10, 1)
+PULLBACK_SLEEF(kExpm1, expm1, u10, 1)
+PULLBACK_SLEEF(kTanh, tanh, u35, 1)
 PULLBACK_SLEEF(kLog, log, u35, 1)
 PULLBACK_SLEEF(kSin, sin, u35, 1)
 PULLBACK_SLEEF(kCos, cos, u35, 1)

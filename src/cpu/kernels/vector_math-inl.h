@@ -6,7 +6,6 @@
 #define PULLBACK_KERNELS_VECTOR_MATH_INL_H_
 #endif
 
-#include "cpu/kernels/error_function-inl.h"
 #include "cpu/kernels/sleef-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -62,18 +61,12 @@ HWY_INLINE V VectorApply(V x) {
     return hn::Round(x);
   } else if constexpr (kOp == kSqrt) {
     return hn::Sqrt(x);
-  } else if constexpr (kOp == kExp) {
-    return Exponential<T>::Exp(x);
-  } else if constexpr (kOp == kExpm1) {
-    return Exponential<T>::Expm1(x);
-  } else if constexpr (kOp == kTanh) {
-    return Exponential<T>::Tanh(x);
+  } else if constexpr (kOp == kExp || kOp == kExpm1) {
+    return SleefUpTo<kOp>(kWide ? 709 : 88, x);
   } else if constexpr (kOp == kSigmoid) {
-    return Exponential<T>::Sigmoid(x);
-  } else if constexpr (kOp == kErf && !kWide && HWY_NATIVE_FMA) {
-    return ErrorFunction::Erf(x);
-  } else if constexpr (kOp == kErfc && !kWide && HWY_NATIVE_FMA) {
-    return ErrorFunction::Erfc(x);
+    const V one = hn::Set(Tag<T>(), 1);
+    const V small = Sleef<kExp>(hn::Neg(hn::Abs(x)));
+    return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(Tag<T>())), small, one), hn::Add(small, one));
   } else if constexpr (kOp == kLog1p) {
     return VectorLog1p(x);
   } else if constexpr (kOp == kSinh || kOp == kCosh) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/outline_small.h"
 #include "graph/op_def.h"
 
 namespace pullback::internal {
@@ -9,6 +10,10 @@ namespace {
 
 // Host kernels search and sort, and a subgraph may do anything.
 bool Compares(const Function& function, const Node& node) {
+  if (const Function* body = codegen::OutlinedBody(node)) {
+    return std::ranges::any_of(body->nodes,
+                               [&](const Node& part) { return Compares(*body, part); });
+  }
   const Primitive primitive = node.op->primitive;
   const auto is_constant = [&](ValueId id) {
     return function.nodes[id.node].op->primitive == Primitive::kConstant;

@@ -26,6 +26,7 @@ void LoopBuilder::Copy(const View& from, const View& to, Operation::Kind kind) {
   Operation copy = LoopsOver(std::array{Permuted(to, along_result), Permuted(from, along_result)});
   copy.kind = kind;
   copy.name = "Copy";
+  copy.computes = Primitive::kBroadcast;
   copy.kernel = FindCopy(set_, DTypeOf(from));
   copy.nanoseconds = NanosecondsToStream(from.size(), DTypeOf(from));
   ChooseSplit(copy, copy.loops.size());

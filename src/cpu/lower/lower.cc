@@ -4,11 +4,13 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/strided.h"
+#include "codegen/outline_small.h"
 #include "cpu/lower/destinations.h"
 #include "cpu/lower/find_compared.h"
 #include "cpu/lower/lowerings.h"
-#include "cpu/lower/pair_formulas.h"
 #include "graph/apply.h"
+#include "graph/failure.h"
+#include "graph/function.h"
 #include "graph/stateful.h"
 #include "ops/array/reduction.h"
 #include "ops/rules.h"
@@ -18,13 +20,23 @@ namespace {
 
 using Views = absl::InlinedVector<View, 1>;
 
+// Unlike a callout, it keeps the state from being updated in place only if it can fail or be
+// stopped.
+void DescribeOutlined(const Function& body, Operation& operation) {
+  constexpr double kNanosecondsPerNode = 0.5;
+  operation.holds_loops =
+      AnyNode(body, [](const Node& node) { return IsControlFlow(node.op->primitive); });
+  if (operation.holds_loops) return;
+  operation.nanoseconds = kNanosecondsPerNode * static_cast<double>(body.nodes.size());
+  if (!AnyNode(body, CanFail)) operation.kind = Operation::Kind::kGeneral;
+}
+
 class Lowering {
  public:
   Lowering(const Function& function, const Boundary& boundary, const Target& target)
       : function_(function),
         boundary_(boundary),
         builder_(target.set),
-        pairing_(PairFormulas(function, target.set, target.fuse)),
         compared_(FindCompared(function)),
         destinations_(FindDestinations(function, builder_)) {}
 
@@ -36,7 +48,7 @@ class Lowering {
       const auto destination = destinations_.find(static_cast<int>(views_.size()));
       builder_.destination =
           destination == destinations_.end() ? std::nullopt : std::optional(destination->second);
-      views_.push_back(pairing_.absorbed[views_.size()] ? Views() : LowerNode(node));
+      views_.push_back(LowerNode(node));
     }
     for (size_t i = 0; i < function_.results.size(); ++i) {
       builder_.node = &function_.nodes[function_.results[i].node];
@@ -91,9 +103,12 @@ class Lowering {
   Views LowerNode(const Node& node) {
     const Primitive primitive = node.op->primitive;
     if (IsLeaf(primitive)) return {LowerLeaf(node)};
-    if (primitive == Primitive::kHostKernel || IsControlFlow(primitive)) return LowerCallout(node);
+    if (primitive == Primitive::kHostKernel || IsControlFlow(primitive) ||
+        codegen::OutlinedBody(node) != nullptr) {
+      return LowerCallout(node);
+    }
     if (ElementCount(node.types[0].shape) == 0) return {AllocateResult(builder_)};
-    if (IsElementwise(primitive)) return {LowerFormula(node, pairing_.formulas[views_.size()])};
+    if (IsElementwise(primitive)) return {LowerMap(node)};
     if (primitive == Primitive::kIota) {
       return {LowerGenerator(FindIota(node.types[0].dtype), std::nullopt)};
     }
@@ -146,17 +161,10 @@ class Lowering {
     return known->second;
   }
 
-  View LowerFormula(const Node& node, const Formula& formula) {
-    absl::InlinedVector<View, kKernelArrays> operands;
-    for (int position = 0; const ValueId id : node.operands) {
-      if (formula.inner != Primitive::kNone && position++ == formula.inner_position) {
-        const ValueIds& inner = function_.nodes[id.node].operands;
-        operands.insert(operands.begin(), {ViewOf(inner[0]), ViewOf(inner[1])});
-      } else {
-        operands.push_back(ViewOf(id));
-      }
-    }
-    return LowerElementwise(builder_, formula, operands);
+  View LowerMap(const Node& node) {
+    absl::InlinedVector<View, 3> operands;
+    for (const ValueId id : node.operands) operands.push_back(ViewOf(id));
+    return LowerElementwise(builder_, operands);
   }
 
   Views LowerView(const Node& node, const View& x) {
@@ -218,13 +226,15 @@ class Lowering {
     Operation operation = {.kind = Operation::Kind::kCallout,
                            .loops = {rows},
                            .fewest_rows = std::min(rows, kFewestRowsToSplit),
-                           .result_count = results.size()};
+                           .result_count = results.size(),
+                           .holds_loops = IsControlFlow(node.op->primitive)};
     for (const View& view : arrays) {
       operation.arrays.push_back(
           {view.buffer, view.offset, {view.size() / rows}, view.size() / rows - 1});
       constexpr double kNanosecondsPerElement = 3;
       operation.nanoseconds += kNanosecondsPerElement * static_cast<double>(view.size());
     }
+    if (const Function* body = codegen::OutlinedBody(node)) DescribeOutlined(*body, operation);
     builder_.Add(std::move(operation));
     return results;
   }
@@ -269,11 +279,10 @@ class Lowering {
   const Function& function_;
   const Boundary& boundary_;
   LoopBuilder builder_;
-  Pairing pairing_;
   std::vector<bool> compared_;
   absl::flat_hash_map<int, View> destinations_;
   absl::flat_hash_map<int, Deferred> deferred_;
-  std::vector<Views> views_;  // For each node so far. A deferred or absorbed one has none.
+  std::vector<Views> views_;  // For each node so far. A deferred one has none.
   absl::flat_hash_map<int, View> state_views_;
   absl::flat_hash_set<int> claimed_;
 };

@@ -9,8 +9,7 @@ namespace {
 // Measured, in passes of an addition over the same tile.
 double RelativeCost(Primitive primitive, bool vectorized) {
   using enum Primitive;
-  const bool transcendental = TraitsOf(primitive).costly;
-  if (transcendental) return vectorized ? 10 : 200;
+  if (TraitsOf(primitive).costly) return vectorized ? 10 : 200;
   if (!vectorized) return 16;
   return primitive == kSqrt || primitive == kDiv ? 4 : 1;
 }
@@ -43,8 +42,8 @@ Extents OrderOfLoops(const Extents& shape, std::span<const View> operands) {
 
 }  // namespace
 
-View LowerElementwise(LoopBuilder& builder, const Formula& formula,
-                      std::span<const View> operands) {
+View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
+  const Primitive primitive = builder.node->op->primitive;
   const Type& type = builder.node->types[0];
   const Extents shape = ToExtents(type.shape);
   const bool in_place = HasLongRows(builder.destination);
@@ -53,11 +52,12 @@ View LowerElementwise(LoopBuilder& builder, const Formula& formula,
   const View result =
       in_place ? Permuted(*builder.destination, order)
                : builder.Allocate(type.dtype, Permuted({IndexMap::Dense(shape)}, order).shape);
-  const bool is_cast = formula.outer == Primitive::kCast;
+  const bool is_cast = primitive == Primitive::kCast;
   const DType dtype =
-      builder.DTypeOf(formula.outer == Primitive::kWhere ? operands.back() : operands[0]);
+      builder.DTypeOf(primitive == Primitive::kWhere ? operands.back() : operands[0]);
   Kernel kernel = is_cast ? FindCast() : nullptr;
-  if (!is_cast && result.size() > 1) kernel = FindVectorElementwise(builder.set(), formula, dtype);
+  if (!is_cast && result.size() > 1)
+    kernel = FindVectorElementwise(builder.set(), primitive, dtype);
   const bool vectorized = kernel != nullptr;
 
   size_t inner_axis = result.shape.size() - 1;
@@ -73,11 +73,12 @@ View LowerElementwise(LoopBuilder& builder, const Formula& formula,
 
   Operation operation = LoopsOver(arrays);
   operation.kind = Operation::Kind::kMap;
-  operation.kernel = vectorized ? kernel : FindScalarElementwise(formula.outer, dtype);
+  operation.computes = primitive;
+  operation.kernel = vectorized ? kernel : FindScalarElementwise(primitive, dtype);
   operation.parameters = {static_cast<int64_t>(builder.DTypeOf(result)),
                           static_cast<int64_t>(dtype)};
   operation.nanoseconds =
-      RelativeCost(formula.outer, vectorized) * NanosecondsToStream(result.size(), dtype);
+      RelativeCost(primitive, vectorized) * NanosecondsToStream(result.size(), dtype);
   operation.failure = FailureOf(*builder.node, {});
   ChooseSplit(operation, operation.loops.size());
   builder.Add(std::move(operation));

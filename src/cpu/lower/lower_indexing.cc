@@ -55,6 +55,7 @@ View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
   const View result = AllocateResult(builder);
   const View forward = data.strides[1] < 0 ? builder.Dense(data) : data;
   Operation gather = Indexing(builder, FindGather(builder.DTypeOf(data)), result, forward, indices);
+  if (data.size() > 0) gather.computes = Primitive::kGatherRows;
   gather.split = result.shape[0] >= std::min(kFewestRowsToSplit, result.shape[1]) ? 0 : 1;
   builder.Add(std::move(gather));
   return result;
@@ -70,6 +71,7 @@ View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indi
   Operation scatter = Indexing(builder, FindScatterAdd(builder.set(), builder.DTypeOf(result)),
                                updates, result, indices);
   std::swap(scatter.arrays[0], scatter.arrays[1]);
+  if (result.shape[0] == 1 && result.size() > 0) scatter.computes = Primitive::kScatterAddRows;
   scatter.nanoseconds += NanosecondsToStream(result.size(), builder.DTypeOf(result));
   // Two threads must never add into one row, so the picks can be shared out only with partials.
   constexpr int64_t kFewestUpdatesForPartials = 4096;

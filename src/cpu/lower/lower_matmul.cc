@@ -82,6 +82,7 @@ class ProductLoops {
     if (two_in_kernel) FoldIntoKernel(inner_levels - 2);
 
     operation_.kind = Operation::Kind::kProduct;
+    if (!two_in_kernel) operation_.computes = Primitive::kBatchMatMul;
     operation_.kernel =
         by_dots ? FindMatVec(builder_.set(), dtype_) : FindMatMul(builder_.set(), dtype_);
     const int64_t left_size = result_.size() / columns_ * inner_;

@@ -50,6 +50,7 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
   const View result = builder.Allocate(dtype, kept);
 
   Operation operation = {
+      .computes = reduction,
       .kernel = FindReduction(builder.set(), reduction, dtype, along_rows),
       .loops = x.shape,
       .arrays = {{result.buffer, 0, BroadcastMap(result, x.shape).strides},

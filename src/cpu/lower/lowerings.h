@@ -8,9 +8,7 @@
 
 namespace pullback::internal {
 
-// With an inner primitive, its two operands come first.
-View LowerElementwise(LoopBuilder& builder, const Formula& formula, std::span<const View> operands);
-
+View LowerElementwise(LoopBuilder& builder, std::span<const View> operands);
 View LowerReduction(LoopBuilder& builder, const View& x);
 View LowerBatchMatMul(LoopBuilder& builder, View a, View b);
 

@@ -9,7 +9,7 @@ void MarkPacking(Loops& loops) {
     return loops.operations[reader].kind == Operation::Kind::kCommit;
   };
   for (const Operation& operation : loops.operations) {
-    const bool copies = operation.kind == Operation::Kind::kMap && operation.name == "Copy";
+    const bool copies = operation.kind == Operation::Kind::kMap && operation.is_copy();
     if (!copies && operation.kind != Operation::Kind::kPack) continue;
     const Buffer& source = loops.buffers[operation.arrays[1].buffer];
     Buffer& copy = loops.buffers[operation.arrays[0].buffer];
