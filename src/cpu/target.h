@@ -8,6 +8,7 @@ namespace pullback::internal {
 struct Target {
   InstructionSet set;
   bool fuse = true;
+  bool emits = true;  // Machine code.
 };
 
 }  // namespace pullback::internal

@@ -36,9 +36,12 @@ class CostModel {
   CostModel(const Loops& loops, const Group& group) : group_(group) {
     for (double live = 0; const int index : group.operations) {
       const Operation& operation = loops.operations[index];
-      Part& part = parts_.emplace_back(Part{operation});
+      const bool is_call =
+          operation.nest < 0 || loops.nests[operation.nest].members[0].operation == index;
+      Part& part = parts_.emplace_back(Part{operation, is_call});
       for (const Access& access : operation.arrays) {
         const Buffer& buffer = loops.buffers[access.buffer];
+        if (buffer.home == Home::kRegisters) continue;
         const double bytes =
             std::min(Footprint(operation, access), static_cast<double>(buffer.size)) *
             static_cast<double>(SizeOf(buffer.dtype));
@@ -68,13 +71,13 @@ class CostModel {
     // Products fetch their weights ahead, which hides most of the way from L3.
     double total = tiles * shared_bytes_ * kNanosecondsPerL2Byte *
                    (0.25 + 0.75 * Ramp(shared_bytes_, 256 * kKiB, 1024 * kKiB));
-    for (const auto& [operation, streamed, reuses] : parts_) {
+    for (const auto& [operation, is_call, streamed, reuses] : parts_) {
       const double beyond_l1 = operation.kind == Operation::Kind::kProduct || !reuses
                                    ? 0
                                    : Ramp(streamed / tiles, 3 * kKiB, 16 * kKiB);
       const double shortfall = static_cast<double>(operation.fewest_rows) * tiles /
                                static_cast<double>(operation.rows());
-      total += tiles * kNanosecondsPerCall +
+      total += (is_call ? tiles * kNanosecondsPerCall : 0) +
                streamed * (beyond_l1 * kNanosecondsPerL2Byte + spilled * kNanosecondsPerL3Byte) +
                operation.nanoseconds * std::max(shortfall - 1, 0.0) / 2;
     }
@@ -99,6 +102,7 @@ class CostModel {
  private:
   struct Part {
     const Operation& operation;
+    bool is_call;               // A nest is one call for all its members.
     double streamed_bytes = 0;  // Of its largest array that moves with the rows.
     // Whether it shares a tile with another operation, which L1 can hand over.
     bool reuses = false;
@@ -140,6 +144,7 @@ void ChooseTile(const Loops& loops, Group& group) {
   const int64_t chunks = WantedChunks(loops, group);
   group.tile_rows =
       group.rows == 1 ? 1 : DivideUp(group.rows, CostModel(loops, group).BestTileCount(chunks));
+  group.tile_rows = std::min(group.tile_rows, group.most_tile_rows);
   // Whole vectors, where rows are single elements.
   if (group.tile_rows >= 32) {
     group.tile_rows =

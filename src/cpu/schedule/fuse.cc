@@ -34,7 +34,7 @@ bool StaysInOneGroup(const Loops& loops, const Buffer& buffer) {
   const Operation& first = loops.operations[buffer.writers[0]];
   // What a loop stacks is large and is never cut into tiles, so each thread need not have room for
   // it.
-  if (IsControlFlow(first.node->op->primitive)) return false;
+  if (first.holds_loops) return false;
   const auto inside = [&](int operation) {
     return loops.operations[operation].group == first.group;
   };
@@ -62,6 +62,10 @@ void Fuse(Loops& loops, const Dependencies& dependencies) {
     group.rows = std::gcd(group.rows, operation.rows());
     group.nanoseconds += operation.nanoseconds;
   }
+  KeepInScratch(loops);
+}
+
+void KeepInScratch(Loops& loops) {
   for (Buffer& buffer : loops.buffers) {
     if (StaysInOneGroup(loops, buffer)) buffer.home = Home::kScratch;
   }

@@ -35,9 +35,9 @@ class ScratchPlanner {
   ScratchPlanner(Loops& loops, const Group& group) : loops_(loops), group_(group) {}
 
   int64_t Run() {
+    std::vector<Buffer*> dying;
     for (const int index : group_.operations) {
       const Operation& operation = loops_.operations[index];
-      std::vector<Buffer*> dying;
       for (const int buffer : ScratchDyingAt(loops_, index)) {
         dying.push_back(&loops_.buffers[buffer]);
       }
@@ -47,7 +47,11 @@ class ScratchPlanner {
           Place(operation, result, dying);
         }
       }
+      // The members of a nest run all at once.
+      if (operation.nest >= 0 && loops_.nests[operation.nest].members.back().operation != index)
+        continue;
       for (const Buffer* buffer : dying) space_.Release(buffer->address, TileBytes(*buffer));
+      dying.clear();
     }
     return space_.end();
   }
@@ -66,7 +70,7 @@ class ScratchPlanner {
       return buffer != &result && buffer->dtype == result.dtype && buffer->size == result.size &&
              std::ranges::all_of(operation.operands(), matches);
     });
-    if (reusable == dying.end() || operation.kind != Operation::Kind::kMap) {
+    if (reusable == dying.end() || operation.kind != Operation::Kind::kMap || operation.nest >= 0) {
       result.address = space_.Take(TileBytes(result));
     } else {
       result.address = (*reusable)->address;

@@ -29,8 +29,7 @@ void SeparateRows(Loops& loops, int carries, int64_t steps) {
   Group joined = {.stage = loops.groups.back().stage, .repeats = steps};
   double earlier_nanoseconds = 0;
   for (int index = 0; const Operation& operation : loops.operations) {
-    if (IsControlFlow(operation.node->op->primitive) ||
-        !KeepsRowsApart(loops, operation, carries)) {
+    if (operation.holds_loops || !KeepsRowsApart(loops, operation, carries)) {
       return;
     }
     if (operation.stage == joined.stage) {

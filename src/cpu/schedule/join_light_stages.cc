@@ -1,0 +1,76 @@
+#include "cpu/schedule/join_light_stages.h"
+
+#include <algorithm>
+
+#include "cpu/schedule/choose_tiles.h"
+#include "cpu/schedule/fuse.h"
+
+namespace pullback::internal {
+namespace {
+
+// Every thread has room for a group's scratch.
+constexpr int64_t kMostJoinedBytes = 1 << 20;
+
+struct Weight {
+  double nanoseconds = 0;
+  int64_t bytes = 0;
+  bool writes_state = false;
+  bool stands_alone = false;
+};
+
+Weight Weigh(const Loops& loops, std::span<const Group> stage) {
+  Weight weight = {.stands_alone = stage[0].stage < loops.packing_stages};
+  for (const Group& group : stage) {
+    if (!group.operations.empty()) weight.nanoseconds += group.nanoseconds_to_share();
+    for (const int index : group.operations) {
+      const Operation& operation = loops.operations[index];
+      weight.stands_alone |= operation.kind == Operation::Kind::kCommit || operation.holds_loops;
+      for (const Access& result : operation.results()) {
+        weight.bytes += loops.buffers[result.buffer].bytes();
+        weight.writes_state |= loops.buffers[result.buffer].home == Home::kState;
+      }
+    }
+  }
+  return weight;
+}
+
+void MoveInto(Loops& loops, int target, Group& group) {
+  Group& joined = loops.groups[target];
+  const std::vector<int> operations = std::exchange(group.operations, {});
+  if (&group != &joined && !operations.empty()) joined.nanoseconds += group.nanoseconds;
+  joined.rows = joined.repeats = 1;
+  group.stage = joined.stage;
+  for (const int index : operations) {
+    joined.operations.push_back(index);
+    loops.operations[index].group = target;
+    loops.operations[index].stage = joined.stage;
+  }
+}
+
+}  // namespace
+
+// What writes the state stays apart from the earlier stages, in which a run may still fail.
+void JoinLightStages(Loops& loops) {
+  int target = -1;
+  Weight joined;
+  for (auto first = loops.groups.begin(); first != loops.groups.end();) {
+    const auto last = std::find_if(first, loops.groups.end(),
+                                   [&](const Group& g) { return g.stage != first->stage; });
+    const Weight weight = Weigh(loops, {first, last});
+    if (weight.stands_alone || weight.nanoseconds >= kNanosecondsWorthSharing) {
+      target = -1;
+    } else {
+      if (target < 0 || joined.bytes > kMostJoinedBytes ||
+          (weight.writes_state && !joined.writes_state)) {
+        target = static_cast<int>(first - loops.groups.begin());
+        joined = {.writes_state = weight.writes_state};
+      }
+      joined.bytes += weight.bytes;
+      for (Group& group : std::span(first, last)) MoveInto(loops, target, group);
+    }
+    first = last;
+  }
+  KeepInScratch(loops);
+}
+
+}  // namespace pullback::internal

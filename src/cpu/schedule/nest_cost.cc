@@ -1,0 +1,77 @@
+// The figures are for one vector of 64 bytes on AMD Zen 5, with its operands in L1.
+#include "cpu/schedule/nest_cost.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "codegen/functions.h"
+
+namespace pullback::internal {
+namespace {
+
+using enum Primitive;
+
+constexpr double kToStart = 10;
+constexpr double kPerInnerLoop = 0.7;
+constexpr double kPerKernelRow = 1.5;
+constexpr double kPerAdjacentAccess = 0.25;
+constexpr double kPerSpreadAccess = 1;  // Whose lanes have to be brought together.
+constexpr double kToSumLanes = 1.5;
+
+double CostOfFormula(Primitive primitive, DType dtype, int lanes) {
+  if (primitive == kBroadcast) return 0;
+  if (primitive == kGatherRows) return 0.15 * lanes;
+  if (primitive == kScatterAddRows) return 0.4 * lanes;
+  if (codegen::IsWrittenOut(primitive, dtype)) return 3;
+  if (TraitsOf(primitive).costly) return 15;
+  return primitive == kDiv || primitive == kSqrt ? 1.2 : 0.12;
+}
+
+}  // namespace
+
+bool StaysInNest(const Buffer& buffer, absl::FunctionRef<bool(int)> is_member) {
+  return buffer.home == Home::kScratch && std::ranges::all_of(buffer.writers, is_member) &&
+         std::ranges::all_of(buffer.readers, is_member);
+}
+
+double CostOfNest(const Loops& loops, const Nest& nest, absl::FunctionRef<bool(int)> is_member) {
+  const size_t lane_axis = nest.domain.size() - 1;
+  double per_vector = 0;
+  double per_inner_loop = kPerInnerLoop;
+  absl::flat_hash_set<std::pair<int, int64_t>> accessed;
+  for (const NestMember& member : nest.members) {
+    const Primitive computes = loops.operations[member.operation].computes;
+    per_vector +=
+        static_cast<double>(ElementCount(member.unrolled)) *
+        CostOfFormula(computes, loops.buffers[member.arrays[0].buffer].dtype, nest.dialect.lanes);
+    for (const Access& access : member.arrays) {
+      if (StaysInNest(loops.buffers[access.buffer], is_member)) continue;
+      const int64_t stride = access.strides[lane_axis];
+      const bool sums = stride == 0 && &access == member.arrays.data();
+      for (const int64_t offset : UnrolledOffsets(access, member.unrolled)) {
+        if (!accessed.emplace(access.buffer, offset).second) continue;
+        if (sums) per_inner_loop += kToSumLanes;
+        per_vector += stride == 0 || stride == 1 ? kPerAdjacentAccess : kPerSpreadAccess;
+      }
+    }
+  }
+  const int64_t inner_loops = ElementCount(nest.domain) / nest.domain.back();
+  const auto vectors = static_cast<double>(DivideUp(nest.domain.back(), nest.dialect.lanes));
+  return kToStart + static_cast<double>(inner_loops) * (per_inner_loop + vectors * per_vector);
+}
+
+double CostOfKernels(const Loops& loops, const Nest& nest) {
+  double total = 0;
+  for (const NestMember& member : nest.members) {
+    const Operation& operation = loops.operations[member.operation];
+    const auto inner = std::find_if(operation.loops.rbegin(), operation.loops.rend(),
+                                    [](int64_t extent) { return extent > 1; });
+    const int64_t rows =
+        ElementCount(operation.loops) / (inner == operation.loops.rend() ? 1 : *inner);
+    total += operation.nanoseconds +
+             (operation.computes == kBatchMatMul ? 0.5 : kPerKernelRow) * static_cast<double>(rows);
+  }
+  return total;
+}
+
+}  // namespace pullback::internal
