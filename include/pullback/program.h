@@ -22,7 +22,8 @@ class PreparedRun;
 }  // namespace internal
 
 struct CompileOptions {
-  // Whether dropout and its kin act. By default they do if the program updates a parameter.
+  // Whether dropout and its kin act. By default they do if the program updates a parameter. One
+  // that only computes parameters' gradients must say, if it matters.
   std::optional<bool> training = {};
   // "cpu", or a GPU: "cuda" is the first, and "cuda:1" the second. docs/cuda.md has more.
   std::string device = "cpu";
@@ -40,6 +41,9 @@ struct CompileOptions {
   // Plans and idle working memory beyond this are dropped, least recently used first. The plan of
   // the latest run always stays.
   int64_t cache_bytes = int64_t{256} << 20;
+  // False leaves all the work to precompiled kernels, as happens anyway where the system refuses
+  // executable memory. Programs of small arrays are then many times slower.
+  bool machine_code = true;
 };
 
 // The caller's memory for one input. It is read in place.
@@ -72,9 +76,11 @@ struct PlanSummary {
   std::vector<GroupSummary> groups;
   int64_t arena_bytes = 0;    // For the arrays that pass between groups, in loop bodies too.
   int64_t scratch_bytes = 0;  // For each thread's tiles.
+  int64_t code_bytes = 0;     // Of the machine code made for it, in whole pages.
 };
 
 // Where the time of one run went. Timing every kernel call slows a run of many small ones.
+// Primitives that run as one piece of machine code share its time by their numbers of instructions.
 struct RunProfile {
   struct OpTime {
     std::string source;  // The line, op and scope that led to it.

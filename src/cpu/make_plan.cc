@@ -1,10 +1,13 @@
 #include "cpu/make_plan.h"
 
+#include "codegen/outline_small.h"
 #include "cpu/lower/lower.h"
 #include "cpu/schedule/assemble.h"
 #include "cpu/schedule/assign_stages.h"
 #include "cpu/schedule/choose_tiles.h"
+#include "cpu/schedule/form_nests.h"
 #include "cpu/schedule/fuse.h"
+#include "cpu/schedule/join_light_stages.h"
 #include "cpu/schedule/pack_state.h"
 #include "cpu/schedule/plan_memory.h"
 #include "cpu/schedule/separate_rows.h"
@@ -15,8 +18,9 @@ namespace pullback::internal {
 namespace {
 
 // `owner` is the node that has the function as a subgraph, if one does.
-Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Target& target,
-                    const Node* owner = nullptr) {
+Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& boundary,
+                    const Target& target, const Node* owner = nullptr) {
+  if (target.emits) function = codegen::OutlineSmall(std::move(function), ops);
   Loops loops = Lower(function, boundary, target);
   MarkPacking(loops);
   const Dependencies dependencies = FindDependencies(loops, target.fuse);
@@ -28,18 +32,28 @@ Plan PlanPrimitives(const Function& function, const Boundary& boundary, const Ta
     SeparateRows(loops, static_cast<int>(scan.carries), scan.length.size());
   }
   UpdateInPlace(loops);
+  if (target.emits) {
+    JoinLightStages(loops);
+    FormNests(loops, target);
+  }
   ChooseTiles(loops);
   PlanMemory(loops);
-  return Assemble(function, loops, boundary, [&](const Node& node, const Function& subgraph) {
-    return PlanPrimitives(subgraph, DenseBoundary(subgraph), target, &node);
-  });
+  return Assemble(function, loops, boundary, target.set,
+                  [&](const Node& node, const Function& subgraph) {
+                    return PlanPrimitives(subgraph, ops, DenseBoundary(subgraph), target, &node);
+                  });
 }
 
 }  // namespace
 
 Plan MakePlan(const Source& source, const Target& target, const DimBindings& bindings,
               const Boundary& boundary) {
-  return PlanPrimitives(Optimize(source, bindings), boundary, target);
+  const SmallKernels small = target.emits ? SmallKernels::kExpand : SmallKernels::kKeep;
+  try {
+    return PlanPrimitives(Optimize(source, bindings, small), *source.ops, boundary, target);
+  } catch (const emit::PagesRefused&) {
+    return MakePlan(source, {target.set, target.fuse, false}, bindings, boundary);
+  }
 }
 
 }  // namespace pullback::internal

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/emit/code_pages.h"
 #include "cpu/kernels/kernel.h"
 #include "graph/op_def.h"
 #include "pullback/program.h"
@@ -45,6 +46,19 @@ struct Callout {
   int index = 0;  // Among the plan's control-flow nodes.
 };
 
+// Several primitives as one piece of machine code.
+struct Emitted {
+  struct Part {
+    codegen::SourceOfCode source;
+    double share;  // Of the time, as estimated from its instructions.
+  };
+
+  std::unique_ptr<emit::MachineCode> code;
+  int64_t locals = 0;  // In the scratch, as is the frame after them.
+  int64_t frame = 0;
+  std::vector<Part> parts;
+};
+
 struct Instruction {
   Kernel kernel = nullptr;
   int array_count = 0;
@@ -56,6 +70,7 @@ struct Instruction {
   KernelLayout layout;
   std::vector<OuterLoop> outer_loops;
   std::unique_ptr<Callout> callout;  // In place of a kernel.
+  std::unique_ptr<Emitted> emitted;  // Likewise.
   OriginPtr origin;
   std::string failure;
   std::string_view name;
@@ -90,6 +105,7 @@ struct Plan {
   size_t packing_stages = 0;
   std::vector<const Callout*> control_flow;
   std::vector<TensorPtr> constants;
+  emit::CodePages pages;
   int input_count = 0;
   int output_count = 0;
   int state_count = 0;

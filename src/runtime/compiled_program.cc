@@ -36,6 +36,12 @@ InstructionSet ChooseInstructionSet(const std::string& name) {
   return *chosen;
 }
 
+Target ChooseTarget(const CompileOptions& options) {
+  const InstructionSet set = ChooseInstructionSet(options.instruction_set);
+  return {set, options.fuse,
+          options.fuse && options.machine_code && emit::DialectOf(set, kFloat32)};
+}
+
 int GpuOrdinal(const std::string& device) {
   int ordinal = 0;
   Require(device == "cuda" ||
@@ -85,7 +91,7 @@ bool AnyOverlap(const GivenInputs& inputs, std::span<const MutableTensorView> ou
 CompiledProgram::CompiledProgram(Source source, Signature signature, State state,
                                  const CompileOptions& options)
     : source_(std::move(source)),
-      target_{ChooseInstructionSet(options.instruction_set), options.fuse},
+      target_(ChooseTarget(options)),
       signature_(std::move(signature)),
       state_(std::move(state)),
       checks_finite_(options.check_finite),

@@ -10,9 +10,8 @@ namespace {
 void RequireNoAllocation(const Plan& plan) {
   ForEachInstruction(plan, [](const Plan&, const Pass& pass, size_t i) {
     const Callout* callout = pass.instructions[i].callout.get();
-    Require(callout == nullptr || callout->op->kernel_allocates == nullptr ||
-                !callout->op->kernel_allocates(callout->operands),
-            *pass.instructions[i].origin,
+    if (callout == nullptr || callout->op->kernel_allocates == nullptr) return;
+    Require(!callout->op->kernel_allocates(callout->operands), *pass.instructions[i].origin,
             ": at this size it allocates, which a Runner must not; use RunInto");
   });
 }
@@ -45,7 +44,10 @@ Runner& Runner::operator=(Runner&& other) noexcept = default;
 Runner::~Runner() = default;
 
 absl::Status Runner::Run(const std::stop_token& stop) {
-  return internal::CatchErrors([&] { prepared_->Run(stop); });
+  return internal::CatchErrors([&] {
+    if (!prepared_) internal::Fail("the runner has been moved from");
+    prepared_->Run(stop);
+  });
 }
 
 }  // namespace pullback

@@ -130,7 +130,7 @@ TEST_F(Command, DrawKeepsNamesTextAndTellsGradientsApart) {
               testing::AllOf(HasSubstr("&lt;b&gt;&quot;x&quot; &amp; \\N"),
                              HasSubstr("gradient of layer")));
   ASSERT_EQ(Call("draw g.pbtxt --plan -o plan.dot"), 0) << err;
-  EXPECT_THAT(ReadWholeFile(folder / "plan.dot"), HasSubstr("BatchMatMul"));
+  EXPECT_THAT(ReadWholeFile(folder / "plan.dot"), HasSubstr("on CPU\\nLess x2, Mul x2"));
 }
 
 TEST_F(Command, CheckTakesTheSizesOfDimensions) {

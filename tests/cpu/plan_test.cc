@@ -100,7 +100,8 @@ TEST(FusedAndUnfused, ElementwiseResultsHaveTheSameBits) {
   const Value y =
       Tanh(x * x - 0.3 * graph.Variable("b", RandomTensor({67}, 2))) * Where(x > 0, x + 1, Exp(x));
   const Values outputs = {y, Grad(Sum(y), x), Softmax(y)};
-  EXPECT_TRUE(SameBits(Compute(graph, outputs), Compute(graph, outputs, {}, {.fuse = false})));
+  EXPECT_TRUE(SameBits(Compute(graph, outputs, {}, {.machine_code = false}),
+                       Compute(graph, outputs, {}, {.fuse = false})));
 }
 
 TEST(FusedAndUnfused, TrainAlikeOnEveryInstructionSet) {

@@ -43,6 +43,13 @@ RunProfile Profiler::Report() const {
     if (instruction.callout && !instruction.callout->subplans.empty()) {
       return;  // Its parts are listed.
     }
+    if (instruction.emitted) {
+      for (const auto& [source, share] : instruction.emitted->parts) {
+        report.ops.push_back(
+            {source.origin->ToString(), std::string(source.name), share * seconds});
+      }
+      return;
+    }
     report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds});
   });
   for (int thread = 0; const Log& log : logs_) {

@@ -1,10 +1,15 @@
 #include "cpu/schedule/assemble.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
+#include "codegen/outline_small.h"
+#include "cpu/emit/write_nest.h"
+#include "cpu/emit/write_unrolled.h"
 #include "cpu/schedule/choose_tiles.h"
 #include "graph/control_flow.h"
+#include "graph/function.h"
 #include "graph/plan_summary.h"
 
 namespace pullback::internal {
@@ -34,9 +39,10 @@ int64_t TasksWithin(const Instruction& instruction) {
 class Assembler {
  public:
   Assembler(const Function& function, const Loops& loops, const Boundary& boundary,
-            SubgraphPlanner plan_subgraph)
+            const InstructionSet& set, SubgraphPlanner plan_subgraph)
       : function_(function),
         loops_(loops),
+        set_(set),
         plan_subgraph_(plan_subgraph),
         plan_{.constants = loops.constants,
               .input_count = static_cast<int>(boundary.inputs.size()),
@@ -59,6 +65,9 @@ class Assembler {
     plan_.own_bytes +=
         std::ssize(loops_.operations) * int64_t{sizeof(Instruction) + sizeof(std::string)};
     for (const TensorPtr& constant : plan_.constants) plan_.own_bytes += constant->byte_size();
+    plan_.pages = emit::CodePages(machine_code_);
+    plan_.summary.code_bytes += static_cast<int64_t>(plan_.pages.bytes());
+    plan_.own_bytes += static_cast<int64_t>(plan_.pages.bytes());
     return std::move(plan_);
   }
 
@@ -107,10 +116,7 @@ class Assembler {
         GroupSummary{stage_number_, group.rows, group.tile_rows, group.chunks});
     if (!appends) pass.instructions.reserve(group.operations.size());
     for (const int index : group.operations) {
-      pass.instructions.push_back(ToInstruction(loops_.operations[index], pass.rows));
-      summary.tasks = std::max(summary.tasks, TasksWithin(pass.instructions.back()));
-      summary.ops.emplace_back(loops_.operations[index].name);
-      NoteSource(*loops_.operations[index].node->origin, summary);
+      AddOperation(index, pass, summary);
       for (const Access& result : loops_.operations[index].results()) {
         plan_.writes_state |= loops_.buffers[result.buffer].home == Home::kState;
       }
@@ -119,6 +125,71 @@ class Assembler {
     summary.reads = ReadsOf(group);
     summary_index_[loops_.operations[group.operations[0]].group] =
         static_cast<int>(plan_.summary.groups.size()) - 1;
+  }
+
+  void AddOperation(int index, Pass& pass, GroupSummary& summary) {
+    const Operation& operation = loops_.operations[index];
+    const auto note = [&](std::string_view name, const Node& node) {
+      summary.ops.emplace_back(name);
+      NoteSource(*node.origin, summary);
+    };
+    if (const Function* body = OutlinedBodyOf(operation)) {
+      for (const Node& node : body->nodes) {
+        if (!IsLeaf(node.op->primitive) && !IsView(node.op->primitive)) note(node.op->name, node);
+      }
+      pass.instructions.push_back(FromOutlined(operation, *body));
+      return;
+    }
+    note(operation.name, *operation.node);
+    if (operation.nest < 0) {
+      pass.instructions.push_back(ToInstruction(operation, pass.rows));
+      summary.tasks = std::max(summary.tasks, TasksWithin(pass.instructions.back()));
+    } else if (const Nest& nest = loops_.nests[operation.nest];
+               nest.members[0].operation == index) {
+      const auto address_of = [&](const Operation& member, size_t array) {
+        return AddressOf(member, member.arrays[array], member.rows() / pass.rows);
+      };
+      pass.instructions.push_back(FromCode(emit::WriteNest(loops_, nest, address_of), 0, &set_));
+    }
+  }
+
+  // Copies of such a node's operands and results carry the node too.
+  static const Function* OutlinedBodyOf(const Operation& operation) {
+    return operation.is_copy() ? nullptr : codegen::OutlinedBody(*operation.node);
+  }
+
+  Instruction FromOutlined(const Operation& operation, const Function& body) {
+    std::vector<Address> addresses;
+    for (const Access& access : operation.arrays)
+      addresses.push_back(AddressOf(operation, access, 1));
+    plan_.draws |=
+        AnyNode(body, [](const Node& node) { return node.op->primitive == Primitive::kRandomKey; });
+    absl::flat_hash_map<const Tensor*, int> slots;
+    const auto [code, local_bytes] =
+        emit::WriteUnrolled(body, set_, addresses, [&](const TensorPtr& constant) {
+          const auto [slot, is_new] = slots.try_emplace(
+              constant.get(), plan_.first_constant_slot() + plan_.constants.size());
+          if (is_new) plan_.constants.push_back(constant);
+          return Address{slot->second};
+        });
+    return FromCode(code, local_bytes, nullptr);
+  }
+
+  Instruction FromCode(const codegen::Code& code, int64_t local_bytes,
+                       const InstructionSet* kernels) {
+    auto emitted = std::make_unique<Emitted>(Emitted{
+        emit::Emit(code, kernels), loops_.scratch_bytes, loops_.scratch_bytes + local_bytes});
+    plan_.summary.scratch_bytes =
+        std::max(plan_.summary.scratch_bytes, emitted->frame + emitted->code->frame_bytes);
+    machine_code_.push_back(emitted->code.get());
+    const std::vector<double> costs = codegen::EstimateCosts(code);
+    const double total = std::reduce(costs.begin(), costs.end());
+    for (size_t i = 0; i < costs.size(); ++i) {
+      if (costs[i] > 0) emitted->parts.push_back({code.sources[i], costs[i] / total});
+    }
+    plan_.own_bytes += std::ssize(emitted->parts) * int64_t{sizeof(Emitted::Part)};
+    return {.emitted = std::move(emitted),
+            .group = static_cast<int>(plan_.summary.groups.size()) - 1};
   }
 
   std::vector<int> ReadsOf(const Group& group) const {
@@ -210,14 +281,17 @@ class Assembler {
       plan_.uses_threads |= inner.uses_threads;
       plan_.own_bytes += inner.own_bytes;
       plan_.summary.arena_bytes += inner.summary.arena_bytes;
+      plan_.summary.code_bytes += inner.summary.code_bytes;
     }
     return callout;
   }
 
   const Function& function_;
   const Loops& loops_;
+  const InstructionSet& set_;
   SubgraphPlanner plan_subgraph_;
   Plan plan_;
+  std::vector<emit::MachineCode*> machine_code_;
   std::vector<int> summary_index_ = std::vector<int>(loops_.groups.size(), -1);  // By group.
   int stage_number_ = 0;
   double last_pass_nanoseconds_ = 0;
@@ -226,8 +300,8 @@ class Assembler {
 }  // namespace
 
 Plan Assemble(const Function& function, const Loops& loops, const Boundary& boundary,
-              SubgraphPlanner plan_subgraph) {
-  return Assembler(function, loops, boundary, plan_subgraph).Run();
+              const InstructionSet& set, SubgraphPlanner plan_subgraph) {
+  return Assembler(function, loops, boundary, set, plan_subgraph).Run();
 }
 
 }  // namespace pullback::internal

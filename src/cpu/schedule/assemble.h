@@ -11,6 +11,6 @@ using SubgraphPlanner = absl::FunctionRef<Plan(const Node& owner, const Function
 
 // Turns the annotated loops of `function` into instructions.
 Plan Assemble(const Function& function, const Loops& loops, const Boundary& boundary,
-              SubgraphPlanner plan_subgraph);
+              const InstructionSet& set, SubgraphPlanner plan_subgraph);
 
 }  // namespace pullback::internal
