@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "codegen/assumptions.h"
 #include "codegen/functions.h"
 #include "graph/failure.h"
 #include "ops/array/reduction.h"
@@ -12,16 +13,6 @@ namespace pullback::internal::codegen {
 namespace {
 
 using enum Primitive;
-
-// NaN unless the expression is a constant with one value in all its lanes.
-double NumberOf(Expr x) {
-  double number = NAN;
-  if (!x.is_constant() || x.is_vector()) return number;
-  const uint64_t bits = x.builder->BitsOf(x);
-  if (x.dtype() == kFloat64) return std::bit_cast<double>(bits);
-  FindConverter(x.dtype(), kFloat64)(&bits, &number, 1);
-  return number;
-}
 
 bool Is(Expr x, Op op, Primitive primitive = kNone) {
   return x.lane == kAbsent && x.statement().op == op && x.statement().primitive == primitive;
@@ -35,13 +26,6 @@ Expr OperandOf(Expr x, int i) {
   const int lanes = x.builder->dialect().lanes;
   for (int lane = 0; lane < lanes; ++lane) bits[lane] = x.builder->BitsOf(operand, lane);
   return x.builder->Bits(operand.dtype(), bits, lanes);
-}
-
-// The y of −y or of not y, or nothing.
-Expr OppositeOf(Expr x) {
-  const bool flips = Is(x, Op::kXor) && x.operand(1).is_constant() &&
-                     OperandOf(x, 1) == Like(x, x.dtype() == kBool ? 1 : -0.0);
-  return flips ? x.operand(0) : Expr();
 }
 
 Expr Plain(Primitive primitive, Expr a, Expr b = {}) {
@@ -123,7 +107,10 @@ Expr FloatProduct(Expr a, Expr b) {
 
 Expr ProductOrZero(Expr a, Expr b) {
   Sort(a, b);
-  const bool finite = b.is_constant() && Equals(b * 0, 0) == b.builder->Bits(kBool, 1);
+  const bool finite =
+      b.is_constant() && b.is_vector() && Equals(b * 0, 0) == b.builder->Bits(kBool, 1);
+  if (NumberOf(b) == 0) return Like(b, 0);
+  if (std::isfinite(NumberOf(b))) return a * b;
   const Expr zero = finite ? Equals(b, 0) : Equals(a, 0) | Equals(b, 0);
   return Choose(zero, Like(a, 0), a * b);
 }
@@ -151,10 +138,41 @@ Expr OnFloats(Primitive primitive, Expr a, Expr b) {
 // For sums in which the sign of a zero means nothing.
 Expr AddTerms(Expr a, Expr b) {
   if (NumberOf(a) == 0) return b;
-  return NumberOf(b) == 0 ? a : a + b;
+  if (NumberOf(b) == 0) return a;
+  const bool both_negated = IsFloat(a.dtype()) && OppositeOf(a).ok() && OppositeOf(b).ok();
+  return both_negated ? -(OppositeOf(a) + OppositeOf(b)) : a + b;
+}
+
+// Most terms of a sparse derivative are zeros, which must vanish for the work to shrink. Their
+// signs mean nothing.
+Expr ComputeInDerivative(Primitive primitive, Expr a, Expr b, Expr c) {
+  if (primitive == kMul && Vanishes(a, b)) return Like(a, 0);
+  if (primitive == kAdd) return AddTerms(a, b);
+  if (primitive == kSub && IsFloat(a.dtype()) && (NumberOf(a) == 0 || OppositeOf(a).ok()))
+    return AddTerms(a, -b);
+  if (primitive == kWhere && IsFloat(b.dtype()) && NumberOf(c) == 0 && OppositeOf(b).ok() &&
+      std::isnan(NumberOf(a))) {
+    return -Choose(a, OppositeOf(b), c);
+  }
+  return Compute(primitive, a, b, c);
 }
 
 }  // namespace
+
+double NumberOf(Expr x) {
+  double number = NAN;
+  if (!x.is_constant() || x.is_vector()) return number;
+  const uint64_t bits = x.builder->BitsOf(x);
+  if (x.dtype() == kFloat64) return std::bit_cast<double>(bits);
+  FindConverter(x.dtype(), kFloat64)(&bits, &number, 1);
+  return number;
+}
+
+Expr OppositeOf(Expr x) {
+  const bool flips = Is(x, Op::kXor) && x.operand(1).is_constant() &&
+                     OperandOf(x, 1) == Like(x, x.dtype() == kBool ? 1 : -0.0);
+  return flips ? x.operand(0) : Expr();
+}
 
 Expr Combine(Op op, Expr a, Expr b, Expr c) {
   if (a.dtype() == kBool) {
@@ -207,10 +225,9 @@ Expr ComputeNode(const Node& node, std::span<const Expr> operands) {
   if ((primitive == kDiv || primitive == kRem) && !IsFloat(a.dtype())) {
     a.builder->FailIf(Equals(b, 0), FailureOf(node, {}));
   }
-  // Most terms of a sparse derivative are zeros, which must vanish for the work to shrink.
-  if (node.origin->derivative && primitive == kAdd) return AddTerms(a, b);
-  if (node.origin->derivative && primitive == kSub && NumberOf(a) == 0) return AddTerms(a, -b);
-  return Compute(primitive, a, b, operands.size() > 2 ? operands[2] : Expr());
+  const Expr c = operands.size() > 2 ? operands[2] : Expr();
+  return node.origin->derivative ? ComputeInDerivative(primitive, a, b, c)
+                                 : Compute(primitive, a, b, c);
 }
 
 Primitive CombinerOf(Primitive reduction) {
@@ -241,6 +258,7 @@ Expr Dot(std::span<const Expr> a, std::span<const Expr> b) {
   }
   Expr sum = Like(a[0], 0);
   for (size_t i = 0; i < a.size(); ++i) {
+    if (Vanishes(a[i], b[i])) continue;
     const bool exact = !IsFloat(sum.dtype()) || std::abs(NumberOf(a[i])) == 1 ||
                        std::abs(NumberOf(b[i])) == 1 ||
                        (a[i].is_constant() && b[i].is_constant() && NumberOf(a[i] * b[i]) == 0);

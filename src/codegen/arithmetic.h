@@ -15,6 +15,11 @@ Expr Convert(Expr x, DType dtype);
 // An elementwise node, with its checks.
 Expr ComputeNode(const Node& node, std::span<const Expr> operands);
 
+// NaN unless the expression is a constant with one value in all its lanes.
+double NumberOf(Expr x);
+// The y of −y or of not y, or nothing.
+Expr OppositeOf(Expr x);
+
 Expr Choose(Expr condition, Expr a, Expr b);
 Expr Not(Expr condition);
 // Kinds of statement that are no primitive, on operands of one dtype.

@@ -25,7 +25,8 @@ enum class Op : uint8_t {
 
   kApply,    // An elementwise primitive.
   kDraw,     // Element b of the stream of uniform draws whose key is a.
-  kRedoIf,   // a, but the primitive of b in the lanes where c holds, which is seldom.
+  kRedoIf,   // a, but the primitive of b and a fourth operand in the lanes where c holds, which is
+             // seldom.
   kMulAdd,   // a·b + c, rounded once, with the negations n.
   kAtLeast,  // a > b ? a : b
   kAtMost,   // a < b ? a : b
@@ -62,7 +63,14 @@ enum class Op : uint8_t {
   kLast,  // What the carry a was when its block was left.
 };
 
+// Whether it is one of those that make up a block.
+constexpr bool IsStructure(Op op) {
+  return op == Op::kCarry || op == Op::kBegin || op == Op::kExitUnless || op == Op::kExitAt ||
+         op == Op::kNext || op == Op::kEnd || op == Op::kLast;
+}
+
 inline constexpr int kAbsent = -1;
+inline constexpr int64_t kHopeFailed = -3;  // In place of a failure's number. See assumptions.h.
 inline constexpr int64_t kNegatesProduct = 1;
 inline constexpr int64_t kNegatesAddend = 2;
 
@@ -108,6 +116,7 @@ struct Code {
   std::vector<LaneBits> lane_bits;
   std::vector<SourceOfCode> sources;
   std::vector<Failure> failures;
+  bool is_hopeful = false;
 };
 
 // For each source, about how many instructions' time one run spends on it.

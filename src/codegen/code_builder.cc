@@ -5,6 +5,7 @@
 
 #include "absl/hash/hash.h"
 #include "base/convert.h"
+#include "codegen/assumptions.h"
 #include "codegen/contract.h"
 #include "codegen/fold.h"
 #include "codegen/lanes.h"
@@ -28,11 +29,11 @@ bool MayBeACall(const Statement& head) {
 
 size_t CodeBuilder::SameValue::operator()(int index) const {
   const Statement& s = (*statements)[index];
-  const auto pair = [](int low, int high) {
-    return static_cast<uint64_t>(high) << 32 | static_cast<uint32_t>(low);
-  };
-  const int head = static_cast<int>(s.op) << 8 | static_cast<int>(s.primitive);
-  return absl::HashOf(pair(s.operands[0], s.operands[1]), pair(s.operands[2], head), s.number);
+  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+  uint64_t hash = static_cast<uint64_t>(s.op) << 16 | static_cast<uint64_t>(s.dtype) << 8 |
+                  static_cast<uint64_t>(s.primitive);
+  for (const int operand : s.operands) hash = hash * kOdd + operand;
+  return absl::Hash<uint64_t>()(hash * kOdd + s.number);
 }
 
 bool CodeBuilder::SameValue::operator()(int a, int b) const {
@@ -90,15 +91,15 @@ int64_t CodeBuilder::Intern(const LaneBits& bits) {
   return entry->second;
 }
 
-Expr CodeBuilder::Lanewise(Statement head, Expr a, Expr b, Expr c) {
-  std::array<Expr, 3> all = {a, b, c};
-  const auto operands = std::span(all).first(c.ok() ? 3 : 1 + static_cast<size_t>(b.ok()));
+Expr CodeBuilder::Lanewise(Statement head, Expr a, Expr b, Expr c, Expr d) {
+  std::array<Expr, 4> all = {a, b, c, d};
+  const auto operands = std::span(all).first(std::ranges::count_if(all, &Expr::ok));
   const bool wide = std::ranges::any_of(operands, &Expr::is_vector);
   if (std::ranges::all_of(operands, &Expr::is_constant)) {
     const int count = wide ? dialect().lanes : 1;
     LaneBits bits = {};
     for (int lane = 0; lane < count; ++lane) {
-      std::array<uint64_t, 3> given = {};
+      std::array<uint64_t, 4> given = {};
       for (size_t i = 0; i < operands.size(); ++i) given[i] = BitsOf(operands[i], lane);
       bits[lane] = Fold(head, head.primitive == Primitive::kWhere ? head.dtype : a.dtype(), given);
     }
@@ -107,10 +108,10 @@ Expr CodeBuilder::Lanewise(Statement head, Expr a, Expr b, Expr c) {
   for (Expr& operand : operands) operand = wide ? Widen(operand) : Materialize(operand);
   head.form = wide ? Form::kVector : Form::kScalar;
   if (wide) head.active = static_cast<int8_t>(MayBeACall(head) ? active : dialect().lanes);
-  return Pure(head, all[0], all[1], all[2]);
+  return Pure(head, all[0], all[1], all[2], all[3]);
 }
 
-int CodeBuilder::Append(Statement head, const std::array<Expr, 3>& operands) {
+int CodeBuilder::Append(Statement head, const std::array<Expr, 4>& operands) {
   for (size_t i = 0; i < operands.size(); ++i) head.operands[i] = operands[i].index;
   head.strand = static_cast<uint8_t>(strand);
   head.source = source_;
@@ -119,8 +120,8 @@ int CodeBuilder::Append(Statement head, const std::array<Expr, 3>& operands) {
   return size() - 1;
 }
 
-Expr CodeBuilder::Pure(Statement head, Expr a, Expr b, Expr c) {
-  const int index = Append(head, {a, b, c});
+Expr CodeBuilder::Pure(Statement head, Expr a, Expr b, Expr c, Expr d) {
+  const int index = Append(head, {a, b, c, d});
   if (const auto [earlier, is_new] = known_.insert(index); !is_new) {
     if (scopes_[scope_of_[*earlier]].open) {
       code_.statements.pop_back();
@@ -155,6 +156,13 @@ void CodeBuilder::FailIf(Expr condition, std::string cause) {
   code_.failures.push_back({code_.sources[source_].origin, std::move(cause)});
 }
 
+void CodeBuilder::AssumeFinite(Expr x) {
+  assumed_.emplace_back(Materialize(x), x.is_vector() ? active : 1);
+  code_.is_hopeful = true;
+}
+
+void CodeBuilder::CheckAssumptions() { CheckFinite(std::exchange(assumed_, {})); }
+
 Expr CodeBuilder::Pin(Expr x) {
   x = Materialize(x);
   return Effect({Op::kPin, x.dtype(), x.statement().form}, x);
@@ -163,6 +171,7 @@ Expr CodeBuilder::Pin(Expr x) {
 Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   Exprs carries;
   for (const Expr value : first) carries.push_back(Materialize(value));
+  CheckAssumptions();
   const int outer = scope_;
   scope_ = static_cast<int>(scopes_.size());
   scopes_.push_back(
@@ -172,6 +181,7 @@ Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   Effect({.op = Op::kBegin, .number = iterations});
 
   Exprs next = body(carries);
+  CheckAssumptions();
   for (size_t i = 0; i < next.size(); ++i) {
     next[i] = carries[i].is_vector() ? Widen(next[i]) : Materialize(next[i]);
     // All carries change at once, which is simple as long as none is made from another.
@@ -189,7 +199,10 @@ Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   return carries;
 }
 
-void CodeBuilder::ExitUnless(Expr condition) { Effect({Op::kExitUnless}, Materialize(condition)); }
+void CodeBuilder::ExitUnless(Expr condition) {
+  CheckAssumptions();
+  Effect({Op::kExitUnless}, Materialize(condition));
+}
 
 Exprs CodeBuilder::Count(Expr end, int64_t step, int64_t iterations, const Exprs& first,
                          CountedBody body) {
@@ -208,6 +221,7 @@ Exprs CodeBuilder::Count(Expr end, int64_t step, int64_t iterations, const Exprs
 }
 
 Code CodeBuilder::Finish() && {
+  CheckAssumptions();
   std::vector<int> depths;
   depths.reserve(scope_of_.size());
   for (const int scope : scope_of_) depths.push_back(scopes_[scope].depth);

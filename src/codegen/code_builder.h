@@ -64,13 +64,15 @@ class CodeBuilder {
   int64_t Intern(const LaneBits& bits);
 
   // A statement with no effect, which works lane by lane. `head` gives all but form and operands.
-  Expr Lanewise(Statement head, Expr a, Expr b = {}, Expr c = {});
+  Expr Lanewise(Statement head, Expr a, Expr b = {}, Expr c = {}, Expr d = {});
   // One with no effect whose form is given, and whose operands are taken as they are.
-  Expr Pure(Statement head, Expr a = {}, Expr b = {}, Expr c = {});
+  Expr Pure(Statement head, Expr a = {}, Expr b = {}, Expr c = {}, Expr d = {});
   // One that keeps its order among its kind.
   Expr Effect(Statement head, Expr a = {}, Expr b = {}, Expr c = {});
 
   void FailIf(Expr condition, std::string cause);
+  // It is checked before the next block begins or ends.
+  void AssumeFinite(Expr x);
   Expr Pin(Expr x);
 
   // A block that is a loop of about `iterations`, or for 0 runs at most once. `body` gets the
@@ -85,8 +87,9 @@ class CodeBuilder {
   // Only what the effects need, each value just before its first use.
   Code Finish() &&;
 
-  int active = 1;  // The lanes that count in the statements from now on.
-  int strand = 0;  // Theirs likewise.
+  int active = 1;        // The lanes that count in the statements from now on.
+  bool hopeful = false;  // Whether they may assume.
+  int strand = 0;        // Theirs likewise.
 
  private:
   struct Scope {
@@ -102,10 +105,12 @@ class CodeBuilder {
     const std::vector<Statement>* statements;
   };
 
-  int Append(Statement head, const std::array<Expr, 3>& operands);
+  int Append(Statement head, const std::array<Expr, 4>& operands);
+  void CheckAssumptions();
 
   Code code_;
   std::vector<Scope> scopes_ = {{}};
+  std::vector<std::pair<Expr, int>> assumed_;
   int scope_ = 0;
   int source_ = 0;
   absl::flat_hash_map<std::pair<const void*, const void*>, int> sources_;

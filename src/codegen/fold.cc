@@ -9,7 +9,7 @@
 namespace pullback::internal::codegen {
 namespace {
 
-using Operands = std::array<uint64_t, 3>;
+using Operands = std::array<uint64_t, 4>;
 
 template <typename T>
 T FromBits(uint64_t bits) {
@@ -67,7 +67,7 @@ uint64_t FoldFloats(Op op, const Operands& operands) {
 }  // namespace
 
 uint64_t Fold(const Statement& statement, DType given, const Operands& operands) {
-  const auto [a, b, c] = operands;
+  const auto [a, b, c, d] = operands;
   switch (statement.op) {
     case Op::kApply: {
       if (statement.primitive != Primitive::kCast)
@@ -76,7 +76,7 @@ uint64_t Fold(const Statement& statement, DType given, const Operands& operands)
       FindConverter(given, statement.dtype)(&operands[0], &bits, 1);
       return bits;
     }
-    case Op::kRedoIf: return c == 0 ? a : FindFolder(statement.primitive, given)({b});
+    case Op::kRedoIf: return c == 0 ? a : FindFolder(statement.primitive, given)({b, d});
     case Op::kDraw: return ToBits(UniformDraw(a, static_cast<int64_t>(b)));
     case Op::kAnd: return a & b;
     case Op::kOr: return a | b;

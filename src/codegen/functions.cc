@@ -106,9 +106,9 @@ Expr ModerateExpm1(Expr x) {
   return MulAdd(scale, expm1, scale - 1);
 }
 
-Expr Redone(Expr fast, Primitive primitive, Expr x, Expr unless) {
+Expr Redone(Expr fast, Primitive primitive, Expr x, Expr where, Expr y = {}) {
   return x.builder->Lanewise({.op = Op::kRedoIf, .dtype = x.dtype(), .primitive = primitive}, fast,
-                             x, unless);
+                             x, where, y);
 }
 
 Expr Expm1(Expr x) {
@@ -182,28 +182,35 @@ Expr SineOrCosine(Primitive primitive, Expr x) {
   return Redone(fast, primitive, x, Abs(x) > limit);
 }
 
-// The lesser magnitude over the greater is brought below tan(π/8), if need be by an eighth of a
-// turn.
-Expr Atan2(Expr y, Expr x) {
-  constexpr double kPi = std::numbers::pi;
-  const Expr steep = Abs(x) < Abs(y);
-  const Expr low = Choose(steep, Abs(x), Abs(y));
-  const Expr high = Choose(steep, Abs(y), Abs(x));
-  const Expr equal = Compute(kEqual, low, high);
-  const Expr turns = (high * (std::numbers::sqrt2 - 1) < low) | (equal & (high > 0));
-  const Expr scale = Choose(high > 1, Like(x, 0.5), Like(x, 1));  // Keeps their sum finite.
-  const Expr ratio = Choose(turns, (low - high) * scale, low) /
-                     Choose(turns, codegen::MulAdd(low, scale, high * scale), high);
-  const Expr t = Choose(equal, Like(x, 0), ratio);
+// The angle of (x, |y|) is the nearest multiple of π/4 and the arctangent of what is left. The
+// polynomials are its Taylor series, economized with Chebyshev's up to tan(π/8).
+Expr Angle(Expr y, Expr x) {
+  constexpr double kEighth = std::numbers::pi / 4;
+  const Expr up = Abs(y);
+  const Expr out = Abs(x);
+  const Expr steep = out * (std::numbers::sqrt2 + 1) < up;
+  const Expr flat = up < out * (std::numbers::sqrt2 - 1);
+  const auto by_sector = [&](Expr if_flat, Expr between, Expr if_steep) {
+    return Choose(flat, if_flat, Choose(steep, if_steep, between));
+  };
+  const Expr t = by_sector(up, up - out, -out) / (by_sector(out, up + out, up) | SignOf(x));
+  const Expr rightward = by_sector(Like(x, 0), Like(x, kEighth), Like(x, 2 * kEighth));
+  const Expr nearest = Choose(x < 0, Like(x, 4 * kEighth) - rightward, rightward);
+  const Expr series =
+      IsWide(x)
+          ? Polynomial(t * t, {-0.3333333333333333, 0.19999999999995643, -0.14285714284690054,
+                               0.11111111016993042, -0.09090904643318888, 0.07692184597340589,
+                               -0.06664529928267222, 0.058582992548110675, -0.05086189029096897,
+                               0.039251789809503355, -0.019200190093082433})
+          : Polynomial(t * t,
+                       {-0.333333318, 0.199995498, -0.142642235, 0.107461996, -0.0645904713});
+  return MulAdd(series, t * t * t, t + nearest) | SignOf(y);
+}
 
-  std::vector<double> series(IsWide(x) ? 19 : 8);
-  for (size_t k = 0; k < series.size(); ++k)
-    series[k] = (k % 2 == 0 ? -1 : 1) / static_cast<double>(2 * k + 3);
-  const Expr octant =
-      MulAdd(Polynomial(t * t, series), t * t * t, t) + Choose(turns, Like(x, kPi / 4), Like(x, 0));
-  const Expr quadrant = Choose(steep, Like(x, kPi / 2) - octant, octant);
-  const Expr leftward = (SignOf(x) | Like(x, 1)) < 0;
-  return Choose(leftward, Like(x, kPi) - quadrant, quadrant) | SignOf(y);
+Expr Atan2(Expr y, Expr x) {
+  const Expr size = Abs(x) + Abs(y);
+  const Expr usual = (size > (IsWide(x) ? 1e-300 : 1e-35)) & (size < kInfinity);
+  return Redone(Angle(y, x), kAtan2, y, Not(usual), x);
 }
 
 // In float32, which GELU spends its time in. The polynomials are minimax fits, each good to a
@@ -245,7 +252,7 @@ Writer FindWriter(Primitive primitive, DType dtype) {
     case kSin: return [](Expr x) { return SineOrCosine(kSin, x); };
     case kCos: return [](Expr x) { return SineOrCosine(kCos, x); };
     case kTan: return [](Expr x) { return SineOrCosine(kSin, x) / SineOrCosine(kCos, x); };
-    case kAtan: return [](Expr x) { return Atan2(x, Like(x, 1)); };
+    case kAtan: return [](Expr x) { return Angle(x, Like(x, 1)); };
     case kErf: return dtype == kFloat32 ? Erf : nullptr;
     case kErfc: return dtype == kFloat32 ? Erfc : nullptr;
     default: return nullptr;

@@ -7,11 +7,6 @@
 namespace pullback::internal::codegen {
 namespace {
 
-bool IsStructure(Op op) {
-  return op == Op::kCarry || op == Op::kBegin || op == Op::kExitUnless || op == Op::kExitAt ||
-         op == Op::kNext || op == Op::kEnd || op == Op::kLast;
-}
-
 // Calls visit(first, end) for each run of statements between those that make up blocks.
 void ForEachRun(std::span<const Statement> statements, absl::FunctionRef<void(int, int)> visit) {
   for (int first = 0, end = 0; first < std::ssize(statements); first = ++end) {

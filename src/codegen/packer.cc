@@ -47,6 +47,16 @@ std::vector<Chunk> Cut(int64_t size, Lines lines, int lanes) {
   return chunks;
 }
 
+// Along an axis of `length` that a reshape has merged with the one before or after it.
+void AddMergedLines(const Extents& shape, int64_t length, std::vector<Lines>& all) {
+  for (int64_t step = ElementCount(shape); const int64_t size : shape) {
+    step /= size;
+    if (length < 2 || size == length || size % length != 0) continue;
+    all.push_back({length, step * size / length});
+    all.push_back({length, step});
+  }
+}
+
 double CostToFetch(const FewExprs& elements) {
   if (elements.size() > 1) return CostToPack(elements);
   return elements[0].lane == kAbsent || PlaceOf(elements[0]) ? 0 : 1.5;
@@ -99,16 +109,22 @@ Lines Packer::Cheapest(const Spread& spread, std::span<const Lines> candidates) 
   return candidates[std::ranges::min_element(costs) - costs.begin()];
 }
 
-Exprs Packer::Compute(const Spread& spread, Formula formula) {
+Exprs Packer::Compute(const Node& node, const Spread& spread, Formula formula) {
   const int64_t size = ElementCount(spread.shape);
   if (lanes() == 1 || size * spread.terms == 1) return AcrossResults(spread, {}, formula);
   std::vector<Lines> candidates = PreferredLines(spread.shape);
+  if (!packing_.elsewhere) {
+    if (!node.origin->derivative) return AcrossResults(spread, {}, formula);
+    AddMergedLines(spread.shape, packing_.size, candidates);
+    candidates.emplace_back();
+  }
   if (!candidates.empty()) return AcrossResults(spread, Cheapest(spread, candidates), formula);
   candidates = {{}, {size, 1}};
   for (int64_t step = size; const int64_t length : spread.shape) {
     step /= length;
     if (length > 1 && length < size) candidates.push_back({length, step});
   }
+  AddMergedLines(spread.shape, packing_.size, candidates);
   const Lines lines = Cheapest(spread, candidates);
   const bool across_terms =
       spread.terms > 2 && CostAcrossTerms(spread) < CostAcrossResults(spread, lines);
@@ -139,6 +155,7 @@ Exprs Packer::AcrossTerms(const Spread& spread, Formula formula) {
       for (size_t i = 0; i < terms.size(); ++i)
         terms[i].push_back(Pack(chunk.Of(spread.operands[i].elements)));
     }
+    builder_.active = static_cast<int>(std::min<int64_t>(length, lanes()));
     return formula(terms);
   };
   Exprs results(ElementCount(spread.shape));
@@ -187,7 +204,7 @@ Lines Packer::LinesOfCarry(const Extents& shape) const {
   const int64_t size = ElementCount(shape);
   if (const std::vector<Lines> preferred = PreferredLines(shape); !preferred.empty())
     return preferred[0];
-  if (size < 2 * int64_t{lanes()}) return {};
+  if (!packing_.elsewhere || size < 2 * int64_t{lanes()}) return {};
   return {2 * shape.back() >= lanes() ? shape.back() : size, 1};
 }
 

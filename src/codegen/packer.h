@@ -9,10 +9,11 @@ namespace pullback::internal::codegen {
 
 // One way to use lanes throughout a function. No rule finds the best, so a few are tried.
 struct Packing {
-  bool enabled = true;
   // An axis of this size, such as that of a Jacobian's directions, always goes across the lanes.
-  // Other arrays go the way that costs least to get their operands.
   int64_t size = 0;
+  // Whether other arrays go the way that costs least to get their operands. If not they stay
+  // scalars, of which more fold away, and so does everything outside a derivative.
+  bool elsewhere = true;
   bool prefers_last = false;  // Among several such axes.
 };
 
@@ -42,7 +43,7 @@ class Packer {
 
   // `formula` gets the terms of each operand, as scalars or as vectors.
   using Formula = absl::FunctionRef<Expr(std::span<const Exprs> terms)>;
-  Exprs Compute(const Spread& spread, Formula formula);
+  Exprs Compute(const Node& node, const Spread& spread, Formula formula);
 
   Exprs Load(const Place& place, DType dtype, const Extents& shape, const Extents& strides);
   // Densely.
@@ -53,7 +54,9 @@ class Packer {
   void FromCarries(const Extents& shape, std::span<const Expr>& carries, Exprs& elements);
 
  private:
-  int lanes() const { return packing_.enabled ? builder_.dialect().lanes : 1; }
+  int lanes() const {
+    return packing_.elsewhere || packing_.size > 0 ? builder_.dialect().lanes : 1;
+  }
   std::vector<Lines> PreferredLines(const Extents& shape) const;
   Lines LinesOfCarry(const Extents& shape) const;
   double CostAcrossResults(const Spread& spread, Lines lines) const;

@@ -203,7 +203,7 @@ Exprs Unroller::Elementwise(const Node& node, Operands operands) {
   if (IsWrittenOut(primitive, node.types[0].dtype)) spread.cost = 25;
   for (const Array* x : operands)
     spread.operands.push_back(Spreading(*x, BroadcastMap(IndexMap::Dense(x->shape), spread.shape)));
-  return packer_.Compute(spread, [&](std::span<const Exprs> terms) {
+  return packer_.Compute(node, spread, [&](std::span<const Exprs> terms) {
     given.clear();
     for (const Exprs& term : terms) given.push_back(term[0]);
     return ComputeNode(node, given);
@@ -223,7 +223,7 @@ Exprs Unroller::Reduction(const Node& node, const Array& x) {
   }
   const Primitive primitive = node.op->primitive;
   return packer_.Compute(
-      {ShapeOf(node), reduction.Count().size(), {Spreading(x, reduced_last)}, 1, primitive},
+      node, {ShapeOf(node), reduction.Count().size(), {Spreading(x, reduced_last)}, 1, primitive},
       [&](std::span<const Exprs> terms) { return Reduce(primitive, terms[0]); });
 }
 
@@ -237,7 +237,7 @@ Exprs Unroller::Product(const Node& node, const Array& a, const Array& b) {
   IndexMap right = {0, left.shape, RowMajorStrides(b.shape)};
   right.strides.push_back(std::exchange(right.strides[rank - 2], 0));
   return packer_.Compute(
-      {shape, a.shape.back(), {Spreading(a, left), Spreading(b, right)}, 1, kSum},
+      node, {shape, a.shape.back(), {Spreading(a, left), Spreading(b, right)}, 1, kSum},
       [](std::span<const Exprs> terms) { return Dot(terms[0], terms[1]); });
 }
 

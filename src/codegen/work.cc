@@ -94,7 +94,13 @@ Work WorkOf(const Function& function, const Node& node) {
       function.nodes[node.operands[1].node].op->primitive != kConstant) {
     work += kWorkOfADynamicIndex * SizeOf(type_of(1));
   }
-  return work <= kMostProducts ? Work(work) : std::nullopt;
+  if (work > kMostProducts) return std::nullopt;
+  // A loop along such an axis fills its lanes as well, in a fraction of the code.
+  constexpr int64_t kLongAxis = 32;
+  const bool is_long = work > 4 * kLongAxis &&
+                       std::ranges::any_of(node.types[0].shape,
+                                           [](const Dim& dim) { return dim.size() >= kLongAxis; });
+  return is_long ? 3 * work : work;
 }
 
 bool IsWorthUnrolling(int64_t work, int64_t nodes) {

@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "cpu/executor/executor.h"
+#include "cpu/executor/tile.h"
+#include "graph/control_flow.h"
 
 namespace pullback {
 namespace internal {
@@ -29,11 +31,26 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
   SetArrays(workspace_, program_->Match(feeds, outputs), outputs);
   const std::shared_lock lock(state_.store().mutex);
   program_->SetState(workspace_, state_.store());
+  if (!plan_.draws && plan_.state_count == 0 && plan_.stages.size() == 1 &&
+      plan_.stages[0].passes.size() == 1) {
+    const Pass& pass = plan_.stages[0].passes[0];
+    if (pass.tiles == 1 && pass.instructions.size() == 1 && pass.instructions[0].emitted) {
+      const Emitted& emitted = *pass.instructions[0].emitted;
+      only_code_ = emitted.code.get();
+      invocation_ = InvocationOf(
+          emitted, {.workspace = workspace_, .scratch = workspace_.scratch(0), .rows = pass.rows});
+    }
+  }
 }
 
 void PreparedRun::Run(const std::stop_token& stop) {
-  workspace_.stop = &stop;
-  ExecuteStep(workspace_, state_.store());
+  if (only_code_ == nullptr) {
+    workspace_.stop = &stop;
+    return ExecuteStep(workspace_, state_.store());
+  }
+  RequireNotStopped(stop);
+  invocation_.stop = &stop;
+  only_code_->Run(invocation_);
 }
 
 }  // namespace internal

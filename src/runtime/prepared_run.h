@@ -18,6 +18,9 @@ class PreparedRun {
   State state_;
   Plan plan_;
   Workspace workspace_;
+  // If the plan is one piece of code. The executor's loops around it would take as long as it may.
+  const emit::MachineCode* only_code_ = nullptr;
+  emit::Invocation invocation_ = {};
 };
 
 }  // namespace pullback::internal

@@ -180,6 +180,7 @@ class CodeEmitter {
     const int fast = InRegister(s.operands[0]);
     const int x = InRegister(s.operands[1]);
     const int condition = InRegister(s.operands[2]);
+    const int y = InRegister(s.operands[3]);
     const int result = registers_.Define();
     Registers::Snapshot held = registers_.Held();
     for (const auto& [value, reg] :
@@ -188,6 +189,7 @@ class CodeEmitter {
     const Label done = assembler_->NewLabel();
     const Label redo = Seldom([=, this, &s] {
       assembler_->Spill(s, x, CallOperand(0));
+      if (y != kNoRegister) assembler_->Spill(s, y, CallOperand(1));
       registers_.AroundCall(
           held, [&] { assembler_->Call(RunHelper, AddHelper(s, s.dtype), std::nullopt); });
       const int slow = assembler_->Spare(Bank::kVectors);
@@ -256,8 +258,9 @@ class CodeEmitter {
 
 }  // namespace
 
-void MachineCode::Refuse(const Invocation& invocation, int result) const {
+void MachineCode::Recover(const Invocation& invocation, int result) const {
   if (result == kStopped) RequireNotStopped(*invocation.stop);
+  if (careful) return careful->Run(invocation);
   Error error(failures[result - 1].cause);
   error.place = failures[result - 1].origin->ToString();
   throw error;

@@ -14,6 +14,7 @@ struct Invocation {
   std::byte* const* slots;
   std::byte* scratch;
   std::byte* locals;
+  std::byte* frame;  // Aligned to 64 bytes.
   int64_t row;
   int64_t rows;
   int64_t chunk;
@@ -32,11 +33,12 @@ struct Helper {
 struct MachineCode {
   static constexpr int kStopped = -1;
 
-  // The frame is aligned to 64 bytes. Throws Error.
-  void Run(const Invocation& invocation, std::byte* frame) const {
-    if (const int result = entry(&invocation, frame, pool); result != 0) Refuse(invocation, result);
+  // Throws Error.
+  void Run(const Invocation& invocation) const {
+    if (const int result = entry(&invocation, invocation.frame, pool); result != 0)
+      Recover(invocation, result);
   }
-  [[noreturn]] void Refuse(const Invocation& invocation, int result) const;
+  void Recover(const Invocation& invocation, int result) const;
 
   std::string instructions;  // These two until they have their pages.
   std::string constants;
@@ -45,6 +47,7 @@ struct MachineCode {
   int64_t frame_bytes = 0;
   std::deque<Helper> helpers;
   std::vector<codegen::Failure> failures;
+  std::unique_ptr<MachineCode> careful;  // Runs if hopeful code fails, for whatever reason.
 };
 
 // Functions that the code does not hold come from the vector kernels of `set` if one is given, and

@@ -3,8 +3,10 @@
 #include "cpu/emit/write_nest.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
+#include "base/strided.h"
 #include "codegen/arithmetic.h"
 #include "codegen/interleave.h"
 #include "codegen/lanes.h"
@@ -280,11 +282,26 @@ class NestWriter {
     return next;
   }
 
+  // As the seeds of a sparse derivative often are.
+  bool IsTheSameAtEveryPoint(const Port& port) const {
+    const auto* data = static_cast<const std::byte*>(loops_.constants[port.buffer.index]->data());
+    Extents moving = nest_.domain;
+    for (size_t axis = 0; axis < moving.size(); ++axis)
+      moving[axis] = port.strides[axis] == 0 ? 1 : moving[axis];
+    for (Extents point(moving.size(), 0); NextIndex(point, moving);) {
+      const int64_t distance = OffsetOf(point, port.strides) * port.bytes();
+      for (const int64_t offset : port.read) {
+        const std::byte* first = data + offset * port.bytes();
+        if (std::memcmp(first, first + distance, port.bytes()) != 0) return false;
+      }
+    }
+    return true;
+  }
+
   void Read(Port& port, int count) {
     SetSource(*port.user);
     const Buffer& buffer = port.buffer;
-    if (buffer.home == Home::kConstant &&
-        std::ranges::count(port.strides, 0) == std::ssize(port.strides)) {
+    if (buffer.home == Home::kConstant && IsTheSameAtEveryPoint(port)) {
       for (const int64_t offset : port.read)
         port.values[offset] = builder_.Element(*loops_.constants[buffer.index], offset);
       return;

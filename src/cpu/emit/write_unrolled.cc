@@ -2,19 +2,38 @@
 
 #include <numeric>
 
+#include "codegen/fill_waits.h"
 #include "codegen/unroller.h"
 #include "cpu/emit/places.h"
 
 namespace pullback::internal::emit {
+
+namespace {
+
+double CostOf(const codegen::Code& code) {
+  const std::vector<double> costs = codegen::EstimateCosts(code);
+  return std::reduce(costs.begin(), costs.end());
+}
+
+// Then another packing would gain little for the time that trying it takes.
+bool UsesLanesWell(const codegen::Code& code) {
+  const int64_t vectors = std::ranges::count(code.statements, Form::kVector, &Statement::form);
+  const int64_t moves = std::ranges::count_if(code.statements, [](const Statement& s) {
+    return s.op == Op::kLane || s.op == Op::kJoin || s.op == Op::kShuffle;
+  });
+  return 2 * vectors > std::ssize(code.statements) && 6 * moves < vectors;
+}
+
+}  // namespace
 
 Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
                        std::span<const Address> addresses,
                        absl::FunctionRef<Address(const TensorPtr&)> keep) {
   const codegen::Dialect dialect = DialectOf(set, codegen::WidestOf(function)).value();
   Unrolled best;
-  double least = std::numeric_limits<double>::infinity();
-  for (const codegen::Packing& packing : codegen::PackingsToTry(function)) {
+  const auto write = [&](const codegen::Packing& packing, bool hopeful) {
     codegen::CodeBuilder builder(dialect);
+    builder.hopeful = hopeful;
     builder.SetSource(function.nodes.back().origin, "Copy");
     codegen::Surroundings around = {
         .key = Locate(builder, {kKeySlot}),
@@ -26,13 +45,21 @@ Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
     }
     codegen::Unroller unroller(builder, packing, std::move(around));
     unroller.Write(function);
-    Unrolled tried = {std::move(builder).Finish(), unroller.local_bytes()};
-    const std::vector<double> costs = codegen::EstimateCosts(tried.code);
-    if (const double cost = std::reduce(costs.begin(), costs.end()); cost < least) {
-      least = cost;
-      best = std::move(tried);
-    }
+    best.local_bytes = std::max(best.local_bytes, unroller.local_bytes());
+    return std::move(builder).Finish();
+  };
+  double least = std::numeric_limits<double>::infinity();
+  for (const codegen::Packing& packing : codegen::PackingsToTry(function)) {
+    codegen::Code tried = write(packing, true);
+    if (CostOf(tried) >= least) continue;
+    least = CostOf(tried);
+    best.code = std::move(tried);
+    if (UsesLanesWell(best.code)) break;
   }
+  if (best.code.is_hopeful) best.careful = write({}, false);
+  if (best.careful && CostOf(*best.careful) < 1.05 * least)
+    best.code = *std::exchange(best.careful, std::nullopt);
+  codegen::FillWaits(best.code);
   return best;
 }
 

@@ -8,6 +8,7 @@ namespace pullback::internal::emit {
 
 struct Unrolled {
   codegen::Code code;
+  std::optional<codegen::Code> careful;  // If the first is hopeful.
   int64_t local_bytes = 0;
 };
 

@@ -32,25 +32,14 @@ bool RunNest(const Instruction& instruction, size_t depth, int64_t tile_iteratio
   throw error;
 }
 
-void RunEmitted(const Emitted& emitted, const Tile& tile) {
-  emitted.code->Run({.slots = tile.workspace.slots(),
-                     .scratch = tile.scratch,
-                     .locals = tile.scratch + emitted.locals,
-                     .row = tile.row,
-                     .rows = tile.rows,
-                     .chunk = tile.chunk,
-                     .accumulates = static_cast<int64_t>(tile.continues_chunk),
-                     .stop = tile.workspace.stop},
-                    tile.scratch + emitted.frame);
-}
-
 }  // namespace
 
 void RunTile(std::span<const Instruction> instructions, const Tile& tile) {
   KernelCall call;  // NOLINT(*-member-init): each instruction sets what its kernel reads.
   for (const Instruction& instruction : instructions) {
     if (instruction.kernel == nullptr) {
-      instruction.emitted ? RunEmitted(*instruction.emitted, tile) : RunCallout(instruction, tile);
+      instruction.emitted ? instruction.emitted->code->Run(InvocationOf(*instruction.emitted, tile))
+                          : RunCallout(instruction, tile);
       continue;
     }
     const int64_t iterations = tile.rows * instruction.iterations_per_row;

@@ -22,6 +22,18 @@ struct Tile {
   bool continues_chunk;
 };
 
+inline emit::Invocation InvocationOf(const Emitted& emitted, const Tile& tile) {
+  return {.slots = tile.workspace.slots(),
+          .scratch = tile.scratch,
+          .locals = tile.scratch + emitted.locals,
+          .frame = tile.scratch + emitted.frame,
+          .row = tile.row,
+          .rows = tile.rows,
+          .chunk = tile.chunk,
+          .accumulates = static_cast<int64_t>(tile.continues_chunk),
+          .stop = tile.workspace.stop};
+}
+
 // Throws Error.
 void RunTile(std::span<const Instruction> instructions, const Tile& tile);
 

@@ -165,23 +165,32 @@ class Assembler {
     plan_.draws |=
         AnyNode(body, [](const Node& node) { return node.op->primitive == Primitive::kRandomKey; });
     absl::flat_hash_map<const Tensor*, int> slots;
-    const auto [code, local_bytes] =
+    const auto [code, careful, local_bytes] =
         emit::WriteUnrolled(body, set_, addresses, [&](const TensorPtr& constant) {
           const auto [slot, is_new] = slots.try_emplace(
               constant.get(), plan_.first_constant_slot() + plan_.constants.size());
           if (is_new) plan_.constants.push_back(constant);
           return Address{slot->second};
         });
-    return FromCode(code, local_bytes, nullptr);
+    Instruction instruction = FromCode(code, local_bytes, nullptr);
+    Emitted& emitted = *instruction.emitted;
+    if (careful) emitted.code->careful = Emit(*careful, nullptr, emitted.frame);
+    return instruction;
+  }
+
+  std::unique_ptr<emit::MachineCode> Emit(const codegen::Code& code, const InstructionSet* kernels,
+                                          int64_t frame) {
+    std::unique_ptr<emit::MachineCode> made = emit::Emit(code, kernels);
+    plan_.summary.scratch_bytes = std::max(plan_.summary.scratch_bytes, frame + made->frame_bytes);
+    machine_code_.push_back(made.get());
+    return made;
   }
 
   Instruction FromCode(const codegen::Code& code, int64_t local_bytes,
                        const InstructionSet* kernels) {
-    auto emitted = std::make_unique<Emitted>(Emitted{
-        emit::Emit(code, kernels), loops_.scratch_bytes, loops_.scratch_bytes + local_bytes});
-    plan_.summary.scratch_bytes =
-        std::max(plan_.summary.scratch_bytes, emitted->frame + emitted->code->frame_bytes);
-    machine_code_.push_back(emitted->code.get());
+    const int64_t frame = loops_.scratch_bytes + local_bytes;
+    auto emitted =
+        std::make_unique<Emitted>(Emitted{Emit(code, kernels, frame), loops_.scratch_bytes, frame});
     const std::vector<double> costs = codegen::EstimateCosts(code);
     const double total = std::reduce(costs.begin(), costs.end());
     for (size_t i = 0; i < costs.size(); ++i) {
