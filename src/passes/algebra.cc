@@ -213,9 +213,11 @@ Value SimplifyOverlapAdd(Emitter& e, const Call& call) {
 
 // A scatter adds in the order of its indices, and a long run of that in float32 loses its accuracy.
 Value WidenLongScatter(Emitter& e, const OpDef& op, const Values& x, const Attributes& attributes) {
-  // Where the result is the larger part of the work, as for an embedding, widening it costs most.
-  const bool is_sparse = attributes.Get<Dim>("count").size() > 4 * x[0].shape()[1].size();
-  if (x[0].dtype() != kFloat32 || x[0].shape()[1].size() <= (is_sparse ? 4096 : 256)) return {};
+  // The more picks there are for each row, the longer a run may be and the less widening costs.
+  const int64_t picks = x[0].shape()[1].size();
+  const int64_t rows = attributes.Get<Dim>("count").size();
+  const int64_t most_narrow = picks >= 16 * rows ? 256 : (picks > rows ? 4096 : 65'535);
+  if (x[0].dtype() != kFloat32 || picks <= most_narrow) return {};
   const Values wide = e.Emit(op, {e.Emit("Cast", {x[0]}, {{"dtype", kFloat64}}), x[1]}, attributes);
   return e.Emit("Cast", wide, {{"dtype", kFloat32}});
 }
