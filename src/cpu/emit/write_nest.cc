@@ -98,8 +98,8 @@ class NestWriter {
     };
     if (std::ranges::any_of(ports_, scatters)) return 1;
     const int64_t vectors = ExtentsOf(nest_.domain.size() - 1)[0] / lanes();
-    int strands =
-        std::min(wanted, nest_.dialect.masks ? 4 : 2);  // With those come twice the registers.
+    constexpr int kMostStrands = 4;
+    int strands = std::min(wanted, kMostStrands);
     while (vectors < strands || (vectors < 8 * int64_t{strands} && vectors % strands != 0)) {
       if (--strands <= 1) return 1;
     }

@@ -19,6 +19,8 @@ namespace {
 constexpr int64_t kLongestUnrolledAxis = 32;
 constexpr int64_t kMostUnrolledPerMember = 512;
 constexpr int64_t kMostUnrolledPerNest = 16'384;
+// Each takes about 10 µs to emit. In a larger plan the rest stay kernels.
+constexpr int64_t kMostMembersPerPlan = 20'000;
 constexpr int kMostDomainsTried = 8;
 constexpr int kDeepestSearch = 1000;
 
@@ -172,15 +174,17 @@ class NestFormer {
   NestFormer(Loops& loops, Group& group, const Target& target)
       : loops_(loops), group_(group), target_(target), vertices_(Connect(loops, group)) {}
 
-  void Run() {
+  void Run(int64_t& members_left) {
     std::vector<int> backwards;
     for (int seed = static_cast<int>(vertices_.size()); seed-- > 0;) {
       if (vertices_[seed].placed) continue;
-      Candidate best = vertices_[seed].can_join ? BestNest(seed) : Candidate{{seed}};
+      Candidate best =
+          vertices_[seed].can_join && members_left > 0 ? BestNest(seed) : Candidate{{seed}};
       for (const int position : std::views::reverse(best.positions)) {
         vertices_[position].placed = true;
         backwards.push_back(vertices_[position].operation);
       }
+      members_left -= std::ssize(best.nest.members);
       if (best.gain > 0) Adopt(std::move(best));
     }
     group_.operations.assign(backwards.rbegin(), backwards.rend());
@@ -263,9 +267,12 @@ class NestFormer {
 
 void FormNests(Loops& loops, const Target& target) {
   std::vector<int> positions(loops.operations.size());
-  for (Group& group : loops.groups) {
-    NestFormer(loops, group, target).Run();
-    for (int position = 0; const int index : group.operations) positions[index] = position++;
+  std::vector<Group*> costliest_first;
+  for (Group& group : loops.groups) costliest_first.push_back(&group);
+  std::ranges::stable_sort(costliest_first, std::greater(), &Group::nanoseconds);
+  for (int64_t members_left = kMostMembersPerPlan; Group * group : costliest_first) {
+    if (members_left > 0) NestFormer(loops, *group, target).Run(members_left);
+    for (int position = 0; const int index : group->operations) positions[index] = position++;
   }
   for (Buffer& buffer : loops.buffers) {
     if (buffer.home != Home::kScratch) continue;

@@ -1,4 +1,5 @@
-// The figures are for one vector of 64 bytes on AMD Zen 5, with its operands in L1.
+// The figures are for one vector on AMD Zen 5, with its operands in L1. As with the kernels' own
+// estimates, one of fewer than 64 bytes counts for that much less.
 #include "cpu/schedule/nest_cost.h"
 
 #include <algorithm>
@@ -15,14 +16,28 @@ constexpr double kToStart = 10;
 constexpr double kPerInnerLoop = 0.7;
 constexpr double kPerKernelRow = 1.5;
 constexpr double kPerAdjacentAccess = 0.25;
-constexpr double kPerSpreadAccess = 1;  // Whose lanes have to be brought together.
+constexpr double kPerSpreadAccess = 1;   // Whose lanes have to be brought together.
+constexpr double kPerLoneElement = 0.5;  // That shares its cache line with no other of its row.
 constexpr double kToSumLanes = 1.5;
+
+// Each step of a sum waits for the one before.
+double LatencyOfSum(Primitive reduction) {
+  return reduction == kMax || reduction == kMin ? 2.5 : 1;
+}
+
+double CostOfAccess(int64_t stride, size_t columns, int lanes) {
+  if (stride == 0 || stride == 1) return kPerAdjacentAccess;
+  const bool rows_are_near = stride > 0 && stride <= 2 * int64_t{lanes};
+  return rows_are_near || columns > 2 ? kPerSpreadAccess : kPerLoneElement * lanes;
+}
 
 double CostOfFormula(Primitive primitive, DType dtype, int lanes) {
   if (primitive == kBroadcast) return 0;
   if (primitive == kGatherRows) return 0.15 * lanes;
   if (primitive == kScatterAddRows) return 0.4 * lanes;
-  if (codegen::IsWrittenOut(primitive, dtype)) return 3;
+  const bool is_exponential = primitive == kExp || primitive == kExpm1 || primitive == kTanh ||
+                              primitive == kSigmoid || primitive == kErf || primitive == kErfc;
+  if (codegen::IsWrittenOut(primitive, dtype)) return is_exponential ? 3 : 7;
   if (TraitsOf(primitive).costly) return 15;
   return primitive == kDiv || primitive == kSqrt ? 1.2 : 0.12;
 }
@@ -37,6 +52,7 @@ bool StaysInNest(const Buffer& buffer, absl::FunctionRef<bool(int)> is_member) {
 double CostOfNest(const Loops& loops, const Nest& nest, absl::FunctionRef<bool(int)> is_member) {
   const size_t lane_axis = nest.domain.size() - 1;
   double per_vector = 0;
+  double latency = 0;
   double per_inner_loop = kPerInnerLoop;
   absl::flat_hash_set<std::pair<int, int64_t>> accessed;
   for (const NestMember& member : nest.members) {
@@ -48,16 +64,21 @@ double CostOfNest(const Loops& loops, const Nest& nest, absl::FunctionRef<bool(i
       if (StaysInNest(loops.buffers[access.buffer], is_member)) continue;
       const int64_t stride = access.strides[lane_axis];
       const bool sums = stride == 0 && &access == member.arrays.data();
-      for (const int64_t offset : UnrolledOffsets(access, member.unrolled)) {
+      if (sums && computes != kScatterAddRows) latency = std::max(latency, LatencyOfSum(computes));
+      const std::vector<int64_t> offsets = UnrolledOffsets(access, member.unrolled);
+      for (const int64_t offset : offsets) {
         if (!accessed.emplace(access.buffer, offset).second) continue;
         if (sums) per_inner_loop += kToSumLanes;
-        per_vector += stride == 0 || stride == 1 ? kPerAdjacentAccess : kPerSpreadAccess;
+        per_vector += CostOfAccess(stride, offsets.size(), nest.dialect.lanes);
       }
     }
   }
   const int64_t inner_loops = ElementCount(nest.domain) / nest.domain.back();
   const auto vectors = static_cast<double>(DivideUp(nest.domain.back(), nest.dialect.lanes));
-  return kToStart + static_cast<double>(inner_loops) * (per_inner_loop + vectors * per_vector);
+  const double width =
+      static_cast<double>(nest.dialect.lanes * SizeOf(nest.dialect.widest)) / kCacheLine;
+  return kToStart + static_cast<double>(inner_loops) *
+                        (per_inner_loop + width * vectors * std::max(per_vector, latency));
 }
 
 double CostOfKernels(const Loops& loops, const Nest& nest) {

@@ -91,7 +91,8 @@ bool CanJoinNests(const Loops& loops, const Operation& operation) {
   }
   if (operation.computes != kBatchMatMul) return true;
   const auto own = std::span(operation.loops).last(kKernelLoops);
-  return own.back() <= kMostProductColumns &&
+  const bool has_long_dots = own.back() == 1 && own[1] > kMostProductColumns && own[0] > own[1];
+  return !has_long_dots && own.back() <= kMostProductColumns &&
          own[0] * own[1] * own[2] / std::max(own[0], own[1]) <= kMostProductsPerRow;
 }
 
