@@ -127,6 +127,8 @@ Expr OnFloats(Primitive primitive, Expr a, Expr b) {
     case kMul: return FloatProduct(a, b);
     case kMulOrZero: return ProductOrZero(a, b);
     case kDiv: return NumberOf(b) == 1 ? a : Plain(kDiv, a, b);
+    case kPow: return IsPlainExponent(b) ? WriteOut(kPow, a, b) : Plain(kPow, a, b);
+    case kPolygamma: return NumberOf(a) == 0 ? WriteOut(kPolygamma, a, b) : Plain(kPolygamma, a, b);
     case kMaximum: return Extreme(Op::kAtLeast, a, b);
     case kMinimum: return Extreme(Op::kAtMost, a, b);
     default:

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "codegen/arithmetic.h"
+#include "codegen/gamma.h"
 #include "codegen/lanes.h"
 #include "graph/builder.h"
 
@@ -32,19 +33,6 @@ Expr Shift(Op op, Expr x, int bits) {
 Expr AtMost(Expr x, double high) { return Combine(Op::kAtMost, Like(x, high), x); }
 Expr Clamp(Expr x, double limit) {
   return AtMost(Combine(Op::kAtLeast, Like(x, -limit), x), limit);
-}
-
-// Σ c[k]·xᵏ by Estrin's scheme, whose steps do not all wait for each other.
-Expr Polynomial(Expr x, const std::vector<double>& coefficients) {
-  Exprs terms;
-  for (const double coefficient : coefficients) terms.push_back(Like(x, coefficient));
-  for (; terms.size() > 1; x = x * x) {
-    for (size_t i = 0; i < terms.size(); i += 2) {
-      terms[i / 2] = i + 1 < terms.size() ? MulAdd(terms[i + 1], x, terms[i]) : terms[i];
-    }
-    terms.resize((terms.size() + 1) / 2);
-  }
-  return terms[0];
 }
 
 // 1 / k! for k from `first` to `last` in steps of `step`. With a step of 2 the signs alternate, as
@@ -213,6 +201,40 @@ Expr Atan2(Expr y, Expr x) {
   return Redone(Angle(y, x), kAtan2, y, Not(usual), x);
 }
 
+// A number and what rounding has taken from it.
+struct Precise {
+  Precise operator*(const Precise& other) const {
+    const Expr product = high * other.high;
+    Expr lost = MulAdd(high, other.high, -product);
+    if (low.ok()) lost = MulAdd(low, other.high, lost);
+    return {product, other.low.ok() ? MulAdd(high, other.low, lost) : lost};
+  }
+
+  Expr high;
+  Expr low = {};
+};
+
+Precise WholePower(Expr x, int exponent) {
+  if (exponent == 1) return {x};
+  const Precise root = WholePower(x, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * Precise{x};
+}
+
+// By squaring, for an exponent that is a multiple of ½.
+Expr Power(Expr x, Expr exponent) {
+  const double size = std::abs(NumberOf(exponent));
+  const auto whole = static_cast<int>(size);
+  Expr power = Like(x, 1);
+  if (whole > 0) {
+    const auto [high, low] = WholePower(x, whole);
+    power = low.ok() ? (high + low) | SignOf(high) : high;
+  }
+  if (size > whole) power = Abs(power * Compute(kSqrt, x));
+  const double most = IsWide(x) ? 1e290 : 1e30;
+  const Expr usual = ((Abs(power) > 1 / most) & (Abs(power) < most)) | Equals(x, 0);
+  return Redone(NumberOf(exponent) < 0 ? Like(x, 1) / power : power, kPow, x, Not(usual), exponent);
+}
+
 // In float32, which GELU spends its time in. The polynomials are minimax fits, each good to a
 // quarter of an ULP.
 Expr Erf(Expr x) {
@@ -239,6 +261,8 @@ Expr Erfc(Expr x) {
   return Choose(x < 0, Like(x, 2) - tail, tail);
 }
 
+Expr IsNotPositive(Expr x) { return Not((x > 0) & (x < kInfinity)); }
+
 using Writer = Expr (*)(Expr);
 
 Writer FindWriter(Primitive primitive, DType dtype) {
@@ -253,6 +277,8 @@ Writer FindWriter(Primitive primitive, DType dtype) {
     case kCos: return [](Expr x) { return SineOrCosine(kCos, x); };
     case kTan: return [](Expr x) { return SineOrCosine(kSin, x) / SineOrCosine(kCos, x); };
     case kAtan: return [](Expr x) { return Angle(x, Like(x, 1)); };
+    case kLgamma:
+      return [](Expr x) { return Redone(LogGammaOfPositive(x), kLgamma, x, IsNotPositive(x)); };
     case kErf: return dtype == kFloat32 ? Erf : nullptr;
     case kErfc: return dtype == kFloat32 ? Erfc : nullptr;
     default: return nullptr;
@@ -261,11 +287,31 @@ Writer FindWriter(Primitive primitive, DType dtype) {
 
 }  // namespace
 
+Expr Polynomial(Expr x, const std::vector<double>& coefficients) {
+  Exprs terms;
+  for (const double coefficient : coefficients) terms.push_back(Like(x, coefficient));
+  for (; terms.size() > 1; x = x * x) {
+    for (size_t i = 0; i < terms.size(); i += 2) {
+      terms[i / 2] = i + 1 < terms.size() ? MulAdd(terms[i + 1], x, terms[i]) : terms[i];
+    }
+    terms.resize((terms.size() + 1) / 2);
+  }
+  return terms[0];
+}
+
 bool IsWrittenOut(Primitive primitive, DType dtype) {
   return primitive == kAtan2 || FindWriter(primitive, dtype) != nullptr;
 }
 
+bool IsPlainExponent(Expr exponent) {
+  const double halves = 2 * NumberOf(exponent);
+  return halves == std::trunc(halves) && halves != 0 && std::abs(halves) <= 64;
+}
+
 Expr WriteOut(Primitive primitive, Expr a, Expr b) {
+  if (primitive == kPow) return Power(a, b);
+  if (primitive == kPolygamma)
+    return Redone(DigammaOfPositive(b), kPolygamma, a, IsNotPositive(b), b);
   if (primitive == kAtan2) return Atan2(a, b);
   const Writer write = FindWriter(primitive, a.dtype());
   if (a.lane == kAbsent) return write(a);

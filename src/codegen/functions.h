@@ -6,7 +6,12 @@
 
 namespace pullback::internal::codegen {
 
+// Σ c[k]·xᵏ by Estrin's scheme, whose steps do not all wait for each other.
+Expr Polynomial(Expr x, const std::vector<double>& coefficients);
+
 bool IsWrittenOut(Primitive primitive, DType dtype);
+// Pow is too for such an exponent, and Polygamma for the order 0.
+bool IsPlainExponent(Expr exponent);
 Expr WriteOut(Primitive primitive, Expr a, Expr b = {});
 
 }  // namespace pullback::internal::codegen

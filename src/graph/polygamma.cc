@@ -19,12 +19,18 @@ constexpr std::array<Wide, 10> kBernoulli = {
     1.0L / 6,       -1.0L / 30, 1.0L / 42,      -1.0L / 30,     5.0L / 66,
     -691.0L / 2730, 7.0L / 6,   -3617.0L / 510, 43867.0L / 798, -174611.0L / 330};
 
+Wide InversePower(Wide x, int exponent) {
+  Wide power = 1;
+  for (; exponent > 0; --exponent) power *= x;
+  return 1 / power;
+}
+
 // Steps x up by ψ(x + 1) = ψ(x) + 1/x until the asymptotic series has converged.
 Wide ForPositive(int order, Wide x) {
   const Wide factorial = std::tgamma(static_cast<Wide>(order + 1));
   Wide sum = 0;
-  while (x < 16 + order) sum += factorial * std::pow(x++, -order - 1);
-  const Wide power = std::pow(x, -order);
+  while (x < 16 + order) sum += factorial * InversePower(x++, order + 1);
+  const Wide power = InversePower(x, order);
   sum += (order == 0 ? -std::log(x) : factorial / order * power) + factorial * power / (2 * x);
   Wide term = factorial * (order + 1) / 2 * power / (x * x);
   for (int k = 2; const Wide bernoulli : kBernoulli) {

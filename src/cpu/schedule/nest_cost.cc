@@ -31,7 +31,10 @@ double CostOfAccess(int64_t stride, size_t columns, int lanes) {
   return rows_are_near || columns > 2 ? kPerSpreadAccess : kPerLoneElement * lanes;
 }
 
-double CostOfFormula(Primitive primitive, DType dtype, int lanes) {
+double CostOfFormula(const Loops& loops, const NestMember& member, int lanes) {
+  const Primitive primitive = loops.operations[member.operation].computes;
+  const DType dtype = loops.buffers[member.arrays[0].buffer].dtype;
+  if (primitive == kPow && loops.buffers[member.arrays[2].buffer].home == Home::kConstant) return 3;
   if (primitive == kBroadcast) return 0;
   if (primitive == kGatherRows) return 0.15 * lanes;
   if (primitive == kScatterAddRows) return 0.4 * lanes;
@@ -57,9 +60,8 @@ double CostOfNest(const Loops& loops, const Nest& nest, absl::FunctionRef<bool(i
   absl::flat_hash_set<std::pair<int, int64_t>> accessed;
   for (const NestMember& member : nest.members) {
     const Primitive computes = loops.operations[member.operation].computes;
-    per_vector +=
-        static_cast<double>(ElementCount(member.unrolled)) *
-        CostOfFormula(computes, loops.buffers[member.arrays[0].buffer].dtype, nest.dialect.lanes);
+    per_vector += static_cast<double>(ElementCount(member.unrolled)) *
+                  CostOfFormula(loops, member, nest.dialect.lanes);
     for (const Access& access : member.arrays) {
       if (StaysInNest(loops.buffers[access.buffer], is_member)) continue;
       const int64_t stride = access.strides[lane_axis];
