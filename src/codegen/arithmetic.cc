@@ -58,8 +58,9 @@ Expr Compare(Primitive primitive, Expr a, Expr b) {
     return Choose(a.operand(0), Plain(primitive, a.operand(1), b),
                   Plain(primitive, a.operand(2), b));
   }
-  if (IsFloat(a.dtype()) || primitive == kLess || primitive == kEqual)
+  if (IsFloat(a.dtype()) || primitive == kLess || primitive == kEqual) {
     return Plain(primitive, a, b);
+  }
   return Not(primitive == kLessEqual ? Plain(kLess, b, a) : Plain(kEqual, a, b));
 }
 
@@ -150,8 +151,9 @@ Expr AddTerms(Expr a, Expr b) {
 Expr ComputeInDerivative(Primitive primitive, Expr a, Expr b, Expr c) {
   if (primitive == kMul && Vanishes(a, b)) return Like(a, 0);
   if (primitive == kAdd) return AddTerms(a, b);
-  if (primitive == kSub && IsFloat(a.dtype()) && (NumberOf(a) == 0 || OppositeOf(a).ok()))
+  if (primitive == kSub && IsFloat(a.dtype()) && (NumberOf(a) == 0 || OppositeOf(a).ok())) {
     return AddTerms(a, -b);
+  }
   if (primitive == kWhere && IsFloat(b.dtype()) && NumberOf(c) == 0 && OppositeOf(b).ok() &&
       std::isnan(NumberOf(a))) {
     return -Choose(a, OppositeOf(b), c);

@@ -83,8 +83,9 @@ std::string ToString(const Code& code) {
   std::string text;
   for (int index = 0; const Statement& statement : code.statements) {
     absl::StrAppend(&text, "%", index++, " ", Text(NameOf(statement.op)));
-    if (statement.op == Op::kApply)
+    if (statement.op == Op::kApply) {
       absl::StrAppend(&text, ".", static_cast<int>(statement.primitive));
+    }
     if (statement.form == Form::kScalar) text += Text(" ", statement.dtype);
     if (statement.form == Form::kVector) text += Text(" ", statement.dtype, "[]");
     for (const int operand : statement.operands) {

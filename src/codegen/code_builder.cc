@@ -176,8 +176,9 @@ Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   scope_ = static_cast<int>(scopes_.size());
   scopes_.push_back(
       {outer, scopes_[outer].depth + 1, iterations == 0 ? scope_ : scopes_[outer].floor});
-  for (Expr& carry : carries)
+  for (Expr& carry : carries) {
     carry = Effect({Op::kCarry, carry.dtype(), carry.statement().form}, carry);
+  }
   Effect({.op = Op::kBegin, .number = iterations});
 
   Exprs next = body(carries);
@@ -194,8 +195,9 @@ Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   Scope& scope = scopes_[std::exchange(scope_, outer)];
   scope.open = false;
   std::ranges::copy(std::exchange(scope.effects, {}), std::back_inserter(scopes_[outer].effects));
-  for (Expr& carry : carries)
+  for (Expr& carry : carries) {
     carry = Effect({Op::kLast, carry.dtype(), carry.statement().form}, carry);
+  }
   return carries;
 }
 

@@ -55,8 +55,9 @@ class Contraction {
     const auto [condition, value, otherwise, none] = choice.operands;
     const bool maskable = Is(value, kMul) || Is(value, kAdd) || Is(value, kSub) || Is(value, kDiv);
     if (!IsFloat(choice.dtype) || !maskable || !CanAbsorb(value) ||
-        statements_[value].mask() != kAbsent || !HasBits(otherwise, 0))
+        statements_[value].mask() != kAbsent || !HasBits(otherwise, 0)) {
       return;
+    }
     choice = statements_[value];
     choice.operands.back() = condition;
     absorbed_[value] = true;

@@ -76,8 +76,9 @@ class WaitFiller {
       while (end < count &&
              (end <= turn || (end < turn + kFarthestAhead && !IsStructure(statements_[end].op) &&
                               !IsStructure(statements_[turn].op)))) {
-        if (missing_[end] == 0 && !placed_[end] && IsMovable(statements_[end]))
+        if (missing_[end] == 0 && !placed_[end] && IsMovable(statements_[end])) {
           candidates_.push_back(end);
+        }
         end_ = ++end;
       }
       if (placed_[turn]) continue;
@@ -96,8 +97,9 @@ class WaitFiller {
     int best = kAbsent;
     for (const int index : candidates_) {
       if (index == turn || ready_at_[index] > now_ + kHiddenSlots ||
-          (best != kAbsent && index > best))
+          (best != kAbsent && index > best)) {
         continue;
+      }
       const bool frees = std::ranges::any_of(statements_[index].operands, [&](int operand) {
         return operand > turn && unused_[operand] == 1;
       });
@@ -120,8 +122,9 @@ class WaitFiller {
     }
     for (const int user : users_[index]) {
       ready_at_[user] = std::max(ready_at_[user], done);
-      if (--missing_[user] == 0 && user < end_ && IsMovable(statements_[user]))
+      if (--missing_[user] == 0 && user < end_ && IsMovable(statements_[user])) {
         candidates_.push_back(user);
+      }
     }
   }
 

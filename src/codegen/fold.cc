@@ -70,8 +70,9 @@ uint64_t Fold(const Statement& statement, DType given, const Operands& operands)
   const auto [a, b, c, d] = operands;
   switch (statement.op) {
     case Op::kApply: {
-      if (statement.primitive != Primitive::kCast)
+      if (statement.primitive != Primitive::kCast) {
         return FindFolder(statement.primitive, given)(operands);
+      }
       uint64_t bits = 0;
       FindConverter(given, statement.dtype)(&operands[0], &bits, 1);
       return bits;

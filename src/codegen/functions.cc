@@ -310,8 +310,9 @@ bool IsPlainExponent(Expr exponent) {
 
 Expr WriteOut(Primitive primitive, Expr a, Expr b) {
   if (primitive == kPow) return Power(a, b);
-  if (primitive == kPolygamma)
+  if (primitive == kPolygamma) {
     return Redone(DigammaOfPositive(b), kPolygamma, a, IsNotPositive(b), b);
+  }
   if (primitive == kAtan2) return Atan2(a, b);
   const Writer write = FindWriter(primitive, a.dtype());
   if (a.lane == kAbsent) return write(a);

@@ -51,8 +51,9 @@ Expr Log(Expr x) { return Compute(Primitive::kLog, x); }
 // Σ B₂ₖ / divisor(2k) / x²ᵏ⁻².
 Expr BernoulliSeries(Expr inverse, double (*divisor)(double)) {
   std::vector<double> terms;
-  for (double k = 2; const double bernoulli : kBernoulli)
+  for (double k = 2; const double bernoulli : kBernoulli) {
     terms.push_back(bernoulli / divisor(std::exchange(k, k + 2)));
+  }
   return Polynomial(inverse * inverse, terms);
 }
 

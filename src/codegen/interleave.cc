@@ -26,8 +26,9 @@ int StrandsWanted(const Code& code) {
   int cycles = 0;
   std::vector<int> done_at(code.statements.size());
   ForEachRun(code.statements, [&](int first, int end) {
-    if (first == 0 || code.statements[first - 1].op != Op::kExitAt || end - first <= longest)
+    if (first == 0 || code.statements[first - 1].op != Op::kExitAt || end - first <= longest) {
       return;
+    }
     longest = end - first;
     cycles = 0;
     for (int index = first; index < end; ++index) {

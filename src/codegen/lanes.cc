@@ -54,8 +54,9 @@ struct Parts {
     for (const Expr element : elements) {
       has_constants |= element.is_constant();
       FewExprs& kind = IsLane(element) ? vectors : scalars;
-      if (!element.is_constant() && std::ranges::count(kind, Whole(element)) == 0)
+      if (!element.is_constant() && std::ranges::count(kind, Whole(element)) == 0) {
         kind.push_back(Whole(element));
+      }
     }
   }
 
@@ -90,28 +91,15 @@ bool IsColumn(Elements elements, const Parts& parts) {
 Expr ConstantsOf(Elements elements) {
   LaneBits bits = {};
   const Expr any = *std::ranges::find_if(elements, &Expr::is_constant);
-  for (size_t i = 0; i < elements.size(); ++i)
+  for (size_t i = 0; i < elements.size(); ++i) {
     bits[i] = any.builder->BitsOf(elements[i].is_constant() ? elements[i] : any);
+  }
   return any.builder->Bits(any.dtype(), bits, static_cast<int>(elements.size()));
 }
 
 // Takes in one more vector with each shuffle.
-Expr Merge(Elements elements, const Parts& parts) {
-  const int lanes = elements[0].builder->dialect().lanes;
-  FewExprs sources = parts.vectors;
-  const Expr scalars = parts.scalars.empty() ? Expr() : Widen(JoinScalars(parts.scalars));
-  const Expr constants = parts.has_constants ? Widen(ConstantsOf(elements)) : Expr();
-  FewExprs wanted(elements.begin(), elements.end());
-  for (int i = 0; Expr & element : wanted) {
-    const auto scalar = std::ranges::find(parts.scalars, element);
-    if (scalar != parts.scalars.end())
-      element = {scalars.builder, scalars.index, static_cast<int>(scalar - parts.scalars.begin())};
-    if (element.is_constant()) element = {constants.builder, constants.index, i};
-    ++i;
-  }
-  for (const Expr source : {scalars, constants}) {
-    if (source.ok()) sources.push_back(source);
-  }
+Expr ShuffleTogether(FewExprs wanted, FewExprs sources) {
+  const int lanes = wanted[0].builder->dialect().lanes;
   if (sources.size() == 1) sources.push_back(sources[0]);
   Expr merged = sources[0];
   for (const Expr source : std::span(sources).subspan(1)) {
@@ -122,12 +110,33 @@ Expr Merge(Elements elements, const Parts& parts) {
     }
     const Expr both = Shuffle(merged, source, pattern);
     for (int i = 0; i < std::ssize(wanted); ++i) {
-      if (Whole(wanted[i]) == merged || Whole(wanted[i]) == source)
+      if (Whole(wanted[i]) == merged || Whole(wanted[i]) == source) {
         wanted[i] = {both.builder, both.index, i};
+      }
     }
     merged = both;
   }
   return merged;
+}
+
+// The scalars become one more vector, and so do the constants.
+Expr Merge(Elements elements, const Parts& parts) {
+  FewExprs sources = parts.vectors;
+  const Expr scalars = parts.scalars.empty() ? Expr() : Widen(JoinScalars(parts.scalars));
+  const Expr constants = parts.has_constants ? Widen(ConstantsOf(elements)) : Expr();
+  FewExprs wanted(elements.begin(), elements.end());
+  for (int i = 0; Expr & element : wanted) {
+    const auto scalar = std::ranges::find(parts.scalars, element);
+    if (scalar != parts.scalars.end()) {
+      element = {scalars.builder, scalars.index, static_cast<int>(scalar - parts.scalars.begin())};
+    }
+    if (element.is_constant()) element = {constants.builder, constants.index, i};
+    ++i;
+  }
+  for (const Expr source : {scalars, constants}) {
+    if (source.ok()) sources.push_back(source);
+  }
+  return ShuffleTogether(std::move(wanted), std::move(sources));
 }
 
 }  // namespace
@@ -190,11 +199,13 @@ Expr Pack(Elements elements) {
     for (const Expr element : elements) numbers.push_back(AsNumber(element));
     return Convert(Pack(numbers), kBool);
   }
-  if (const std::optional<Place> place = AdjacentPlace(elements))
+  if (const std::optional<Place> place = AdjacentPlace(elements)) {
     return Load(*place, first.dtype(), static_cast<int>(elements.size()));
+  }
   const Parts parts(elements);
-  if (IsColumn(elements, parts))
+  if (IsColumn(elements, parts)) {
     return Interleave(parts.vectors, first.builder->dialect().lanes, first.lane);
+  }
   const bool scattered = parts.vectors.empty() && 2 * parts.scalars.size() > elements.size();
   return scattered ? JoinScalars(elements) : Merge(elements, parts);
 }

@@ -69,8 +69,9 @@ Expr Load(const Place& place, DType dtype, int count, bool pinned) {
   CodeBuilder& builder = *place.base.builder;
   if (GoesByLanes(place, count)) {
     Exprs lanes;
-    for (int lane = 0; lane < count; ++lane)
+    for (int lane = 0; lane < count; ++lane) {
       lanes.push_back(Load(place.After(lane * SizeOf(dtype)), dtype, 1, pinned));
+    }
     return JoinScalars(lanes);
   }
   const Place near = Near(place);
@@ -85,8 +86,9 @@ Expr Load(const Place& place, DType dtype, int count, bool pinned) {
 
 void Store(const Place& place, Expr value, int count) {
   if (GoesByLanes(place, count)) {
-    for (int lane = 0; lane < count; ++lane)
+    for (int lane = 0; lane < count; ++lane) {
       Store(place.After(lane * SizeOf(value.dtype())), Extract(value, lane));
+    }
     return;
   }
   const Place near = Near(place);

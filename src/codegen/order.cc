@@ -61,11 +61,13 @@ std::vector<Statement> Order(std::span<const Statement> statements, std::span<co
     place_operands(effect);
     const int depth = depths[effect];
     const Op op = statements[effect].op;
-    if (op == Op::kEnd)
+    if (op == Op::kEnd) {
       std::ranges::copy(std::exchange(nexts[depth], {}), std::back_inserter(open[depth]));
+    }
     (op == Op::kNext ? nexts : open)[depth].push_back(effect);
-    if (op == Op::kEnd)
+    if (op == Op::kEnd) {
       std::ranges::copy(std::exchange(open[depth], {}), std::back_inserter(open[depth - 1]));
+    }
   }
 
   return Renumbered(statements, open[0]);

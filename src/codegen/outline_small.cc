@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/container/flat_hash_map.h"
 #include "codegen/work.h"
 #include "graph/function.h"
 #include "graph/node_order.h"
@@ -64,13 +65,15 @@ std::vector<int> FindParts(const Function& function) {
     for (const ValueId id : node.operands) depths[index] = std::max(depths[index], depths[id.node]);
     const bool is_free = IsLeaf(primitive) || (IsView(primitive) && !small[node.operands[0].node]);
     if (!small[index] && !is_free) ++depths[index];
-    if (small[index] && !IsView(primitive))
+    if (small[index] && !IsView(primitive)) {
       operations[depths[index]] += IsControlFlow(primitive) ? kFewestOperations : 1;
+    }
   }
   std::vector<int> parts(small.size(), kNoPart);
   for (size_t index = 0; index < small.size(); ++index) {
-    if (small[index] && operations[depths[index]] >= kFewestOperations)
+    if (small[index] && operations[depths[index]] >= kFewestOperations) {
       parts[index] = depths[index];
+    }
   }
   return parts;
 }
@@ -123,8 +126,9 @@ void BuildBody(const Function& function, const std::vector<int>& part_of, const 
     for (int result = 0; result < std::ssize(node.types); ++result) {
       part.inner[{index, result}] = {static_cast<int>(part.body.nodes.size()) - 1, result};
       // What a Scan stacks gets its room from the plan.
-      if (!IsLeaf(node.op->primitive) && !IsSmall(node.types[result]))
+      if (!IsLeaf(node.op->primitive) && !IsSmall(node.types[result])) {
         part.ResultFor({index, result});
+      }
     }
   }
 }
@@ -141,8 +145,9 @@ void SortNodes(Function& function) {
   for (const int index :
        SortTopologically(operands, [](const auto&) { Fail("parts need each other"); })) {
     positions[index] = static_cast<int>(sorted.size());
-    for (ValueId& id : sorted.emplace_back(std::move(function.nodes[index])).operands)
+    for (ValueId& id : sorted.emplace_back(std::move(function.nodes[index])).operands) {
       id.node = positions[id.node];
+    }
   }
   for (ValueId& id : function.results) id.node = positions[id.node];
   function.nodes = std::move(sorted);

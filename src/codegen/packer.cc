@@ -64,8 +64,9 @@ double CostToFetch(const FewExprs& elements) {
 
 double CostOfTerm(const Spread& spread, const Chunk& chunk) {
   double cost = spread.cost;
-  for (const auto& [elements, share] : spread.operands)
+  for (const auto& [elements, share] : spread.operands) {
     cost += share * CostToFetch(chunk.Of(elements));
+  }
   return cost;
 }
 
@@ -152,8 +153,9 @@ Exprs Packer::AcrossTerms(const Spread& spread, Formula formula) {
     absl::InlinedVector<Exprs, 3> terms(spread.operands.size());
     for (Chunk chunk : Cut(length, {length, 1}, lanes())) {
       chunk.start += start;
-      for (size_t i = 0; i < terms.size(); ++i)
+      for (size_t i = 0; i < terms.size(); ++i) {
         terms[i].push_back(Pack(chunk.Of(spread.operands[i].elements)));
+      }
     }
     builder_.active = static_cast<int>(std::min<int64_t>(length, lanes()));
     return formula(terms);
@@ -164,9 +166,10 @@ Exprs Packer::AcrossTerms(const Spread& spread, Formula formula) {
     Exprs parts;
     if (whole > 0) parts.push_back(run(start, whole));
     if (rest > 0) parts.push_back(run(start + whole, rest));
-    if (parts.size() == 2)
+    if (parts.size() == 2) {
       parts[1] =
           FirstLanes(parts[1], rest, IdentityOf(builder_, spread.reduction, parts[1].dtype()));
+    }
     result =
         ReduceLanes(spread.reduction, Reduce(spread.reduction, parts), whole > 0 ? lanes() : rest);
     start += spread.terms;
@@ -190,8 +193,9 @@ Exprs Packer::Load(const Place& place, DType dtype, const Extents& shape, const 
 void Packer::Store(const Place& place, const Extents& shape, const Exprs& elements) {
   const int64_t size = std::ssize(elements);
   std::vector<Lines> candidates = {{}, {size, 1}};
-  for (int64_t length = size; const int64_t outer : shape)
+  for (int64_t length = size; const int64_t outer : shape) {
     candidates.push_back({length /= outer, 1});
+  }
   const Lines lines = Cheapest({.shape = shape, .operands = {{elements}}}, candidates);
   for (const Chunk& chunk : Cut(size, lines, lanes())) {
     codegen::Store(place.After(chunk.start * SizeOf(elements[0].dtype())), Pack(chunk.Of(elements)),
@@ -202,8 +206,9 @@ void Packer::Store(const Place& place, const Extents& shape, const Exprs& elemen
 // A loop's body is written before it is known what it makes of the carry.
 Lines Packer::LinesOfCarry(const Extents& shape) const {
   const int64_t size = ElementCount(shape);
-  if (const std::vector<Lines> preferred = PreferredLines(shape); !preferred.empty())
+  if (const std::vector<Lines> preferred = PreferredLines(shape); !preferred.empty()) {
     return preferred[0];
+  }
   if (!packing_.elsewhere || size < 2 * int64_t{lanes()}) return {};
   return {2 * shape.back() >= lanes() ? shape.back() : size, 1};
 }

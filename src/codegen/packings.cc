@@ -53,8 +53,9 @@ std::vector<Packing> PackingsToTry(const Function& function) {
   // A Jacobian's directions are the first axis of nearly all its derivative.
   const auto directions =
       std::ranges::max_element(sizes, {}, [](const auto& size) { return size.second.leads; });
-  if (2 * directions->second.leads > derivatives)
+  if (2 * directions->second.leads > derivatives) {
     packings = {{directions->first, false}, {directions->first}, {}, {.elsewhere = false}};
+  }
   if (sizes[0].second.ambiguous) packings.push_back({.size = sizes[0].first, .prefers_last = true});
   packings.resize(std::clamp<int64_t>(kMostElementsTried / elements, 1, std::ssize(packings)));
   return packings;

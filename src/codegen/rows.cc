@@ -12,8 +12,9 @@ namespace {
 size_t RunLength(std::span<const int64_t> columns, const Dialect& dialect) {
   size_t length = 1;
   while (length < columns.size() && std::cmp_less(length, dialect.lanes) &&
-         std::cmp_equal(columns[length] - columns[0], length))
+         std::cmp_equal(columns[length] - columns[0], length)) {
     ++length;
+  }
   return dialect.partial_access || std::cmp_equal(length, dialect.lanes) ? length : 1;
 }
 
@@ -33,8 +34,9 @@ Exprs LoadRowsAt(std::span<const Place> starts, DType dtype, std::span<const int
   Exprs lanes(starts.size());
   while (!columns.empty()) {
     const auto length = static_cast<int>(RunLength(columns, starts[0].base.builder->dialect()));
-    for (size_t row = 0; row < starts.size(); ++row)
+    for (size_t row = 0; row < starts.size(); ++row) {
       runs[row] = Load(starts[row].After(columns[0] * SizeOf(dtype)), dtype, length, pinned);
+    }
     for (int column = 0; column < length; ++column) {
       for (size_t row = 0; row < starts.size(); ++row) lanes[row] = Extract(runs[row], column);
       loaded.push_back(Pack(lanes));
@@ -49,8 +51,9 @@ Exprs LoadRows(const Rows& rows, bool pinned) {
   const int64_t bytes = SizeOf(dtype);
   Exprs loaded;
   if (stride == 0 || stride == 1 || count == 1) {
-    for (const int64_t column : columns)
+    for (const int64_t column : columns) {
       loaded.push_back(Load(first.After(column * bytes), dtype, stride == 0 ? 1 : count, pinned));
+    }
     return loaded;
   }
   if (!HasShortRows(rows)) {
@@ -84,8 +87,9 @@ void StoreRows(const Rows& rows, std::span<const Expr> values) {
   };
   Exprs elements;
   if (stride == 1 || count == 1) {
-    for (size_t i = 0; i < columns.size(); ++i)
+    for (size_t i = 0; i < columns.size(); ++i) {
       Store(first.After(columns[i] * bytes), values[i], count);
+    }
   } else if (HasShortRows(rows) && std::ssize(columns) == stride) {
     for (int64_t at = 0; at < count * stride; ++at) {
       elements.push_back(Extract(values[at % stride], static_cast<int>(at / stride)));

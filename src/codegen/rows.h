@@ -18,7 +18,7 @@ struct Rows {
 
 // One expression for each column. Nothing is touched before the first element or after the last.
 Exprs LoadRows(const Rows& rows, bool pinned = false);
-void StoreRows(const Rows& rows, std::span<const Expr> columns);
+void StoreRows(const Rows& rows, std::span<const Expr> values);
 
 // The same for rows that start anywhere.
 Exprs LoadRowsAt(std::span<const Place> starts, DType dtype, std::span<const int64_t> columns,

@@ -27,6 +27,16 @@ Extents Tail(const Extents& extents) { return {extents.begin() + 1, extents.end(
 
 }  // namespace
 
+Arrays Unroller::ControlFlow(const Node& node, Operands operands, Expr key,
+                             Destinations destinations) {
+  Arrays given;
+  for (const Array* operand : operands) given.push_back(*operand);
+  if (node.op->primitive == Primitive::kScan) {
+    return Scan(node, std::move(given), key, destinations);
+  }
+  return node.op->primitive == Primitive::kCond ? Cond(node, given, key) : While(node, given, key);
+}
+
 Exprs Unroller::ToCarries(std::span<const Array> arrays) {
   Exprs carries;
   for (const Array& array : arrays) packer_.ToCarries(array.shape, array.elements, carries);
@@ -78,9 +88,10 @@ Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key) {
     const Expr inner_key = KeyAt(key, iteration, KeyStep::OfIteration(0), KeyStep::OfIteration(1));
     builder_.ExitUnless(Run(*loop.condition, arguments, inner_key)[0].elements[0]);
     builder_.SetSource(node.origin, node.op->name);
-    if (loop.max_iterations)
+    if (loop.max_iterations) {
       builder_.FailIf(Not(iteration < builder_.Bits(kInt64, *loop.max_iterations)),
                       loop.BoundPassed());
+    }
     const Arrays made = Run(*loop.body, arguments, inner_key);
     builder_.SetSource(node.origin, node.op->name);
     Exprs next = ToCarries(made);
@@ -140,8 +151,9 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations 
         return next;
       });
   Arrays results = FromCarries(carry_types, carries);
-  for (const Array& output : stacked)
+  for (const Array& output : stacked) {
     results.push_back(At(AfterStores(*output.place), output.dtype, output.shape, output.strides));
+  }
   return results;
 }
 
@@ -149,8 +161,9 @@ Arrays Unroller::ScanStepByStep(const Node& node, const Arrays& operands, Expr k
   const ScanForm scan(node.attributes);
   const int64_t length = scan.length.size();
   Arrays results(operands.begin(), operands.begin() + static_cast<int64_t>(scan.carries));
-  for (const Type& type : std::span(node.types).subspan(scan.carries))
+  for (const Type& type : std::span(node.types).subspan(scan.carries)) {
     results.push_back({type.dtype, ToExtents(type.shape), Exprs(SizeOf(type))});
+  }
   for (int64_t step = 0; step < length; ++step) {
     const int64_t position = scan.reverse ? length - 1 - step : step;
     Arrays arguments(results.begin(), results.begin() + static_cast<int64_t>(scan.carries));

@@ -41,8 +41,9 @@ Exprs Concatenated(const Node& node, std::span<const Array* const> parts) {
   Exprs joined(ElementCount(place.shape));
   for (const Array* part : parts) {
     place.shape = part->shape;
-    for (size_t i = 0; const int64_t offset : OffsetsOf(place))
+    for (size_t i = 0; const int64_t offset : OffsetsOf(place)) {
       joined[offset] = part->elements[i++];
+    }
     place.offset += place.shape[axis] * place.strides[axis];
   }
   return joined;
@@ -51,9 +52,22 @@ Exprs Concatenated(const Node& node, std::span<const Array* const> parts) {
 Exprs CheckedIndices(const Node& node, const Array& indices, const Extents& indexed) {
   const std::string failure = FailureOf(node, std::array{Type{kInt64, ToShape(indexed)}});
   Exprs checked;
-  for (const Expr index : indices.elements)
+  for (const Expr index : indices.elements) {
     checked.push_back(CheckedIndex(index, indexed[1], failure));
+  }
   return checked;
+}
+
+// Where each result of a node is wanted, if it is one of the function's.
+std::vector<std::optional<Place>> DestinationsOf(const Function& function, size_t node,
+                                                 std::span<const Place> results) {
+  std::vector<std::optional<Place>> destinations(function.nodes[node].types.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (std::cmp_equal(function.results[i].node, node)) {
+      destinations[function.results[i].result] = results[i];
+    }
+  }
+  return destinations;
 }
 
 int64_t ValueOf(Expr constant) { return static_cast<int64_t>(constant.builder->BitsOf(constant)); }
@@ -63,8 +77,9 @@ int64_t ValueOf(Expr constant) { return static_cast<int64_t>(constant.builder->B
 void Unroller::Write(const Function& function) {
   builder_.SetSource(function.nodes.back().origin, "Copy");
   Arrays arguments;
-  for (size_t i = 0; const Place& place : around_.arguments)
+  for (size_t i = 0; const Place& place : around_.arguments) {
     arguments.push_back(At(place, function.nodes[i++].types[0]));
+  }
   const Arrays results =
       Run(function, std::move(arguments), Load(around_.key, kInt64), around_.results);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -93,16 +108,8 @@ Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
       values[index] = {{node.types[0].dtype, ShapeOf(node),
                         primitive == kRandomKey ? Exprs{key} : Elements(node, operands)}};
     } else {
-      Arrays given;
-      for (const Array* operand : operands) given.push_back(*operand);
-      std::vector<std::optional<Place>> destinations(node.types.size());
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (std::cmp_equal(function.results[i].node, index))
-          destinations[function.results[i].result] = results[i];
-      }
-      const Arrays made = primitive == kScan   ? Scan(node, std::move(given), key, destinations)
-                          : primitive == kCond ? Cond(node, given, key)
-                                               : While(node, given, key);
+      const Arrays made =
+          ControlFlow(node, operands, key, DestinationsOf(function, index, results));
       values[index].assign(made.begin(), made.end());
     }
   }
@@ -201,8 +208,9 @@ Exprs Unroller::Elementwise(const Node& node, Operands operands) {
   Spread spread = {.shape = ShapeOf(node)};
   if (primitive == kDiv || primitive == kSqrt) spread.cost = 8;
   if (IsWrittenOut(primitive, node.types[0].dtype)) spread.cost = 25;
-  for (const Array* x : operands)
+  for (const Array* x : operands) {
     spread.operands.push_back(Spreading(*x, BroadcastMap(IndexMap::Dense(x->shape), spread.shape)));
+  }
   return packer_.Compute(node, spread, [&](std::span<const Exprs> terms) {
     given.clear();
     for (const Exprs& term : terms) given.push_back(term[0]);
@@ -245,8 +253,9 @@ Exprs Unroller::SumInto(const Node& node, const Exprs& terms, const std::vector<
   std::vector<Exprs> sums(SizeOf(node.types[0]));
   for (size_t i = 0; i < terms.size(); ++i) sums[targets[i]].push_back(terms[i]);
   Exprs totals;
-  for (const Exprs& sum : sums)
+  for (const Exprs& sum : sums) {
     totals.push_back(sum.empty() ? Like(terms[0], 0) : Reduce(kSum, sum));
+  }
   return totals;
 }
 
@@ -281,8 +290,9 @@ Exprs Unroller::ScatterAdd(const Node& node, const Array& updates, const Array& 
   const int64_t count = std::ssize(updates.elements);
   if (std::ranges::all_of(checked, &Expr::is_constant)) {
     std::vector<int64_t> targets(count);
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       targets[i] = start_of(i) + ValueOf(checked[i / width]) * width;
+    }
     return SumInto(node, updates.elements, targets);
   }
   const int64_t bytes = SizeOf(updates.dtype);

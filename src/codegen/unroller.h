@@ -61,6 +61,7 @@ class Unroller {
   Exprs ScatterAdd(const Node& node, const Array& updates, const Array& indices);
 
   // unroll_control_flow.cc
+  Arrays ControlFlow(const Node& node, Operands operands, Expr key, Destinations destinations);
   Exprs ToCarries(std::span<const Array> arrays);
   Arrays FromCarries(std::span<const Type> types, std::span<const Expr> carries);
   Arrays Cond(const Node& node, const Arrays& operands, Expr key);

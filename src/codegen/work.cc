@@ -15,8 +15,9 @@ bool IsPlain(const Type& type) { return IsArithmetic(type.dtype) && SizeOf(type)
 
 // Whether the value is small, or else lies in memory in row-major order.
 bool IsSmallOrDense(const Function& function, ValueId id) {
-  while (function.nodes[id.node].op->primitive == kReshape)
+  while (function.nodes[id.node].op->primitive == kReshape) {
     id = function.nodes[id.node].operands[0];
+  }
   return IsSmall(function.TypeOf(id)) || !IsView(function.nodes[id.node].op->primitive);
 }
 
@@ -119,8 +120,9 @@ bool HasFewSteps(const Node& node) {
   int64_t elements = 0;
   for (const Node& step : scan.body->nodes) {
     if (IsControlFlow(step.op->primitive)) return false;
-    if (!IsLeaf(step.op->primitive) && !IsView(step.op->primitive))
+    if (!IsLeaf(step.op->primitive) && !IsView(step.op->primitive)) {
       elements += SizeOf(step.types[0]);
+    }
   }
   return elements * scan.length.size() <= kMostElements;
 }

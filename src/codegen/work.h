@@ -23,6 +23,6 @@ std::optional<int64_t> WorkOf(const Function& function, const Node& node);
 bool IsWorthUnrolling(int64_t work, int64_t nodes);
 
 // Whether a Scan has so little work that its steps are written one after the other.
-bool HasFewSteps(const Node& scan);
+bool HasFewSteps(const Node& node);
 
 }  // namespace pullback::internal::codegen

@@ -33,8 +33,9 @@ Memory Assembler::Constant(const Statement& value, const codegen::LaneBits& bits
 
 Memory Assembler::Intern(const codegen::LaneBits& bits, int lanes, int64_t width) {
   std::string bytes;
-  for (int lane = 0; lane < lanes; ++lane)
+  for (int lane = 0; lane < lanes; ++lane) {
     bytes.append(reinterpret_cast<const char*>(&bits[lane]), width);
+  }
   return Intern(bytes);
 }
 

@@ -29,8 +29,9 @@ bool RunHelper(const void* context, std::byte* frame) {
       std::memcpy(&bits[1], second + lane * sizeof(From), sizeof(From));
       results[lane] = static_cast<To>(codegen::Fold(statement, given, {bits[0], bits[1]}));
     }
-    for (int lane = 0; lane < statement.active; ++lane)
+    for (int lane = 0; lane < statement.active; ++lane) {
       std::memcpy(first + lane * sizeof(To), &results[lane], sizeof(To));
+    }
   };
   const auto from = [&]<typename From>() {
     SizeOf(statement.dtype) == 8 ? lane_by_lane.template operator()<From, uint64_t>()
@@ -152,8 +153,9 @@ class CodeEmitter {
   // Through the frame: one store serves all the lanes.
   void EmitLane(const Statement& s) {
     const int vector = s.operands[0];
-    if (s.number == 0 && s.form == Form::kScalar && registers_.IsInRegister(vector))
+    if (s.number == 0 && s.form == Form::kScalar && registers_.IsInRegister(vector)) {
       return registers_.DefineAsCopy();
+    }
     Memory lane = registers_.InMemory(vector);
     lane.offset += s.number * SizeOf(s.dtype);
     assembler_->Fetch(s, registers_.Define(), lane);
@@ -184,8 +186,9 @@ class CodeEmitter {
     const int result = registers_.Define();
     Registers::Snapshot held = registers_.Held();
     for (const auto& [value, reg] :
-         {std::pair(s.operands[0], fast), std::pair(s.operands[2], condition)})
+         {std::pair(s.operands[0], fast), std::pair(s.operands[2], condition)}) {
       held.held.emplace_back(value, reg);
+    }
     const Label done = assembler_->NewLabel();
     const Label redo = Seldom([=, this, &s] {
       assembler_->Spill(s, x, CallOperand(0));

@@ -35,8 +35,9 @@ struct MachineCode {
 
   // Throws Error.
   void Run(const Invocation& invocation) const {
-    if (const int result = entry(&invocation, invocation.frame, pool); result != 0)
+    if (const int result = entry(&invocation, invocation.frame, pool); result != 0) {
       Recover(invocation, result);
+    }
   }
   void Recover(const Invocation& invocation, int result) const;
 

@@ -70,16 +70,18 @@ class NestWriter {
           const Buffer& buffer = loops.buffers[access.buffer];
           ports_.push_back(
               {.buffer = buffer, .strides = strides, .user = &operation, .indexed = indexed});
-          if (buffer.home != Home::kRegisters)
+          if (buffer.home != Home::kRegisters) {
             ports_.back().start = StartOf(buffer, address_of(operation, array))
                                       .After(-access.offset * SizeOf(buffer.dtype));
+          }
         }
         uses.push_back({entry->second, UnrolledOffsets(access, member.unrolled)});
         Port& port = ports_[entry->second];
         if (array == 0) port.user = &operation;
-        if (!indexed)
+        if (!indexed) {
           std::ranges::copy(uses.back().offsets,
                             std::back_inserter(array == 0 ? port.written : port.read));
+        }
       }
     }
     for (Port& port : ports_) {
@@ -129,8 +131,9 @@ class NestWriter {
 
   Place PlaceOf(const Port& port) const {
     Place place = port.start.After(shift_ * port.strides.back() * port.bytes());
-    for (size_t axis = 0; axis < counters_.size(); ++axis)
+    for (size_t axis = 0; axis < counters_.size(); ++axis) {
       place = Step(place, counters_[axis], port.strides[axis] * port.bytes());
+    }
     return place;
   }
 
@@ -155,8 +158,9 @@ class NestWriter {
                                Store(Step(port.start, counter, port.bytes()), zero, lanes());
                                return Exprs();
                              });
-              if (rest > 0)
+              if (rest > 0) {
                 Store(port.start.After(whole * port.bytes()), zero, static_cast<int>(rest));
+              }
               return Exprs();
             });
   }
@@ -190,9 +194,10 @@ class NestWriter {
     const Expr end = EndOf(axis);
     Exprs sums;
     for (const Port& port : ports_) {
-      if (port.sums())
+      if (port.sums()) {
         sums.resize(sums.size() + port.written.size(),
                     Widen(IdentityOf(builder_, port.user->computes, port.buffer.dtype)));
+      }
     }
     sums = Vectors(0, end, usual, strands_, sums);
     // What is left over can be something else in the last tile.
@@ -224,8 +229,9 @@ class NestWriter {
       shift_ = builder_.strand = 0;
       return given;
     };
-    if (length.is_constant() && usual < 2 * step)
+    if (length.is_constant() && usual < 2 * step) {
       return usual < step ? sums : run(builder_.Address(0), sums);
+    }
     return builder_.Count(Advance(length, {}, 1 - step), step, usual / step, sums, run);
   }
 
@@ -260,12 +266,14 @@ class NestWriter {
     checked_.clear();
     for (auto sum = sums.begin(); Port & port : ports_) {
       port.values.clear();
-      for (size_t i = 0; port.sums() && i < port.written.size(); ++i)
+      for (size_t i = 0; port.sums() && i < port.written.size(); ++i) {
         port.values[port.written[i]] = *sum++;
+      }
       if (!port.read.empty()) Read(port, count);
     }
-    for (size_t i = 0; i < uses_.size(); ++i)
+    for (size_t i = 0; i < uses_.size(); ++i) {
       RunMember(loops_.operations[nest_.members[i].operation], uses_[i], count);
+    }
     Exprs next;
     for (const Port& port : ports_) {
       Exprs values;
@@ -286,8 +294,9 @@ class NestWriter {
   bool IsTheSameAtEveryPoint(const Port& port) const {
     const auto* data = static_cast<const std::byte*>(loops_.constants[port.buffer.index]->data());
     Extents moving = nest_.domain;
-    for (size_t axis = 0; axis < moving.size(); ++axis)
+    for (size_t axis = 0; axis < moving.size(); ++axis) {
       moving[axis] = port.strides[axis] == 0 ? 1 : moving[axis];
+    }
     for (Extents point(moving.size(), 0); NextIndex(point, moving);) {
       const int64_t distance = OffsetOf(point, port.strides) * port.bytes();
       for (const int64_t offset : port.read) {
@@ -302,8 +311,9 @@ class NestWriter {
     SetSource(*port.user);
     const Buffer& buffer = port.buffer;
     if (buffer.home == Home::kConstant && IsTheSameAtEveryPoint(port)) {
-      for (const int64_t offset : port.read)
+      for (const int64_t offset : port.read) {
         port.values[offset] = builder_.Element(*loops_.constants[buffer.index], offset);
+      }
       return;
     }
     const bool is_replaced =
@@ -324,8 +334,9 @@ class NestWriter {
     SetSource(operation);
     if (operation.computes == kGatherRows) return Gather(operation, uses, count);
     if (operation.computes == kScatterAddRows) return ScatterAdd(operation, uses, count);
-    if (operation.computes == kBatchMatMul || IsReduction(operation.computes))
+    if (operation.computes == kBatchMatMul || IsReduction(operation.computes)) {
       return Sum(operation, uses, count);
+    }
     for (size_t step = 0; step < uses[0].offsets.size(); ++step) {
       absl::InlinedVector<Expr, 3> operands;
       for (const Use& use : uses.subspan(1)) operands.push_back(ValueOf(use, step));
@@ -337,8 +348,9 @@ class NestWriter {
   void Sum(const Operation& operation, std::span<const Use> uses, int count) {
     std::map<int64_t, std::array<Exprs, 2>> terms;
     for (size_t step = 0; step < uses[0].offsets.size(); ++step) {
-      for (size_t i = 1; i < uses.size(); ++i)
+      for (size_t i = 1; i < uses.size(); ++i) {
         terms[uses[0].offsets[step]][i - 1].push_back(ValueOf(uses[i], step));
+      }
     }
     Port& port = ports_[uses[0].port];
     const Primitive reduction = operation.computes;
@@ -369,8 +381,9 @@ class NestWriter {
   void Gather(const Operation& operation, std::span<const Use> uses, int count) {
     const Port& data = ports_[uses[1].port];
     std::map<int64_t, std::vector<size_t>> steps_by_index;
-    for (size_t step = 0; step < uses[0].offsets.size(); ++step)
+    for (size_t step = 0; step < uses[0].offsets.size(); ++step) {
       steps_by_index[uses[2].offsets[step]].push_back(step);
+    }
     for (const auto& [index, steps] : steps_by_index) {
       Offsets columns;
       for (const size_t step : steps) columns.push_back(uses[1].offsets[step]);
@@ -387,8 +400,9 @@ class NestWriter {
   void ScatterAdd(const Operation& operation, std::span<const Use> uses, int count) {
     const Port& sums = ports_[uses[0].port];
     std::vector<std::vector<Place>> starts;
-    for (size_t step = 0; step < uses[0].offsets.size(); ++step)
+    for (size_t step = 0; step < uses[0].offsets.size(); ++step) {
       starts.push_back(Picked(operation, sums, ValueOf(uses[2], step), count));
+    }
     for (int lane = 0; lane < count; ++lane) {
       for (size_t step = 0; step < starts.size(); ++step) {
         const Place sum = starts[step][lane].After(uses[0].offsets[step] * sums.bytes());

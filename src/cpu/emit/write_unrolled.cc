@@ -57,8 +57,9 @@ Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
     if (UsesLanesWell(best.code)) break;
   }
   if (best.code.is_hopeful) best.careful = write({}, false);
-  if (best.careful && CostOf(*best.careful) < 1.05 * least)
+  if (best.careful && CostOf(*best.careful) < 1.05 * least) {
     best.code = *std::exchange(best.careful, std::nullopt);
+  }
   codegen::FillWaits(best.code);
   return best;
 }

@@ -160,8 +160,9 @@ class Assembler {
 
   Instruction FromOutlined(const Operation& operation, const Function& body) {
     std::vector<Address> addresses;
-    for (const Access& access : operation.arrays)
+    for (const Access& access : operation.arrays) {
       addresses.push_back(AddressOf(operation, access, 1));
+    }
     plan_.draws |=
         AnyNode(body, [](const Node& node) { return node.op->primitive == Primitive::kRandomKey; });
     absl::flat_hash_map<const Tensor*, int> slots;

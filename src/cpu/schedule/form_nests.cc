@@ -40,6 +40,16 @@ struct Vertex {
   int first_barrier = std::numeric_limits<int>::max();  // The first after it that cannot join.
 };
 
+void FindBarriers(std::vector<Vertex>& vertices) {
+  for (Vertex& vertex : std::views::reverse(vertices)) {
+    for (const Edge& edge : vertex.later) {
+      const Vertex& later = vertices[edge.other];
+      vertex.first_barrier =
+          std::min(vertex.first_barrier, later.can_join ? later.first_barrier : edge.other);
+    }
+  }
+}
+
 std::vector<Vertex> Connect(const Loops& loops, const Group& group) {
   struct Use {
     int position;
@@ -49,6 +59,13 @@ std::vector<Vertex> Connect(const Loops& loops, const Group& group) {
   absl::flat_hash_map<int, std::vector<Use>> writes;  // By buffer.
   absl::flat_hash_map<int, std::vector<Use>>
       state_reads;  // By tensor, which may be updated in place.
+  const auto link = [&](std::span<const Use> earlier, Use later) {
+    for (const Use& use : earlier) {
+      if (use.position == later.position) continue;
+      vertices[later.position].earlier.push_back({use.position, later.array, use.array});
+      vertices[use.position].later.push_back({later.position, use.array, later.array});
+    }
+  };
   for (const int index : group.operations) {
     const Operation& operation = loops.operations[index];
     const auto position = static_cast<int>(vertices.size());
@@ -58,23 +75,14 @@ std::vector<Vertex> Connect(const Loops& loops, const Group& group) {
       const Buffer& buffer = loops.buffers[id];
       const bool is_result = array < operation.result_count;
       const bool is_state = buffer.home == Home::kState;
-      if (is_result) writes[id].push_back({position, array});
-      if (!is_result && is_state) state_reads[buffer.index].push_back({position, array});
+      const Use own = {position, array};
+      if (is_result) writes[id].push_back(own);
+      if (!is_result && is_state) state_reads[buffer.index].push_back(own);
       if (is_result && !is_state) continue;
-      for (const Use& use : is_result ? state_reads[buffer.index] : writes[id]) {
-        if (use.position == position) continue;
-        vertices[position].earlier.push_back({use.position, array, use.array});
-        vertices[use.position].later.push_back({position, use.array, array});
-      }
+      link(is_result ? state_reads[buffer.index] : writes[id], own);
     }
   }
-  for (Vertex& vertex : std::views::reverse(vertices)) {
-    for (const Edge& edge : vertex.later) {
-      const Vertex& later = vertices[edge.other];
-      vertex.first_barrier =
-          std::min(vertex.first_barrier, later.can_join ? later.first_barrier : edge.other);
-    }
-  }
+  FindBarriers(vertices);
   return vertices;
 }
 
@@ -204,8 +212,9 @@ class NestFormer {
     NestMember member = SeedOf(loops_, vertices_[seed].operation, group_.rows > 1, domain);
     for (int tried = 0; tried < kMostDomainsTried && !domain.empty(); ++tried) {
       Growth growth(loops_, group_, vertices_, seed, member, domain);
-      if (Candidate candidate = Price(growth, domain); candidate.gain > best.gain)
+      if (Candidate candidate = Price(growth, domain); candidate.gain > best.gain) {
         best = std::move(candidate);
+      }
       if (domain.back() < codegen::kMostLanes) growth.Note({domain.size() - 1});
       if (!growth.change) break;
       Adjust(*growth.change, member, domain);
@@ -246,8 +255,9 @@ class NestFormer {
     }
     for (const NestMember& member : nest.members) {
       Buffer& result = loops_.buffers[member.arrays[0].buffer];
-      if (StaysInNest(result, [&](int index) { return loops_.operations[index].nest == number; }))
+      if (StaysInNest(result, [&](int index) { return loops_.operations[index].nest == number; })) {
         result.home = Home::kRegisters;
+      }
       if (result.partial &&
           loops_.operations[member.operation].computes != Primitive::kScatterAddRows) {
         group_.most_tile_rows =

@@ -21,8 +21,9 @@ LoopList LoopsOf(const Extents& extents, std::span<const Access> arrays) {
   LoopList list;
   for (size_t i = 0; i < extents.size(); ++i) {
     Loop& loop = list.emplace_back(Loop{extents[i]});
-    for (size_t array = 0; array < arrays.size(); ++array)
+    for (size_t array = 0; array < arrays.size(); ++array) {
       loop.strides[array] = arrays[array].strides[i];
+    }
   }
   return list;
 }
@@ -42,8 +43,9 @@ void SetLoops(NestMember& member, const LoopList& domain, const LoopList& rest) 
     for (const Loop& loop : *list) {
       if (loop.extent == 1) continue;
       if (list == &rest) member.unrolled.push_back(loop.extent);
-      for (size_t i = 0; i < member.arrays.size(); ++i)
+      for (size_t i = 0; i < member.arrays.size(); ++i) {
         member.arrays[i].strides.push_back(loop.strides[i]);
+      }
     }
   }
 }
@@ -68,8 +70,9 @@ std::variant<Loop, Misfit> Take(LoopList& rest, size_t array, size_t axis, int64
   });
   if (found == rest.end()) return Misfit{axis};
   const int64_t own = found->strides[array];
-  if (own > stride)
+  if (own > stride) {
     return own % stride == 0 && end % own == 0 ? Misfit{axis, own / stride} : Misfit{axis};
+  }
   if (stride % own != 0 || own * found->extent % end != 0) return Misfit{axis};
   Loop taken = Cut(*found, stride / own);
   rest.push_back(Cut(taken, extent));
@@ -159,8 +162,9 @@ std::optional<Misfit> CheckSums(const Loops& loops, const NestMember& member, co
   const bool across_tiles = tiled && last == 0;
   const int64_t length =
       across_tiles ? domain[0] / loops.groups[operation.group].rows : domain[last];
-  if (length > LongestSum(result.dtype) || across_tiles != (tiled && result.partial))
+  if (length > LongestSum(result.dtype) || across_tiles != (tiled && result.partial)) {
     return Misfit();
+  }
   return std::nullopt;
 }
 

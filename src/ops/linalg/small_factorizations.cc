@@ -82,8 +82,9 @@ Value Substitute(Values b, bool lower, Value finite,
 Value SolveTriangle(const Values& a, Values b, bool lower) {
   Value finite;
   for (int64_t i = 0; i < std::ssize(a); ++i) {
-    for (int64_t j = 0; j <= i; ++j)
+    for (int64_t j = 0; j <= i; ++j) {
       finite = Both(finite, Abs(lower ? At(a[i], j) : At(a[j], i)) < kInfinity);
+    }
   }
   return Substitute(std::move(b), lower, finite, [&](int64_t i, int64_t j) { return At(a[i], j); });
 }
@@ -127,11 +128,13 @@ Values SmallDeterminant(const Call& call) {
   if (!IsSmall(call)) return {};
   const Elimination lu(call[0], {});
   Values results = {lu.sign, lu.sign, Value()};
-  for (const Value pivot : lu.pivots)
+  for (const Value pivot : lu.pivots) {
     results = {results[0] * pivot, results[1] * Sign(pivot), AddTerms(results[2], Log(Abs(pivot)))};
-  for (Value& result : results)
+  }
+  for (Value& result : results) {
     result =
         CastIfNeeded(Reshape(Where(lu.finite, result, kNan), {call[0].dim(0)}), call[0].dtype());
+  }
   return results;
 }
 

@@ -130,9 +130,10 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
     if (IsComparison(s.primitive)) return Compare(s, given, result, operands);
     if (s.primitive == kCast) {
       // The spare lanes of a scalar are made 0, since what they hold could be slow to convert.
-      if (s.form == Form::kScalar)
+      if (s.form == Form::kScalar) {
         a_.vinsertps(x86::xmm(own_), x86::xmm(operands[0].reg), x86::xmm(operands[0].reg),
                      is_wide ? 0xC : 0xE);
+      }
       a_.emit(CastOf(given, s.dtype), to, s.form == Form::kScalar ? x86::xmm(own_) : vector(0));
     } else if (!IsFloat(given)) {
       a_.emit(IntegerOf(s.primitive, is_wide), to, vector(0), vector(1));
@@ -149,8 +150,9 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
     Statement value = s;
     if (!loads) value.form = s.active == 1 ? Form::kScalar : Form::kVector;
     const bool partial = s.active > 1 && s.active < dialect_.lanes;
-    if (s.op == Op::kLoadFlags || s.op == Op::kStoreFlags)
+    if (s.op == Op::kLoadFlags || s.op == Op::kStoreFlags) {
       return AccessFlags(value, reg, At(memory), partial);
+    }
     if (!partial) return loads ? Fetch(value, reg, memory) : Spill(value, reg, memory);
     // Half a vector needs no mask, and unlike a masked store it can be handed on to a later load.
     const int64_t bytes = s.active * SizeOf(s.dtype);
@@ -215,8 +217,9 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
  private:
   static x86::Mem At(Memory memory) {
     const auto offset = static_cast<int32_t>(memory.offset);
-    if (memory.base < 0)
+    if (memory.base < 0) {
       return x86::ptr(memory.base == kFrame ? kFrameRegister : kPoolRegister, offset);
+    }
     const x86::Gp base = x86::gpq(memory.base);
     return memory.index == kNoRegister ? x86::ptr(base, offset)
                                        : x86::ptr(base, x86::gpq(memory.index), 0, offset);
@@ -249,8 +252,9 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
     if (from == kFloat64 && to == kFloat32) return Inst::kIdVcvtpd2ps;
     if (from == kInt32 && to == kInt64) return Inst::kIdVpmovsxdq;
     if (from == kInt32) return to == kFloat32 ? Inst::kIdVcvtdq2ps : Inst::kIdVcvtdq2pd;
-    if (from == kInt64 && IsFloat(to) && wide_)
+    if (from == kInt64 && IsFloat(to) && wide_) {
       return to == kFloat32 ? Inst::kIdVcvtqq2ps : Inst::kIdVcvtqq2pd;
+    }
     return Inst::kIdNone;
   }
   static InstId IntegerOf(Primitive primitive, bool is_wide) {
@@ -335,8 +339,9 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
       if (b.isMem()) a_.emit(Inst::kIdVmovups, greater, b);
       a_.emit(is_wide ? Inst::kIdVpcmpgtq : Inst::kIdVpcmpgtd, to, greater, a);
     }
-    if (!wide_ && SizeOf(given) < WidthOf(kBool, s.form))
+    if (!wide_ && SizeOf(given) < WidthOf(kBool, s.form)) {
       a_.vpmovsxdq(Vector(result, kBool, s.form), x86::xmm(result));
+    }
   }
 
   void Choose(const Statement& s, int result, const Operands& operands) {
