@@ -20,7 +20,6 @@ size_t RunLength(std::span<const int64_t> columns, const Dialect& dialect) {
 
 // Whether several rows fit into one vector, and the columns all lie in one row.
 bool HasShortRows(const Rows& rows) {
-  constexpr int64_t kLongestShortRow = 4;
   return rows.count > 1 && rows.stride > 0 && rows.stride <= kLongestShortRow &&
          rows.columns.back() - rows.columns.front() < rows.stride;
 }

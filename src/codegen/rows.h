@@ -7,6 +7,9 @@
 
 namespace pullback::internal::codegen {
 
+// Up to this stride, whole vectors are loaded and stored, each with several rows.
+inline constexpr int64_t kLongestShortRow = 4;
+
 // Some elements of each of `count` rows, which start `stride` elements apart.
 struct Rows {
   Place first;

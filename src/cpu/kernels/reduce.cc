@@ -166,7 +166,9 @@ Kernel Find(Primitive reduction, DType dtype, bool along_rows) {
         return along_rows ? VectorReduction<kOp, T>::AlongRows
                           : VectorReduction<kOp, T>::AcrossRows;
       } else {
-        return along_rows ? ExactReduction<kOp, T>::AlongRows : ExactReduction<kOp, T>::AcrossRows;
+        // The compiler vectorizes bytes, but not bools.
+        using Exact = ExactReduction<kOp, std::conditional_t<std::same_as<T, bool>, uint8_t, T>>;
+        return along_rows ? Exact::AlongRows : Exact::AcrossRows;
       }
     });
   });

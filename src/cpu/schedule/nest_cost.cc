@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "codegen/functions.h"
+#include "codegen/rows.h"
 
 namespace pullback::internal {
 namespace {
@@ -16,8 +17,10 @@ constexpr double kToStart = 10;
 constexpr double kPerInnerLoop = 0.7;
 constexpr double kPerKernelRow = 1.5;
 constexpr double kPerAdjacentAccess = 0.25;
-constexpr double kPerSpreadAccess = 1;   // Whose lanes have to be brought together.
-constexpr double kPerLoneElement = 0.5;  // That shares its cache line with no other of its row.
+// These bring their lanes together by a few shuffles, by a transposition, or one by one.
+constexpr double kPerShortRowAccess = 1;
+constexpr double kPerTransposedAccess = 1.5;
+constexpr double kPerLoneElement = 0.4;
 constexpr double kToSumLanes = 1.5;
 
 // Each step of a sum waits for the one before.
@@ -27,8 +30,8 @@ double LatencyOfSum(Primitive reduction) {
 
 double CostOfAccess(int64_t stride, size_t columns, int lanes) {
   if (stride == 0 || stride == 1) return kPerAdjacentAccess;
-  const bool rows_are_near = stride > 0 && stride <= 2 * int64_t{lanes};
-  return rows_are_near || columns > 2 ? kPerSpreadAccess : kPerLoneElement * lanes;
+  if (stride > 0 && stride <= codegen::kLongestShortRow) return kPerShortRowAccess;
+  return columns > 2 ? kPerTransposedAccess : kPerLoneElement * lanes;
 }
 
 double CostOfFormula(const Loops& loops, const NestMember& member, int lanes) {
