@@ -4,13 +4,13 @@ import math
 import statistics
 import sys
 
-import compare
+from harness import Row, names, peer, print_header, print_row, pullback
 
 
-def measure(name: str, peer: str) -> tuple["compare.Row", list["compare.Row"]]:
+def measure(name: str, peer_name: str) -> tuple[Row, list[Row]]:
     """Pullback's row and those of the peer's forms, whose outputs must all agree."""
     part, program = name.split("/")
-    theirs, ours = compare.peer(peer, f"{part}.py", program), compare.pullback(name)
+    theirs, ours = peer(peer_name, f"{part}.py", program), pullback(name)
     checksums = [ours[key] for key in sorted(ours) if key.startswith("checksum")]
     for row in theirs:
         pairs = zip(checksums, row["checksums"], strict=True)
@@ -30,7 +30,7 @@ def print_summary(ratios: dict[str, list[float]]) -> None:
 
 
 def control(_: str) -> None:
-    compare.print_header(
+    print_header(
         "Program",
         "Pullback, µs",
         "CasADi's form",
@@ -41,12 +41,12 @@ def control(_: str) -> None:
         "Ratio",
     )
     speeds, starts = [], []
-    for name in compare.names("control/"):
+    for name in names("control/"):
         ours, theirs = measure(name, "casadi")
         best = min(theirs, key=lambda row: row["step_us"])
         speeds.append(best["step_us"] / ours["step_us"])
         starts.append(best["first_ms"] / ours["first_ms"])
-        compare.print_row(
+        print_row(
             f"`{name.removeprefix('control/')}`",
             ours["step_us"],
             best["peer"],
@@ -60,7 +60,7 @@ def control(_: str) -> None:
 
 
 def science(_: str) -> None:
-    compare.print_header(
+    print_header(
         "Program",
         "Pullback, µs",
         "Jitted JAX, µs",
@@ -71,12 +71,12 @@ def science(_: str) -> None:
         "JAX's first call, ms",
     )
     over_jax, over_loop = [], []
-    for name in compare.names("science/"):
+    for name in names("science/"):
         ours, (*in_jax, loop) = measure(name, "jax")
         best = min(in_jax, key=lambda row: row["step_us"])
         over_jax.append(best["step_us"] / ours["step_us"])
         over_loop.append(loop["step_us"] / ours["step_us"])
-        compare.print_row(
+        print_row(
             f"`{name.removeprefix('science/')}`",
             ours["step_us"],
             best["step_us"],
