@@ -183,6 +183,79 @@ Values Vehicle(Problem& p) {
   return {cost, Grad(cost, controls)};
 }
 
+// The backward pass of iLQR over 50 stages of 8 states and 3 controls, with unit weights: the
+// feedback gains and the feedforward steps.
+Values Riccati(Problem& p) {
+  const Value state_weights = p.graph.Eye(8, kFloat64);
+  const Value control_weights = p.graph.Eye(3, kFloat64);
+  const Values stages = {p.Input("a", {50, 8, 8}, -0.5, 0.5), p.Input("b", {50, 8, 3}),
+                         p.Input("by_state", {50, 8}), p.Input("by_control", {50, 3})};
+  const auto step = [&](const Values& cost_to_go, const Values& stage) {
+    const Value vxx = cost_to_go[0];
+    const Value vx = cost_to_go[1];
+    const Value a = stage[0];
+    const Value b = stage[1];
+    const Value qxx = state_weights + MatMul(Transpose(a), MatMul(vxx, a));
+    const Value qux = MatMul(Transpose(b), MatMul(vxx, a));
+    const Value quu = control_weights + MatMul(Transpose(b), MatMul(vxx, b));
+    const Value gain = -Solve(quu, qux);
+    const Value feedforward = -Solve(quu, stage[3] + MatMul(vx, b));
+    const Value hessian = qxx + MatMul(Transpose(qux), gain);
+    return ScanResult{
+        {0.5 * (hessian + Transpose(hessian)), stage[2] + MatMul(vx, a) + MatMul(feedforward, qux)},
+        {gain, feedforward}};
+  };
+  return Scan({state_weights, p.graph.Full({8}, 0, kFloat64)}, stages, step, {.reverse = true})
+      .outputs;
+}
+
+// The cost of 100 steps of a cart and pole under a small network, and its gradient by the weights.
+Values Policy(Problem& p) {
+  const Value w1 = p.Input("w1", {16, 4}, -0.5, 0.5);
+  const Value b1 = p.Input("b1", {16}, -0.5, 0.5);
+  const Value w2 = p.Input("w2", {16, 16}, -0.5, 0.5);
+  const Value b2 = p.Input("b2", {16}, -0.5, 0.5);
+  const Value w3 = p.Input("w3", {16}, -0.5, 0.5);
+  const Value start = p.Input("start", {4});
+  const auto step = [&](const Values& state, const Values&) {
+    const Value force = Dot(w3, Tanh(MatMul(w2, Tanh(MatMul(w1, state[0]) + b1)) + b2));
+    const Value next = state[0] + 0.02 * CartPoleRates(state[0], force);
+    return ScanResult{{next}, {Sum(Square(next)) + 0.1 * Square(force)}};
+  };
+  const Value cost = Sum(Scan({start}, {}, step, {.length = 100}).outputs[0]);
+  return WithGradient(cost, {w1, b1, w2, b2, w3});
+}
+
+// Robertson's stiff reactions, whose rate constants are scaled by `factors`.
+Value ReactorRates(Value amounts, Value factors) {
+  const auto [a, b, c] = Unstack<3>(amounts);
+  const auto [k1, k2, k3] = Unstack<3>(factors);
+  const Value supply = 0.04 * k1 * a - 1e4 * k3 * b * c;
+  const Value yield = 3e7 * k2 * Square(b);
+  return Stack({-supply, supply - yield, yield});
+}
+
+// 100 backward Euler steps, each solved by Newton's method, and the last state's sensitivity to the
+// factors, by the implicit function theorem.
+Values Reactor(Problem& p) {
+  const Value factors = p.Input("factors", {3}, 0.5, 1.5);
+  const auto step = [&](const Values& carries, const Values&) {
+    const auto residual = [&](Value x) { return x - carries[0] - 0.1 * ReactorRates(x, factors); };
+    const auto unsolved = [&](const Values& x) { return Max(Abs(residual(x[0]))) > 1e-12; };
+    const auto improve = [&](const Values& x) {
+      const Value error = residual(x[0]);
+      return Values{x[0] - Solve(Jacobian(error, x[0]), error)};
+    };
+    const Value next = While({carries[0]}, unsolved, improve, {.max_iterations = 50})[0];
+    // A new root, so that the partial derivatives do not pass through the iterations.
+    const Value root = StopGradient(next);
+    const Value error = residual(root);
+    return ScanResult{{next, Solve(Jacobian(error, root), carries[1] - Jacobian(error, factors))}};
+  };
+  const Values start = {p.Vector({1, 0, 0}), p.graph.Full({3, 3}, 0, kFloat64)};
+  return Scan(start, {}, step, {.length = 100}).carries;
+}
+
 }  // namespace
 
 void RegisterControl(const Settings& settings) {
@@ -196,6 +269,9 @@ void RegisterControl(const Settings& settings) {
   add("cartpole_jacobian", CartPoleJacobian);
   add("cartpole_hessian", CartPoleHessian);
   add("vehicle", Vehicle);
+  add("riccati", Riccati);
+  add("policy", Policy);
+  add("reactor", Reactor);
 }
 
 }  // namespace pullback::bench

@@ -125,6 +125,12 @@ void RegisterProblem(const Settings& settings, const std::string& name, Through 
            });
 }
 
+Values WithGradient(Value loss, const Values& wrt) {
+  Values outputs = Grad(loss, wrt);
+  outputs.insert(outputs.begin(), loss);
+  return outputs;
+}
+
 Value Skew(Problem& p, Value v) {
   const auto [x, y, z] = Unstack<3>(v);
   return p.Matrix({{0, -z, y}, {z, 0, -x}, {-y, x, 0}});

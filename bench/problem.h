@@ -55,6 +55,9 @@ std::array<Value, kCount> Unstack(Value x) {
   return parts;
 }
 
+// The loss, and then its gradient by each of `wrt`.
+Values WithGradient(Value loss, const Values& wrt);
+
 // The matrix of the cross product with v.
 Value Skew(Problem& p, Value v);
 

@@ -5,12 +5,6 @@
 namespace pullback::bench {
 namespace {
 
-Values WithGradient(Value loss, const Values& wrt) {
-  Values outputs = Grad(loss, wrt);
-  outputs.insert(outputs.begin(), loss);
-  return outputs;
-}
-
 // The squared error of a driven nonlinear map.
 Values Recurrence(Problem& p) {
   const Value theta = p.Input("theta", {2}, 0.5, 0.9);
@@ -146,6 +140,54 @@ Values Gravity(Problem& p) {
   return WithGradient(-0.5 * Sum(Unsqueeze(masses, 1) * masses / Sqrt(r2 + 0.01)), {positions});
 }
 
+// The energy of 343 atoms near a lattice in a periodic box, with a cutoff.
+Values LennardJones(Problem& p) {
+  constexpr int kSide = 7, kAtoms = kSide * kSide * kSide;
+  constexpr double kSpacing = 1.1, kBox = kSide * kSpacing, kCutoff = 2.5;
+  std::vector<double> sites;
+  for (int atom = 0; atom < kAtoms; ++atom) {
+    for (const int stride : {kSide * kSide, kSide, 1}) sites.push_back(atom / stride % kSide);
+  }
+  const Value displacements = p.Input("displacements", {kAtoms, 3}, -0.1, 0.1);
+  const Value positions = kSpacing * Reshape(p.Vector(sites), {kAtoms, 3}) + displacements;
+  const Value offsets = Unsqueeze(positions, 1) - positions;
+  const Value r2 = Sum(Square(offsets - kBox * Round(offsets / kBox)), {.axes = {2}});
+  const Value near = And(r2 > 0, r2 < kCutoff * kCutoff);
+  const Value attraction = Pow(Where(near, r2, 1), -3);
+  return WithGradient(2 * Sum(Where(near, Square(attraction) - attraction, 0)), {displacements});
+}
+
+// The log-likelihood of a negative binomial regression with an intercept for each of 100 groups.
+Values Counts(Problem& p) {
+  const Value slopes = p.Input("slopes", {6}, -0.5, 0.5);
+  const Value intercepts = p.Input("intercepts", {100}, 1, 2);
+  const Value shape = p.Input("shape", {}, 2, 4);
+  const Value features = p.Input("features", {10'000, 6});
+  const Value groups = p.Indices("groups", {10'000}, 100);
+  const Value counts = Cast(p.Indices("counts", {10'000}, 20), kFloat64);
+  const Value log_mean = MatMul(features, slopes) + Gather(intercepts, groups);
+  const Value terms = Lgamma(counts + shape) - Lgamma(shape) - Lgamma(counts + 1) +
+                      shape * Log(shape) + counts * log_mean -
+                      (counts + shape) * Log(shape + Exp(log_mean));
+  return WithGradient(Sum(terms), {slopes, intercepts, shape});
+}
+
+// Data assimilation: the misfit after 400 upwind steps of Burgers' equation on a ring of 256 cells,
+// and its gradient by the first state and the viscosity.
+Values Burgers(Problem& p) {
+  const Value start = p.Input("start", {256});
+  const Value viscosity = p.Input("viscosity", {}, 0.2, 0.4);
+  const Value observed = p.Input("observed", {256});
+  const auto step = [&](const Values& state, const Values&) {
+    const Value u = state[0];
+    const Value behind = u - Concat({Slice(u, {.start = -1}), Slice(u, {.stop = -1})}, 0);
+    const Value ahead = Concat({Slice(u, {.start = 1}), Slice(u, {.stop = 1})}, 0) - u;
+    return ScanResult{{u + 0.2 * (viscosity * (ahead - behind) - u * Where(u > 0, behind, ahead))}};
+  };
+  const Value end = Scan({start}, {}, step, {.length = 400}).carries[0];
+  return WithGradient(Sum(Square(end - observed)), {start, viscosity});
+}
+
 }  // namespace
 
 void RegisterScience(const Settings& settings) {
@@ -162,6 +204,9 @@ void RegisterScience(const Settings& settings) {
   add("centres", Centres);
   add("stencil", Stencil);
   add("gravity", Gravity);
+  add("lennard_jones", LennardJones);
+  add("counts", Counts);
+  add("burgers", Burgers);
 }
 
 }  // namespace pullback::bench

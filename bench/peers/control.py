@@ -217,12 +217,73 @@ def vehicle(kind: Array) -> ca.Function:
     return function([offset, controls], [cost, ca.gradient(cost, controls)])
 
 
+def riccati() -> ca.Function:
+    def stage(kind: Array, count: int) -> list[Array]:
+        shapes = {"a": (8, 8), "b": (3, 8), "by_state": (8, 1), "by_control": (3, 1)}
+        return [kind.sym(name, rows, count * columns) for name, (rows, columns) in shapes.items()]
+
+    def backwards(blocks: Array) -> Array:
+        return ca.horzcat(*ca.horzsplit_n(blocks, 50)[::-1])
+
+    cost_to_go, (at, bt, by_state, by_control) = ca.SX.sym("cost_to_go", 8, 9), stage(ca.SX, 1)
+    vxx, vx = ca.tril2symm(ca.tril(cost_to_go[:, :8])), cost_to_go[:, 8]
+    qxx, qux = ca.SX.eye(8) + at @ (vxx @ at.T), bt @ (vxx @ at.T)
+    factors = ca.ldl(ca.tril2symm(ca.tril(ca.SX.eye(3) + bt @ (vxx @ bt.T))))
+    gain = -ca.ldl_solve(qux, *factors)
+    feedforward = -ca.ldl_solve(by_control + bt @ vx, *factors)
+    # One triangle of the Hessian is enough, where C++ computes both and averages them.
+    before = ca.horzcat(
+        ca.tril2symm(ca.tril(qxx + qux.T @ gain)), by_state + at @ vx + qux.T @ feedforward
+    )
+    step = function(
+        [cost_to_go, at, bt, by_state, by_control], [before, gain.T, feedforward], "step"
+    )
+    stages = stage(ca.MX, 50)
+    _, *outputs = step.mapaccum(50, {"base": -1})(np.eye(8, 9), *map(backwards, stages))
+    return function(stages, [backwards(output) for output in outputs])
+
+
+def policy() -> ca.Function:
+    def network(kind: Array) -> list[Array]:
+        shapes = {"w1": (4, 16), "b1": (16, 1), "w2": (16, 16), "b2": (16, 1), "w3": (16, 1)}
+        return [kind.sym(name, *shape) for name, shape in shapes.items()]
+
+    state, (w1t, b1, w2t, b2, w3) = ca.SX.sym("state", 5), network(ca.SX)
+    force = ca.dot(w3, ca.tanh(w2t.T @ ca.tanh(w1t.T @ state[:4] + b1) + b2))
+    after = state[:4] + 0.02 * cartpole_rates(state[:4], force)
+    after = ca.vertcat(after, state[4] + ca.sumsqr(after) + 0.1 * force**2)
+    step = function([state, ca.SX.sym("none", 0), w1t, b1, w2t, b2, w3], [after], "step")
+    weights, start = network(ca.MX), ca.MX.sym("start", 4)
+    cost = fold(step, 1, ca.vertcat(start, 0), ca.MX(0, 100), *weights)[4]
+    return function([*weights, start], [cost, *ca.reverse([cost], weights, [[1]])[0]])
+
+
+def reactor() -> ca.Function:
+    root, last, factors = (ca.SX.sym(name, 3) for name in ("root", "last", "factors"))
+    (a, b, c), (k1, k2, k3) = ca.vertsplit(root), ca.vertsplit(factors)
+    supply, yielded = 0.04 * k1 * a - 1e4 * k3 * b * c, 3e7 * k2 * b**2
+    error = root - last - 0.1 * ca.vertcat(-supply, supply - yielded, yielded)
+    residual = function([root, last, factors], [error], "residual")
+    newton = ca.rootfinder("newton", "fast_newton", residual, {"abstol": 1e-12, "max_iter": 50})
+    so_far = ca.SX.sym("so_far", 3, 3)
+    onward = ca.solve(ca.jacobian(error, root), so_far - ca.jacobian(error, factors))
+    propagate = function([root, last, factors, so_far], [onward], "propagate")
+
+    amounts, sensitivity, given = ca.MX.sym("x", 3), ca.MX.sym("s", 3, 3), ca.MX.sym("given", 3)
+    after = newton(amounts, amounts, given)
+    outputs = [after, propagate(after, amounts, given, sensitivity)]
+    step = function([amounts, sensitivity, given], outputs, "step")
+    path, sensitivities = step.mapaccum("steps", 100, 2, {"base": -1})([1, 0, 0], 0, given)
+    return function([given], [path[:, -1], sensitivities[:, -3:].T])
+
+
 SMALL, NOISE = {"low": -0.1, "high": 0.1}, {"low": 0.1, "high": 0.5}
+HALF = {"low": -0.5, "high": 0.5}
 PROGRAMS: dict[str, tuple[Inputs, dict[str, Callable[[], ca.Function]]]] = {
     "quadrotor": (Inputs().uniform(17), {"SX": quadrotor}),
     "kalman": (
         Inputs()
-        .uniform(4, 4, low=-0.5, high=0.5)
+        .uniform(4, 4, **HALF)
         .uniform(4, **NOISE)
         .uniform(2, **NOISE)
         .uniform(2, 4)
@@ -237,6 +298,21 @@ PROGRAMS: dict[str, tuple[Inputs, dict[str, Callable[[], ca.Function]]]] = {
         Inputs().uniform(6, **SMALL).uniform(40, 2, **SMALL),
         {"SX": partial(vehicle, ca.SX), "mapaccum": partial(vehicle, ca.MX)},
     ),
+    "riccati": (
+        Inputs().uniform(50, 8, 8, **HALF).uniform(50, 8, 3).uniform(50, 8).uniform(50, 3),
+        {"mapaccum": riccati},
+    ),
+    "policy": (
+        Inputs()
+        .uniform(16, 4, **HALF)
+        .uniform(16, **HALF)
+        .uniform(16, 16, **HALF)
+        .uniform(16, **HALF)
+        .uniform(16, **HALF)
+        .uniform(4),
+        {"mapaccum": policy},
+    ),
+    "reactor": (Inputs().uniform(3, low=0.5, high=1.5), {"fast_newton": reactor}),
 }
 
 

@@ -51,6 +51,15 @@ Vector<3> Cross(const Vector<3>& x, const Vector<3>& y) {
   return {x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]};
 }
 
+// For x > 0: the recurrence up to 10, and then the asymptotic series.
+double Digamma(double x) {
+  double sum = 0;
+  while (x < 10) sum -= 1 / x++;
+  const double r = 1 / x, s = r * r;
+  return sum + std::log(x) - 0.5 * r -
+         s * (1. / 12 - s * (1. / 120 - s * (1. / 252 - s * (1. / 240 - s * (1. / 132)))));
+}
+
 }  // namespace
 
 extern "C" {
@@ -297,6 +306,109 @@ void Gravity(const Vector<3>* positions, const double* masses, double& potential
     gradient[i] = own;
   }
   potential = sum;
+}
+
+// Visits each pair once, and leaves those beyond the cutoff early.
+void LennardJones(const Matrix<7 * 7 * 7, 3>& displacements, double& energy,
+                  Matrix<7 * 7 * 7, 3>& gradient) {
+  constexpr int kSide = 7, kAtoms = kSide * kSide * kSide;
+  constexpr double kSpacing = 1.1, kBox = kSide * kSpacing, kCutoff = 2.5;
+  Matrix<kAtoms, 3> positions = displacements;
+  for (int i = 0; i < kAtoms; ++i) {
+    const std::array site = {i / kSide / kSide, i / kSide % kSide, i % kSide};
+    for (int k = 0; k < 3; ++k) positions[i][k] += kSpacing * site[k];
+  }
+  gradient = {};
+  double sum = 0;
+  for (int i = 0; i < kAtoms; ++i) {
+    Vector<3> own = {};
+    for (int j = 0; j < i; ++j) {
+      Vector<3> offset = positions[i] - positions[j];
+      for (double& x : offset) x -= kBox * std::nearbyint(x * (1 / kBox));
+      const double r2 = Dot(offset, offset);
+      if (r2 >= kCutoff * kCutoff) continue;
+      const double inverse = 1 / r2, attraction = inverse * inverse * inverse;
+      sum += 4 * attraction * (attraction - 1);
+      const Vector<3> pull = 24 * attraction * (1 - 2 * attraction) * inverse * offset;
+      own = own + pull;
+      gradient[j] = gradient[j] - pull;
+    }
+    gradient[i] = own;
+  }
+  energy = sum;
+}
+
+void Counts(const Vector<6>& slopes, const Vector<100>& intercepts, const double& shape,
+            const Vector<6>* features, const int* groups, const int* counts, double& likelihood,
+            Vector<6>& dslopes, Vector<100>& dintercepts, double& dshape) {
+  constexpr int kRows = 10'000;
+  double sum = kRows * (shape * std::log(shape) - std::lgamma(shape));
+  double dsum = kRows * (std::log(shape) + 1 - Digamma(shape));
+  dslopes = {};
+  dintercepts = {};
+  for (int i = 0; i < kRows; ++i) {
+    const double count = counts[i], log_mean = Dot(features[i], slopes) + intercepts[groups[i]];
+    const double mean = std::exp(log_mean), log_total = std::log(shape + mean);
+    const double ratio = (count + shape) / (shape + mean), dlog_mean = count - ratio * mean;
+    sum += std::lgamma(count + shape) - std::lgamma(count + 1) + count * log_mean -
+           (count + shape) * log_total;
+    dsum += Digamma(count + shape) - log_total - ratio;
+    dslopes = dslopes + dlog_mean * features[i];
+    dintercepts[groups[i]] += dlog_mean;
+  }
+  likelihood = sum;
+  dshape = dsum;
+}
+
+// The discrete adjoint. Each row has a ghost cell at both ends.
+void Burgers(const Vector<256>& start, const double& viscosity, const Vector<256>& observed,
+             double& loss, Vector<256>& dstart, double& dviscosity) {
+  constexpr int kCells = 256, kSteps = 400;
+  constexpr double kDt = 0.2;
+  using Row = Vector<kCells + 2>;
+  const auto wrap = [](Row& row) {
+    row.front() = row[kCells];
+    row.back() = row[1];
+  };
+  // How much of its neighbours a cell takes in.
+  const auto from_behind = [nu = viscosity](double u) {
+    return kDt * (nu + 0.5 * (std::abs(u) + u));
+  };
+  const auto from_ahead = [nu = viscosity](double u) {
+    return kDt * (nu + 0.5 * (std::abs(u) - u));
+  };
+  static std::array<Row, kSteps + 1> path;
+  std::ranges::copy(start, &path[0][1]);
+  for (int t = 0; t < kSteps; ++t) {
+    Row& u = path[t];
+    wrap(u);
+    for (int i = 1; i <= kCells; ++i) {
+      path[t + 1][i] =
+          u[i] + from_behind(u[i]) * (u[i - 1] - u[i]) + from_ahead(u[i]) * (u[i + 1] - u[i]);
+    }
+  }
+  Vector<kCells> errors, sums = {};
+  std::array<Row, 2> adjoints;
+  for (int i = 0; i < kCells; ++i) {
+    errors[i] = path[kSteps][i + 1] - observed[i];
+    adjoints[kSteps % 2][i + 1] = 2 * errors[i];
+  }
+  loss = Dot(errors, errors);
+  for (int t = kSteps - 1; t >= 0; --t) {
+    const Row& u = path[t];
+    Row& later = adjoints[(t + 1) % 2];
+    wrap(later);
+    for (int i = 1; i <= kCells; ++i) {
+      const double behind = u[i] - u[i - 1], ahead = u[i + 1] - u[i];
+      const double kept =
+          1 - from_behind(u[i]) - from_ahead(u[i]) - kDt * (u[i] > 0 ? behind : ahead);
+      adjoints[t % 2][i] = kept * later[i] + from_ahead(u[i - 1]) * later[i - 1] +
+                           from_behind(u[i + 1]) * later[i + 1];
+      sums[i - 1] += later[i] * (ahead - behind);
+    }
+  }
+  std::copy_n(&adjoints[0][1], kCells, dstart.begin());
+  dviscosity = kDt * Sum(sums);
 }
 
 }  // extern "C"

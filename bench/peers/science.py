@@ -104,6 +104,34 @@ def gravity(positions: Array, masses: Array) -> Array:
     return -0.5 * jnp.sum(masses[:, None] * masses / jnp.sqrt(r2 + 0.01))
 
 
+def lennard_jones(displacements: Array) -> Array:
+    side, spacing, cutoff = 7, 1.1, 2.5
+    box = side * spacing
+    positions = spacing * np.indices((side,) * 3).reshape(3, -1).T + displacements
+    offsets = positions[:, None] - positions
+    r2 = jnp.sum((offsets - box * jnp.round(offsets / box)) ** 2, 2)
+    near = (r2 > 0) & (r2 < cutoff**2)
+    attraction = jnp.where(near, r2, 1) ** -3
+    return 2 * jnp.sum(jnp.where(near, attraction**2 - attraction, 0))
+
+
+def counts(
+    slopes: Array, intercepts: Array, shape: Array, features: Array, groups: Array, counts: Array
+) -> Array:
+    log_mean, lgamma = features @ slopes + intercepts[groups], jax.lax.lgamma
+    ways = lgamma(counts + shape) - lgamma(shape) - lgamma(counts.astype(float) + 1)
+    powers = shape * jnp.log(shape) + counts * log_mean
+    return jnp.sum(ways + powers - (counts + shape) * jnp.log(shape + jnp.exp(log_mean)))
+
+
+def burgers(start: Array, viscosity: Array, observed: Array, unroll: int) -> Array:
+    def step(u: Array, _: None) -> Array:
+        behind, ahead = u - jnp.roll(u, 1), jnp.roll(u, -1) - u
+        return u + 0.2 * (viscosity * (ahead - behind) - u * jnp.where(u > 0, behind, ahead)), None
+
+    return jnp.sum((jax.lax.scan(step, start, length=400, unroll=unroll)[0] - observed) ** 2)
+
+
 Forms = dict[str, Callable[..., Array]]
 
 
@@ -155,6 +183,21 @@ PROGRAMS: dict[str, tuple[Inputs, Forms]] = {
     "centres": (Inputs().uniform(16, 3).uniform(20_000, 3), with_gradient(centres)),
     "stencil": (Inputs().uniform(256, 256), with_gradient(stencil)),
     "gravity": (Inputs().uniform(512, 3).uniform(512, low=0.5, high=1.5), with_gradient(gravity)),
+    "lennard_jones": (Inputs().uniform(343, 3, low=-0.1, high=0.1), with_gradient(lennard_jones)),
+    "counts": (
+        Inputs()
+        .uniform(6, low=-0.5, high=0.5)
+        .uniform(100, low=1, high=2)
+        .uniform(low=2, high=4)
+        .uniform(10_000, 6)
+        .indices(10_000, 100)
+        .indices(10_000, 20),
+        with_gradient(counts, 3),
+    ),
+    "burgers": (
+        Inputs().uniform(256).uniform(low=0.2, high=0.4).uniform(256),
+        scanned(burgers, 2),
+    ),
 }
 
 
