@@ -52,7 +52,9 @@ Work WorkOfSubgraph(const Function& subgraph) {
   }
   int64_t nodes = 0;
   AnyNode(subgraph, [&](const Node&) { return ++nodes < 0; });
-  return IsWorthUnrolling(total, nodes) ? Work(total) : std::nullopt;
+  // Up to this, each step would notice the calls and copies of a plan of its own.
+  constexpr int64_t kShortStep = 20'000;
+  return total <= kShortStep || IsWorthUnrolling(total, nodes) ? Work(total) : std::nullopt;
 }
 
 Work WorkOfControlFlow(const Node& node) {
@@ -95,13 +97,7 @@ Work WorkOf(const Function& function, const Node& node) {
       function.nodes[node.operands[1].node].op->primitive != kConstant) {
     work += kWorkOfADynamicIndex * SizeOf(type_of(1));
   }
-  if (work > kMostProducts) return std::nullopt;
-  // A loop along such an axis fills its lanes as well, in a fraction of the code.
-  constexpr int64_t kLongAxis = 32;
-  const bool is_long = work > 4 * kLongAxis &&
-                       std::ranges::any_of(node.types[0].shape,
-                                           [](const Dim& dim) { return dim.size() >= kLongAxis; });
-  return is_long ? 3 * work : work;
+  return work <= kMostProducts ? Work(work) : std::nullopt;
 }
 
 bool IsWorthUnrolling(int64_t work, int64_t nodes) {
