@@ -34,7 +34,7 @@ struct Piece {
 
 bool IsFixedSlice(Value term) {
   const Node& node = NodeOf(term);
-  if (node.op->name != "NarrowGrad" || node.attributes.Int("step") != 1) return false;
+  if (!node.op->Has(Trait::kPlacesSlice) || node.attributes.Int("step") != 1) return false;
   const Piece piece(term);
   return piece.start.is_known() && piece.count.is_known() && piece.count != 0;
 }

@@ -44,7 +44,7 @@ Value Compact(Value bools, int rank) {
 }  // namespace
 
 Mask Mask::Of(Value condition, int rank, Hiding hiding, bool applied) {
-  const bool negated = NodeOf(condition).op->name == "Not";
+  const bool negated = NodeOf(condition).op->Has(Trait::kNegates);
   return {Compact(negated ? OperandOf(condition) : condition, rank), negated, hiding, applied};
 }
 

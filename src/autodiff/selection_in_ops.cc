@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
 #include "autodiff/selection.h"
 #include "ops/array/reduction.h"
 #include "ops/provenance.h"
@@ -366,20 +365,28 @@ std::optional<Rule> RuleOfPrimitive(Primitive primitive) {
   }
 }
 
-std::optional<Rule> RuleOf(const OpDef& op) {
+std::optional<Rule> RuleOfTrait(Trait trait) {
   using C = const MaskedCall&;
-  static const absl::flat_hash_map<std::string, Rule> kByName = {
-      {"Hide", {Hidden}},
-      {"DropoutGrad", {Kept}},
-      {"AlphaDropoutGrad", {Kept}},
-      {"GaussianDropoutGrad", {Kept}},
-      {"NarrowGrad", {[](C c, size_t) { return Scattered(c, {AxisOf(c)}, {AxisOf(c)}); }}},
-      {"Conv", {Convolved, Rule::kEither}},
-      {"RecurRows", {Recurred, Rule::kLast}},
-      {"BatchSolve", {[](C c, size_t i) { return Mixed(c, i, {1}); }, Rule::kLast}},
-      {"BatchCofactorSlope", {[](C c, size_t i) { return Mixed(c, i, {1, 2}); }, Rule::kLast}}};
-  const auto found = kByName.find(op.name);
-  return found == kByName.end() ? RuleOfPrimitive(op.primitive) : found->second;
+  switch (trait) {
+    case Trait::kHides: return Rule{Hidden};
+    case Trait::kScalesEach: return Rule{Kept};
+    case Trait::kPlacesSlice:
+      return Rule{[](C c, size_t) { return Scattered(c, {AxisOf(c)}, {AxisOf(c)}); }};
+    case Trait::kConvolves: return Rule{Convolved, Rule::kEither};
+    case Trait::kRecursAlongRows: return Rule{Recurred, Rule::kLast};
+    case Trait::kMixesColumns:
+      return Rule{[](C c, size_t i) { return Mixed(c, i, {1}); }, Rule::kLast};
+    case Trait::kMixesMatrices:
+      return Rule{[](C c, size_t i) { return Mixed(c, i, {1, 2}); }, Rule::kLast};
+    default: return std::nullopt;
+  }
+}
+
+std::optional<Rule> RuleOf(const OpDef& op) {
+  for (const Trait trait : op.traits) {
+    if (const std::optional<Rule> rule = RuleOfTrait(trait)) return rule;
+  }
+  return RuleOfPrimitive(op.primitive);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ DType Widened(DType dtype) { return IsFloat(dtype) ? kFloat64 : dtype; }
 
 Values AddWidened(Builder& builder, const Node& node, const Values& operands,
                   const DimBindings& bindings) {
-  if (node.op->name == "WithUpdates") return {operands[0]};
+  if (IsUpdate(node)) return {operands[0]};
   RequireEqualities(node, bindings);
   Attributes attributes =
       MapSubgraphs(BindDims(node.attributes, bindings), [&](const Function& subgraph) {
@@ -76,7 +76,7 @@ class Copier {
   static bool IsNamed(const Node& node) {
     return node.op->primitive == Primitive::kInput || IsStateful(node.op->primitive);
   }
-  static bool IsHeld(const Node& node) { return node.op->name == "StopGradient"; }
+  static bool IsHeld(const Node& node) { return node.op->Has(Trait::kHoldsFixed); }
 
   Tensor PointOf(const Node& leaf) const {
     const std::string& name = LeafName(leaf);

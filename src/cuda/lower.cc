@@ -114,10 +114,10 @@ class Lowering {
 
   // Sorting and running sums have a parallel form. The second result of a sort is only room.
   Views LowerHostKernel(const Node& node, const Views& operands) {
-    if (node.op->name == "RecurRows" && operands.size() == 1) {
+    if (node.op->Has(Trait::kRecursAlongRows) && operands.size() == 1) {
       return {LowerRunningSum(builder_, operands[0])};
     }
-    if (node.op->name != "RankRows") return LowerCallout(node, operands);
+    if (!node.op->Has(Trait::kRanksRows)) return LowerCallout(node, operands);
     const View order = ArgSort(builder_, operands[0], node.attributes.Bool("descending"));
     return {Narrowed(order, 1, 0, ResultShape(builder_)[1]),
             builder_.Fill(Tensor(kInt64, {}), ToExtents(node.types[1].shape))};

@@ -109,7 +109,7 @@ Closure Trace(Builder& builder, const std::vector<Type>& argument_types,
   for (size_t i = arguments.size(); i < live.size(); ++i) {
     const int index = first + static_cast<int>(i);
     if (!live[i] || StaysOutside(builder.nodes()[index])) continue;
-    Require(builder.nodes()[index].op->name != "WithUpdates",
+    Require(!builder.nodes()[index].op->Has(Trait::kStoresUpdates),
             "the state cannot be updated inside a loop body or a branch");
     const int copy = append(index);
     for (const Value result : builder.ResultsOf(index)) {

@@ -34,7 +34,8 @@ bool OpDef::HasAttribute(std::string_view attribute) const {
 
 }  // namespace internal
 
-void OpRegistry::Add(internal::OpDef op) {
+void OpRegistry::Add(internal::OpDef op, std::initializer_list<internal::Trait> traits) {
+  op.traits.insert(op.traits.end(), traits);
   const std::string name = op.name;
   internal::Require(ops_.emplace(name, std::move(op)).second, "op \"", name, "\" is defined twice");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <span>
@@ -12,6 +13,7 @@
 #include "absl/container/node_hash_map.h"
 #include "graph/node.h"
 #include "graph/primitive.h"
+#include "graph/trait.h"
 
 namespace pullback {
 namespace internal {
@@ -98,6 +100,7 @@ struct OpDef {
   std::vector<AttributeSpec> attributes;
   // A literal takes its dtype from the operands at this position and after.
   int first_typed_operand = 0;
+  std::vector<Trait> traits;
 
   Primitive primitive = Primitive::kNone;
   std::function<OneOrMore<Types>(const Call&)> infer;
@@ -127,6 +130,7 @@ struct OpDef {
   // What the kernel computes, in other ops and for known sizes. Nothing if those are too large.
   Values (*expand_small)(const Call&) = nullptr;
 
+  bool Has(Trait trait) const { return std::ranges::count(traits, trait) > 0; }
   bool HasAttribute(std::string_view attribute) const;
 };
 
@@ -135,8 +139,8 @@ struct OpDef {
 // The ops that a graph may use, by name.
 class OpRegistry {
  public:
-  // Throws Error if the name is taken.
-  void Add(internal::OpDef op);
+  // Gives the op these traits too. Throws Error if the name is taken.
+  void Add(internal::OpDef op, std::initializer_list<internal::Trait> traits = {});
   // Throws Error if there is no such op.
   const internal::OpDef& At(std::string_view name) const;
   // Sorted by name.

@@ -29,8 +29,7 @@ inline const std::string& LeafName(const Node& node) {
   return node.attributes.Get<std::string>("name");
 }
 
-// Its operands after the first are pairs of a target and its new value.
-inline bool IsUpdate(const Node& node) { return node.op->name == "WithUpdates"; }
+inline bool IsUpdate(const Node& node) { return node.op->Has(Trait::kStoresUpdates); }
 
 // The names of the state that a list of nodes updates, sorted.
 std::vector<std::string> UpdatedNames(const auto& nodes) {

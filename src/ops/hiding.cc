@@ -154,6 +154,7 @@ void RegisterHiding(OpRegistry& ops) {
                       "mask, and with later_factor finite elements stay.",
            .arity = 2,
            .attributes = {HidingSpec()},
+           .traits = {Trait::kHides},
            .expand = ExpandHide,
            .jvp = [](const Call& c, const Values& t) { return HideDerivative(c, t[0], false); },
            .transpose = [](const Call& c, Value g, int) { return HideDerivative(c, g, true); },
@@ -161,7 +162,7 @@ void RegisterHiding(OpRegistry& ops) {
   OpDef nonzero = Unary("Nonzero", "x ≠ 0, as the mask that the factor x makes.",
                         [](Value x) { return x != 0; });
   nonzero.batch = BatchElementwise;
-  ops.Add(std::move(nonzero));
+  ops.Add(std::move(nonzero), {Trait::kMaskOfFactor});
   ops.Add({.name = "MaskedMatMul",
            .summary = "MatMul, given a mask outside which one operand is 0 and hides the other.",
            .arity = 3,

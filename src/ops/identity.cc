@@ -57,10 +57,11 @@ Value FirstTangent(const Call& /*call*/, const Values& tangents) { return tangen
 }  // namespace
 
 void RegisterIdentity(OpRegistry& ops) {
-  ops.Add(Unary("Copy", "x.", [](Value x) { return x; }));
+  ops.Add(Unary("Copy", "x.", [](Value x) { return x; }), {Trait::kCopies, Trait::kRearranges});
   ops.Add(Unary(
-      "StopGradient", "x, with a derivative of zero.", [](Value x) { return x; },
-      [](const Call&, const Values&) { return Value(); }));
+              "StopGradient", "x, with a derivative of zero.", [](Value x) { return x; },
+              [](const Call&, const Values&) { return Value(); }),
+          {Trait::kHoldsFixed});
   ops.Add({.name = "PreventGradient",
            .summary = "x. Differentiating it is an error, with the message.",
            .attributes = {{"message", AttributeKind::kString}},
@@ -70,9 +71,11 @@ void RegisterIdentity(OpRegistry& ops) {
            },
            .batch = BatchElementwise});
   ops.Add(Unary("ZerosLike", "Zeros of the type of x.",
-                [](Value x) { return Full(*x.builder(), TypeOf(x), 0); }));
+                [](Value x) { return Full(*x.builder(), TypeOf(x), 0); }),
+          {Trait::kAllZeros});
   ops.Add(Unary("OnesLike", "Ones of the type of x.",
-                [](Value x) { return Full(*x.builder(), TypeOf(x), 1); }));
+                [](Value x) { return Full(*x.builder(), TypeOf(x), 1); }),
+          {Trait::kAllOnes});
   ops.Add({.name = "Check",
            .summary = "x, unless the condition is false somewhere: then the run fails.",
            .arity = 2,
@@ -84,6 +87,7 @@ void RegisterIdentity(OpRegistry& ops) {
   ops.Add({.name = "WithUpdates",
            .summary = "x. After the run, each following pair of target and value is stored.",
            .arity = {1, Arity::kAny},
+           .traits = {Trait::kStoresUpdates},
            .expand = PassOverUpdates,
            .jvp = FirstTangent});
 }

@@ -12,14 +12,8 @@ namespace {
 // A search gives up after this many nodes, so that a long chain costs no more than a short one.
 constexpr int kMostNodesSearched = 256;
 
-bool IsOneOf(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, node.op->name) > 0;
-}
-
 bool Rearranges(const Node& node) {
-  return IsView(node.op->primitive) ||
-         IsOneOf(node, {"Copy", "Flatten", "MatrixTranspose", "MoveAxis", "Select", "Slice",
-                        "Squeeze", "Unsqueeze"});
+  return IsView(node.op->primitive) || node.op->Has(Trait::kRearranges);
 }
 
 Zeros SearchForZeros(Value value, int& budget) {
@@ -29,14 +23,13 @@ Zeros SearchForZeros(Value value, int& budget) {
     const std::vector<double> numbers = node.attributes.Get<TensorPtr>("value")->ToDoubles();
     return std::ranges::count(numbers, 0) == 0 ? Zeros::kNone : Zeros::kConstant;
   }
-  if (primitive == Primitive::kDimValue || IsOneOf(node, {"OnesLike"})) return Zeros::kNone;
-  if (IsOneOf(node, {"ZerosLike"})) return Zeros::kConstant;
+  if (primitive == Primitive::kDimValue || node.op->Has(Trait::kAllOnes)) return Zeros::kNone;
+  if (node.op->Has(Trait::kAllZeros)) return Zeros::kConstant;
   if (--budget < 0 || IsLeaf(primitive) || IsControlFlow(primitive) ||
       node.attributes.Has("stream")) {
     return Zeros::kUnknown;
   }
-  const bool makes_none = Rearranges(node) || IsOneOf(node, {"Add", "Concat", "Div", "Exp", "Mul",
-                                                             "Neg", "Rsqrt", "Sqrt", "Stack"});
+  const bool makes_none = Rearranges(node) || node.op->Has(Trait::kMakesNoZeros);
   Zeros zeros = makes_none ? Zeros::kNone : Zeros::kConstant;
   for (size_t i = 0; i < node.operands.size() && zeros != Zeros::kUnknown; ++i) {
     zeros = std::max(zeros, SearchForZeros(OperandOf(value, i), budget));
@@ -59,16 +52,14 @@ class SquareSearch {
     const Node& node = NodeOf(value);
     Values operands = call_.builder.ValuesOf(node.operands);
     const auto moves = [&](Value x) { return call_.Moves(x); };
-    if (IsOneOf(node, {"L2Loss", "PairwiseSquaredError", "SquaredError"})) {
+    if (node.op->Has(Trait::kLossOfSquares)) {
       operands.erase(operands.begin(), operands.begin() + node.op->arity.least);  // Not weights.
       if (std::ranges::any_of(operands, moves)) return false;
-    } else if (IsOneOf(node, {"Dot", "MatMul", "Mul", "MulOrZero"})) {
+    } else if (node.op->Has(Trait::kProduct)) {
       if (std::ranges::all_of(operands, moves)) return false;
-    } else if (IsOneOf(node, {"Div", "ReduceLoss"})) {
+    } else if (node.op->Has(Trait::kScalesFirst)) {
       if (std::ranges::any_of(std::span(operands).subspan(1), moves)) return false;
-    } else if (!Rearranges(node) &&
-               !IsOneOf(node, {"Add", "Cast", "Concat", "CumSum", "Max", "Maximum", "Mean", "Min",
-                               "Minimum", "SegmentSum", "Stack", "Sum", "Where"})) {
+    } else if (!Rearranges(node) && !node.op->Has(Trait::kKeepsSign)) {
       return false;
     }
     return std::ranges::all_of(operands, [this](Value x) { return IsMadeOfSquares(x); });
@@ -79,8 +70,9 @@ class SquareSearch {
  private:
   static bool SquaresItsOperand(Value value) {
     const Node& node = NodeOf(value);
-    if (BaseOfSquare(value).ok() || IsOneOf(node, {"Var"})) return true;
-    return (IsOneOf(node, {"Dot"}) || (IsOneOf(node, {"MatMul"}) && value.rank() == 0)) &&
+    if (BaseOfSquare(value).ok() || node.op->Has(Trait::kSumsSquares)) return true;
+    return (node.op->Has(Trait::kDot) ||
+            (node.op->Has(Trait::kDotOfVectors) && value.rank() == 0)) &&
            node.operands[0] == node.operands[1];
   }
 
@@ -119,7 +111,7 @@ bool IsMask(const Call& call, Value factor) {
 Value BaseOfSquare(Value value) {
   const Node& node = NodeOf(value);
   const Primitive primitive = node.op->primitive;
-  const bool squares = IsOneOf(node, {"Square"}) ||
+  const bool squares = node.op->Has(Trait::kSquares) ||
                        (primitive == Primitive::kMul && node.operands[0] == node.operands[1]) ||
                        (primitive == Primitive::kPow && LiteralOf(OperandOf(value, 1)) == 2 &&
                         OperandOf(value).shape() == value.shape());

@@ -97,7 +97,7 @@ class Importer : public OnnxContext {
     const auto found = statistics_.find(value.id());
     if (found != statistics_.end() && scope_->depth == 0) return &found->second;
     const Node* node = &NodeOf(value);
-    while (node->op->name == "Copy" || node->op->name == "Cast") {
+    while (node->op->Has(Trait::kCopies) || node->op->primitive == Primitive::kCast) {
       node = &builder_.nodes()[node->operands[0].node];
     }
     if (node->op->primitive == Primitive::kParameter) {

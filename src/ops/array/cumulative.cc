@@ -192,6 +192,7 @@ void RegisterCumulative(OpRegistry& ops) {
        .summary = "LinearRecurrence along the middle one of three axes. With one input, a is 1.",
        .arity = {1, 2},
        .attributes = {{"reverse", false}},
+       .traits = {Trait::kRecursAlongRows},
        .primitive = Primitive::kHostKernel,
        .infer = RecurRowsType,
        .kernel = RecurRowsKernel,
@@ -204,7 +205,8 @@ void RegisterCumulative(OpRegistry& ops) {
            .arity = 2,
            .expand = ExpandLinearRecurrence});
   ops.Add(Cumulative("CumSum", "The running sum along an axis.", 0,
-                     [](Value x, bool reverse) { return Recur({x}, reverse); }));
+                     [](Value x, bool reverse) { return Recur({x}, reverse); }),
+          {Trait::kKeepsSign});
   ops.Add(Cumulative("CumProd", "The running product along an axis.", 1, RunningProduct));
 }
 

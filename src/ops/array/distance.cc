@@ -115,7 +115,8 @@ void RegisterDistance(OpRegistry& ops) {
            .attributes = {{"axes", Ints()}},
            .expand = ExpandNormalize});
   ops.Add(Reducer("Dot", "Σ x·y.", 2,
-                  [](const Call& c, const Reduction& r) { return Sum(c[0] * c[1], r.options()); }));
+                  [](const Call& c, const Reduction& r) { return Sum(c[0] * c[1], r.options()); }),
+          {Trait::kProduct, Trait::kDot});
   ops.Add(Reducer("CosineSimilarity", "The cosine of the angle between x and y.", 2,
                   ExpandCosineSimilarity));
   ops.Add(

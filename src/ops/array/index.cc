@@ -247,7 +247,8 @@ void RegisterIndex(OpRegistry& ops) {
   ops.Add(Indexing("ScatterAddNd", "x plus updates, added where GatherNd reads.", 3, {},
                    [](const Call& c) { return NdRows(c).ScatterAdd(c[0], c[2]); }));
   ops.Add(Indexing("SegmentSum", "Sums the rows of x by their ids.", 2, {{"count", kDim}},
-                   ExpandSegmentSum));
+                   ExpandSegmentSum),
+          {Trait::kKeepsSign});
   ops.Add(Indexing("OneHot", "Adds a last axis with 1 at the index and 0 elsewhere.", 1,
                    {{"depth", kDim}, {"dtype", kFloat32}}, ExpandOneHot));
   ops.Add(Indexing("DynamicSlice", "count elements of an axis from a computed start.", 2,

@@ -115,6 +115,7 @@ void RegisterJoin(OpRegistry& ops) {
            .summary = "Joins arrays along an axis.",
            .arity = {1, Arity::kAny},
            .attributes = {{"axis", 0}},
+           .traits = {Trait::kMakesNoZeros, Trait::kKeepsSign},
            .primitive = Primitive::kConcat,
            .infer = ConcatType,
            .jvp = ConcatJvp,
@@ -124,6 +125,7 @@ void RegisterJoin(OpRegistry& ops) {
            .summary = "Joins arrays along a new axis.",
            .arity = {1, Arity::kAny},
            .attributes = {{"axis", 0}},
+           .traits = {Trait::kMakesNoZeros, Trait::kKeepsSign},
            .expand = ExpandStack});
   ops.Add({.name = "Tile",
            .summary = "Repeats the whole array along each axis.",

@@ -100,6 +100,7 @@ void RegisterRandom(OpRegistry& ops) {
            .summary = "The key of one stream of draws.",
            .arity = 0,
            .attributes = {StreamSpec()},
+           .traits = {Trait::kKeyOfStream},
            .expand = ExpandStreamKey});
   ops.Add({.name = "FoldKey",
            .summary = "A new key from a key and a number.",

@@ -172,7 +172,7 @@ void RegisterReduce(OpRegistry& ops) {
   using enum Primitive;
   OpDef sum = ReductionPrimitive("Sum", "Σ x.", kSum, Domain::kNumbers, LinearJvp);
   sum.transpose = TransposeSum;
-  ops.Add(std::move(sum));
+  ops.Add(std::move(sum), {Trait::kKeepsSign});
   ops.Add(ReductionPrimitive("PlainProd", "Π x in any order, so it may overflow before a 0.", kProd,
                              Domain::kNumbers, FromWeights(ProductOfOthers)));
   OpDef prod = Reducer("Prod", "Π x.", 1, ExpandProd);
@@ -180,19 +180,22 @@ void RegisterReduce(OpRegistry& ops) {
   prod.batch = BatchOverAxes;
   ops.Add(std::move(prod));
   ops.Add(ReductionPrimitive("Max", "The largest element.", kMax, Domain::kArithmetic,
-                             ShareAmongTies(Less)));
+                             ShareAmongTies(Less)),
+          {Trait::kKeepsSign});
   ops.Add(ReductionPrimitive("Min", "The smallest element.", kMin, Domain::kArithmetic,
-                             ShareAmongTies(Greater)));
+                             ShareAmongTies(Greater)),
+          {Trait::kKeepsSign});
   ops.Add(Quantifier("All", "Whether every element is true.", Min));
   ops.Add(Quantifier("Any", "Whether some element is true.", Max));
-  ops.Add(Reducer("Mean", "Σ x / n.", 1, ExpandMean));
+  ops.Add(Reducer("Mean", "Σ x / n.", 1, ExpandMean), {Trait::kKeepsSign});
   ops.Add(LogSumExpOp());
   ops.Add(Reducer("Bias", "Σ (x − mean), for a given mean.", 2,
                   [](const Call& c, const Reduction& r) { return Sum(c[0] - c[1], r.options()); }));
   ops.Add(Spread("Var", "Σ (x − mean)² / (n − correction).",
                  [](Value deviations, Value divisor, const ReduceOptions& options) {
                    return Sum(Square(deviations), options) / divisor;
-                 }));
+                 }),
+          {Trait::kSumsSquares});
   OpDef deviation = Spread("Std", "The square root of Var.",
                            [](Value deviations, Value divisor, const ReduceOptions& options) {
                              return Norm2(deviations, options) / Sqrt(divisor);

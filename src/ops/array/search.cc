@@ -170,6 +170,7 @@ void RegisterSearch(OpRegistry& ops) {
            .summary = "For each row of a matrix, the positions of its first elements in sorted "
                       "order. The second result is scratch.",
            .attributes = {{"count", AttributeKind::kDim}, {"descending", false}},
+           .traits = {Trait::kRanksRows},
            .primitive = Primitive::kHostKernel,
            .infer = RankRowsTypes,
            .kernel = RankRowsKernel,

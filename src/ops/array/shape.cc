@@ -171,18 +171,22 @@ void RegisterShape(OpRegistry& ops) {
   ops.Add({.name = "Flatten",
            .summary = "Joins the axes from one on.",
            .attributes = {{"axis", 1}},
+           .traits = {Trait::kRearranges},
            .expand = ExpandFlatten});
   ops.Add({.name = "Squeeze",
            .summary = "Removes an axis of size 1.",
            .attributes = {{"axis", AttributeKind::kInt}},
+           .traits = {Trait::kRearranges},
            .expand = ExpandSqueeze});
   ops.Add({.name = "Unsqueeze",
            .summary = "Inserts an axis of size 1.",
            .attributes = {{"axis", AttributeKind::kInt}},
+           .traits = {Trait::kRearranges},
            .expand = ExpandUnsqueeze});
   ops.Add({.name = "MoveAxis",
            .summary = "Moves one axis to another place.",
            .attributes = {{"from", AttributeKind::kInt}, {"to", AttributeKind::kInt}},
+           .traits = {Trait::kRearranges},
            .expand = ExpandMoveAxis});
 }
 

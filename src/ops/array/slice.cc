@@ -225,6 +225,7 @@ void RegisterSlice(OpRegistry& ops) {
   ops.Add({.name = "NarrowGrad",
            .summary = "The transpose of Narrow: zeros of a length, with x where Narrow reads.",
            .attributes = {{"axis", 0}, {"start", kDim}, {"step", 1}, {"length", kDim}},
+           .traits = {Trait::kPlacesSlice},
            .expand = ExpandNarrowGrad,
            .jvp = LinearJvp,
            .transpose =
@@ -238,6 +239,7 @@ void RegisterSlice(OpRegistry& ops) {
   ops.Add({.name = "Slice",
            .summary = "Python's start:stop:step on one axis.",
            .attributes = bounds,
+           .traits = {Trait::kRearranges},
            .expand = ExpandSlice});
   ops.Add({.name = "UpdateSlice",
            .summary = "x with a Slice replaced.",
@@ -247,6 +249,7 @@ void RegisterSlice(OpRegistry& ops) {
   ops.Add({.name = "Select",
            .summary = "One position of an axis, without that axis.",
            .attributes = {{"axis", 0}, {"index", kInt}},
+           .traits = {Trait::kRearranges},
            .expand = ExpandSelect});
   ops.Add({.name = "Reverse",
            .summary = "Reverses an axis.",

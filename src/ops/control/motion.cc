@@ -23,8 +23,8 @@ void Include(Moving& moving, const Moving& more, size_t count) {
 
 // Whether its results are constant between jumps, or by its definition.
 bool HasNoSlope(const OpDef& op) {
-  return (!op.expand && !op.jvp && !op.vjp) || op.name == "StopGradient" ||
-         op.name == "ZerosLike" || op.name == "OnesLike";
+  return (!op.expand && !op.jvp && !op.vjp) || op.Has(Trait::kHoldsFixed) ||
+         op.Has(Trait::kAllZeros) || op.Has(Trait::kAllOnes);
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ Moving MovingResults(const Node& node, const Moving& operands, bool has_moving_m
     Include(results, arguments, carries);
     return results;
   }
-  const bool masks_move = has_moving_mask || node.op->name == "Nonzero";
+  const bool masks_move = has_moving_mask || node.op->Has(Trait::kMaskOfFactor);
   Moving results;
   for (const Type& type : node.types) {
     results.push_back(IsFloat(type.dtype) ? !HasNoSlope(*node.op)

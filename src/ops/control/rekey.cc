@@ -17,7 +17,7 @@ Values ReplayWithKeys(Builder& builder, const Function& function, const Values& 
         if (!DrawsFrom(node, [](int64_t) { return true; })) {
           return builder.Add(*node.op, operands, node.attributes);
         }
-        if (node.op->name == "StreamKey") {
+        if (node.op->Has(Trait::kKeyOfStream)) {
           return {change(node.attributes.Int("stream"),
                          builder.Add(*node.op, {}, node.attributes)[0], extra)};
         }

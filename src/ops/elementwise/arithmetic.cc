@@ -114,19 +114,22 @@ Value Clamp(const Call& c) {
 
 void RegisterArithmetic(OpRegistry& ops) {
   ops.Add(ElementwisePrimitive(
-      "Add", "x + y.", kAdd, kNumbers,
-      [](const Call&, const Values& t) { return AddTerms(t[0], t[1]); },
-      [](const Call&, Value g, int) { return g; }));
+              "Add", "x + y.", kAdd, kNumbers,
+              [](const Call&, const Values& t) { return AddTerms(t[0], t[1]); },
+              [](const Call&, Value g, int) { return g; }),
+          {Trait::kMakesNoZeros, Trait::kKeepsSign});
   ops.Add(ElementwisePrimitive(
       "Sub", "x − y.", kSub, kNumbers, Difference,
       [](const Call&, Value g, int operand) { return operand == 0 ? g : -g; }));
   ops.Add(ElementwisePrimitive("Neg", "−x.", kNeg, kNumbers, LinearJvp,
-                               [](const Call&, Value g, int) { return -g; }));
-  ops.Add(Product("Mul", "x·y.", kMul));
-  ops.Add(Product("MulOrZero", "x·y, but 0 where either is 0.", kMulOrZero));
+                               [](const Call&, Value g, int) { return -g; }),
+          {Trait::kMakesNoZeros});
+  ops.Add(Product("Mul", "x·y.", kMul), {Trait::kMakesNoZeros, Trait::kProduct});
+  ops.Add(Product("MulOrZero", "x·y, but 0 where either is 0.", kMulOrZero), {Trait::kProduct});
   ops.Add(ElementwisePrimitive("Div", "x / y, truncated for integers.", kDiv, kNumbers,
                                FromPartials({[](const Call& c) { return 1 / c[1]; },
-                                             [](const Call& c) { return -c.result() / c[1]; }})));
+                                             [](const Call& c) { return -c.result() / c[1]; }})),
+          {Trait::kMakesNoZeros, Trait::kScalesFirst});
   ops.Add(ElementwisePrimitive(
       "Rem", "The remainder of x / y with the sign of x.", kRem, kNumbers,
       FromPartials({[](const Call& c) { return ScalarLike(c[0], 1); },
@@ -136,9 +139,11 @@ void RegisterArithmetic(OpRegistry& ops) {
                                                return MulOrZero(c.result(), Log(c[0]));
                                              }})));
   ops.Add(ElementwisePrimitive("Maximum", "The larger of x and y.", kMaximum, kArithmetic,
-                               ShareAmongExtremes));
+                               ShareAmongExtremes),
+          {Trait::kKeepsSign});
   ops.Add(ElementwisePrimitive("Minimum", "The smaller of x and y.", kMinimum, kArithmetic,
-                               ShareAmongExtremes));
+                               ShareAmongExtremes),
+          {Trait::kKeepsSign});
   OpDef abs = ElementwisePrimitive("Abs", "The absolute value.", kAbs, kNumbers,
                                    FromSlope([](Value x, Value) { return Sign(x); }));
   abs.squared = [](const Call& c) { return Square(c[0]); };
@@ -152,8 +157,9 @@ void RegisterArithmetic(OpRegistry& ops) {
   ops.Add(Unary("Sign", "−1, 0 or 1.",
                 [](Value x) { return Where(x > 0, 1, Where(x < 0, -1, StopGradient(x))); }));
   ops.Add(Unary(
-      "Square", "x².", [](Value x) { return x * x; },
-      FromSlope([](Value x, Value) { return x + x; })));
+              "Square", "x².", [](Value x) { return x * x; },
+              FromSlope([](Value x, Value) { return x + x; })),
+          {Trait::kSquares});
   ops.Add(Unary("Reciprocal", "1 / x.", [](Value x) { return 1 / x; }));
   ops.Add(Unary("OneMinus", "1 − x.", [](Value x) { return 1 - x; }));
 }

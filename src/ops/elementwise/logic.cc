@@ -62,11 +62,12 @@ void RegisterLogic(OpRegistry& ops) {
   ops.Add(Logical("And", "x and y.", Minimum));
   ops.Add(Logical("Or", "x or y.", Maximum));
   ops.Add(Logical("Xor", "x or y, but not both.", NotEqual));
-  ops.Add(Unary("Not", "Not x.", [](Value x) { return Xor(x, true); }));
+  ops.Add(Unary("Not", "Not x.", [](Value x) { return Xor(x, true); }), {Trait::kNegates});
   ops.Add({.name = "Where",
            .summary = "x where the condition holds, and y elsewhere.",
            .arity = 3,
            .first_typed_operand = 1,
+           .traits = {Trait::kKeepsSign},
            .primitive = kWhere,
            .infer = WhereType,
            .jvp = WhereJvp,

@@ -80,11 +80,12 @@ void RegisterMath(OpRegistry& ops) {
       "Sqrt", "√x.", kSqrt, Domain::kFloats,
       FromPartials({[](const Call& c) { return SlopeOfRoot(c, 0.5 / c.result()); }}));
   sqrt.squared = [](const Call& c) { return IsSumOfSquares(c, c[0]) ? c[0] : Value(); };
-  ops.Add(std::move(sqrt));
+  ops.Add(std::move(sqrt), {Trait::kMakesNoZeros});
   ops.Add(Unary(
-      "Rsqrt", "1 / √x.", [](Value x) { return 1 / Sqrt(x); },
-      FromSlope([](Value, Value y) { return -0.5 * y * y * y; })));
-  ops.Add(Smooth("Exp", "eˣ.", kExp, [](Value, Value y) { return y; }));
+              "Rsqrt", "1 / √x.", [](Value x) { return 1 / Sqrt(x); },
+              FromSlope([](Value, Value y) { return -0.5 * y * y * y; })),
+          {Trait::kMakesNoZeros});
+  ops.Add(Smooth("Exp", "eˣ.", kExp, [](Value, Value y) { return y; }), {Trait::kMakesNoZeros});
   ops.Add(Smooth("Expm1", "eˣ − 1.", kExpm1, [](Value x, Value) { return Exp(x); }));
   ops.Add(Smooth("Log", "ln x.", kLog, [](Value x, Value) { return 1 / x; }));
   ops.Add(Smooth("Log1p", "ln(1 + x).", kLog1p, [](Value x, Value) { return 1 / (1 + x); }));

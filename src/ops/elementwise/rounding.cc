@@ -49,6 +49,7 @@ void RegisterRounding(OpRegistry& ops) {
       {.name = "Cast",
        .summary = "Converts to another dtype. Integers saturate, and NaN becomes 0.",
        .attributes = {{"dtype", AttributeKind::kDType}},
+       .traits = {Trait::kKeepsSign},
        .primitive = kCast,
        .infer = [](const Call& c) { return Type{c.attributes.Get<DType>("dtype"), c[0].shape()}; },
        .jvp = LinearJvp,

@@ -187,7 +187,7 @@ void RegisterPrimitives(OpRegistry& ops) {
   solve.arity = 2;
   solve.attributes = {{"triangle", std::string("none")}};
   solve.vjp = SolveVjp;
-  ops.Add(std::move(solve));
+  ops.Add(std::move(solve), {Trait::kMixesColumns});
   OpDef slope = Batched(
       "BatchCofactorSlope", "How the cofactors of [batch, n, n] change along a second input.",
       CofactorSlopeKernel(),
@@ -199,7 +199,7 @@ void RegisterPrimitives(OpRegistry& ops) {
       CofactorSlopeJvp);
   slope.arity = 2;
   slope.vjp = CofactorSlopeVjp;
-  ops.Add(std::move(slope));
+  ops.Add(std::move(slope), {Trait::kMixesMatrices});
 }
 
 Value Flattened(Value matrices, const Shape& batch) {

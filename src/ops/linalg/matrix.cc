@@ -162,9 +162,11 @@ void RegisterMatrix(OpRegistry& ops) {
            .summary = "The matrix product, with NumPy's rules for vectors and batches.",
            .arity = 2,
            .attributes = {{"transpose_a", false}, {"transpose_b", false}},
+           .traits = {Trait::kProduct, Trait::kDotOfVectors},
            .expand = ExpandMatMul});
   ops.Add(Unary("MatrixTranspose", "Swaps the last two axes.",
-                [](Value x) { return MoveAxis(x, -1, -2); }));
+                [](Value x) { return MoveAxis(x, -1, -2); }),
+          {Trait::kRearranges});
   ops.Add(Triangle("Tril", "Zeros above a diagonal.", LessEqual));
   ops.Add(Triangle("Triu", "Zeros below a diagonal.", GreaterEqual));
   ops.Add({.name = "Diagonal",

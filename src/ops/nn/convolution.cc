@@ -183,6 +183,7 @@ void RegisterConvolution(OpRegistry& ops) {
                       "inputs / groups, outputs].",
            .arity = 2,
            .attributes = SlidingSpecs({{"groups", 1}}),
+           .traits = {Trait::kConvolves},
            .expand = ExpandConv,
            .jvp = MultilinearJvp,
            .vjp = ConvVjp,

@@ -38,11 +38,10 @@ Value ApplyWithDrawsOf(const Node& like, const std::string& op, Value x) {
   return builder.Add(def, operands, attributes)[0];
 }
 
-const Node& DropoutNode(Value dropped, std::initializer_list<std::string_view> variants) {
+const Node& DropoutNode(Value dropped, Trait needed) {
   const Node* node = &NodeOf(dropped);
-  while (node->op->name == "Copy") node = &dropped.builder()->nodes()[node->operands[0].node];
-  Require(std::ranges::count(variants, node->op->name) == 1,
-          "needs the result of a dropout op, not of ", node->op->name);
+  while (node->op->Has(Trait::kCopies)) node = &dropped.builder()->nodes()[node->operands[0].node];
+  Require(node->op->Has(needed), "needs the result of a dropout op, not of ", node->op->name);
   return *node;
 }
 
@@ -87,7 +86,7 @@ Value GaussianNoise(Operand x, const GaussianNoiseOptions& options) {
 Value DropoutMask(Operand dropped) {
   return internal::Build("DropoutMask", {dropped}, [&](internal::Builder&) {
     const internal::Node& node =
-        internal::DropoutNode(dropped.value(), {"Dropout", "AlphaDropout"});
+        internal::DropoutNode(dropped.value(), internal::Trait::kDropsElements);
     return ApplyWithDrawsOf(node, "DropoutMask", dropped.value());
   });
 }
@@ -96,8 +95,7 @@ Value DropoutGrad(Operand upstream, Operand dropped) {
   return internal::Build("DropoutGrad", {upstream, dropped}, [&](internal::Builder& builder) {
     builder.RequireOwn(dropped.value());
     const Value like = dropped.value();
-    const internal::Node& node =
-        internal::DropoutNode(like, {"Dropout", "AlphaDropout", "GaussianDropout"});
+    const internal::Node& node = internal::DropoutNode(like, internal::Trait::kHasBackprop);
     const Value gradient =
         internal::BroadcastIfNeeded(Resolve(builder, upstream, like.dtype()), like.shape());
     return ApplyWithDrawsOf(node, node.op->name + "Grad", gradient);
@@ -233,8 +231,9 @@ void AddWithBackprop(OpRegistry& ops, OpDef forward, Value (*backprop)(const Cal
   backward.name = name;
   backward.summary = Text("Backprop through the ", forward.name, " of the same stream.");
   backward.expand = backprop;
-  ops.Add(std::move(forward));
-  ops.Add(std::move(backward));
+  if (drops) forward.traits.push_back(Trait::kDropsElements);
+  ops.Add(std::move(forward), {Trait::kHasBackprop});
+  ops.Add(std::move(backward), {Trait::kScalesEach});
 }
 
 }  // namespace

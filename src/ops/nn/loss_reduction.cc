@@ -75,7 +75,7 @@ OpDef Loss(std::string name, std::string summary, int arity, std::vector<Attribu
 void RegisterLossReduction(OpRegistry& ops) {
   OpDef op = Loss("ReduceLoss", "Weights and reduces an elementwise loss.", 1, {},
                   [](const Call& c) { return c[0]; });
-  ops.Add(op);
+  ops.Add(op, {Trait::kScalesFirst});
   op.name = "ReduceLossTerms";
   op.summary = "The numerator and the denominator of ReduceLoss.";
   op.expand = [](const Call& call) {

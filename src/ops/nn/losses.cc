@@ -165,7 +165,8 @@ Value KlFormula(const Call& call, Value log_p, Value y) {
 
 void RegisterLosses(OpRegistry& ops) {
   ops.Add(PairedLoss("SquaredError", "(p − y)².", {},
-                     [](const Call&, Value p, Value y) { return Square(p - y); }));
+                     [](const Call&, Value p, Value y) { return Square(p - y); }),
+          {Trait::kLossOfSquares});
   ops.Add(PairedLoss("AbsoluteDifference", "The magnitude of p − y.", {},
                      [](const Call&, Value p, Value y) { return Abs(p - y); }));
   ops.Add({.name = "HuberPenalty",
@@ -207,14 +208,15 @@ void RegisterLosses(OpRegistry& ops) {
   ops.Add(PairedLoss(
       "CosineDistanceLoss", "1 − Σ p·y along an axis, which is kept.", {{"axis", -1}},
       [](const Call& c, Value p, Value y) { return 1 - Sum(p * y, {{AxisOf(c, p)}, true}); }));
-  ops.Add(PairedLoss("PairwiseSquaredError",
-                     "Per example, the mean of (dᵢ − dⱼ)² over pairs of errors.", {},
-                     PairwiseFormula));
+  ops.Add(
+      PairedLoss("PairwiseSquaredError",
+                 "Per example, the mean of (dᵢ − dⱼ)² over pairs of errors.", {}, PairwiseFormula),
+      {Trait::kLossOfSquares});
   ops.Add(PairedLoss("KlDivergence", "Σ y·(ln y − x) along an axis, for log-probabilities x.",
                      {{"axis", -1}}, KlFormula));
   OpDef l2 = Loss("L2Loss", "x² / 2.", 1, {}, [](const Call& c) { return 0.5 * Square(c[0]); });
   l2.attributes.back().fallback = LossReduce::kSum;
-  ops.Add(std::move(l2));
+  ops.Add(std::move(l2), {Trait::kLossOfSquares});
 }
 
 }  // namespace internal
