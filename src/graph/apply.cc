@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "graph/untyped.h"
 
 namespace pullback::internal {
 namespace {
@@ -65,19 +64,6 @@ Operands ToOperands(const Values& values, std::source_location where) {
   Operands operands;
   for (const Value value : values) operands.emplace_back(value, where);
   return operands;
-}
-
-Value Apply(std::string_view op, const Operands& operands, const Attributes& attributes) {
-  return Apply(op, 1, operands, attributes)[0];
-}
-
-Values Apply(std::string_view op, size_t result_count, const Operands& operands,
-             const Attributes& attributes) {
-  if (operands.empty()) return Values(result_count);
-  return Build(BuilderOf(operands), {op, operands[0].where()}, result_count, [&](Builder& builder) {
-    const OpDef& def = builder.ops()->At(op);
-    return AddWithUntyped(builder, def, Resolve(builder, def, operands), attributes);
-  });
 }
 
 Tensor LiteralTensor(const Operand& operand) {

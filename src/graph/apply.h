@@ -35,11 +35,6 @@ Builder* BuilderOf(const Operands& operands);
 
 Operands ToOperands(const Values& values, std::source_location where);
 
-// Adds one node.
-Value Apply(std::string_view op, const Operands& operands, const Attributes& attributes = {});
-Values Apply(std::string_view op, size_t result_count, const Operands& operands,
-             const Attributes& attributes = {});
-
 // A literal operand as a float64, int64 or bool scalar.
 Tensor LiteralTensor(const Operand& operand);
 

@@ -34,11 +34,6 @@ Value Stateful(Builder& builder, const Site& site, const TensorView& initial) {
   })[0];
 }
 
-Value Leaf(Builder& builder, const Site& site, const internal::Attributes& attributes) {
-  return Build(&builder, site, 1,
-               [&](Builder&) { return builder.Add(site.op, {}, attributes); })[0];
-}
-
 std::vector<NamedValue> LeavesOf(Builder& builder, Primitive kind) {
   std::vector<NamedValue> leaves;
   for (int i = 0; i < builder.node_count(); ++i) {
@@ -94,42 +89,6 @@ Value Graph::Constant(const TensorView& value, Where where) {
   return Build(builder_.get(), {"Constant", where}, 1, [&](Builder& builder) {
     internal::RequireOk(value.Validate());
     return builder.AddConstant(Tensor(value));
-  })[0];
-}
-
-Value Graph::Full(const Shape& shape, double fill, DType dtype, Where where) {
-  return Build(builder_.get(), {"Full", where}, 1, [&](Builder& builder) {
-    const Value scalar = Resolve(builder, fill, dtype);
-    return shape.empty() ? scalar : builder.Add("Broadcast", {scalar}, {{"shape", shape}});
-  })[0];
-}
-
-Value Graph::Iota(const Dim& size, DType dtype, Where where) {
-  return Leaf(*builder_, {"Iota", where}, {{"size", size}, {"dtype", dtype}});
-}
-
-Value Graph::Range(double start, double stop, double step, DType dtype, Where where) {
-  return Leaf(*builder_, {"Range", where},
-              {{"start", start}, {"stop", stop}, {"step", step}, {"dtype", dtype}});
-}
-
-Value Graph::Eye(const Dim& size, DType dtype, Where where) {
-  return Leaf(*builder_, {"Eye", where}, {{"size", size}, {"dtype", dtype}});
-}
-
-Value Graph::DimValue(const Dim& dim, DType dtype, Where where) {
-  return Leaf(*builder_, {"DimValue", where}, {{"dim", dim}, {"dtype", dtype}});
-}
-
-Value Graph::IsTraining(Where where) { return Leaf(*builder_, {"IsTraining", where}, {}); }
-
-Value Graph::Name(std::string_view name, Value value, Where where) {
-  return Build(builder_.get(), {"Name", where, name}, 1, [&](Builder& builder) {
-    builder.RequireOwn(value);
-    // A node of its own, so that a value has at most one name and a file can store it.
-    const Value named = builder.Add("Copy", {value});
-    builder.Name(FullName(builder, name), named);
-    return named;
   })[0];
 }
 

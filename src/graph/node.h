@@ -46,7 +46,8 @@ struct Node {
   OriginPtr origin;
   // A body is traced in the graph around it and then copied out. This marks what is left behind.
   bool retired = false;
-  // graph/untyped.h says what this means. An untyped constant keeps its literal as written.
+  // Computed from real literals alone, and so float32 only for want of a dtype. An untyped constant
+  // keeps its literal as written.
   bool untyped = false;
   double literal = 0;
 };

@@ -20,6 +20,17 @@ Value WithUpdates(Operand x, const std::vector<Update>& updates) {
   return Apply("WithUpdates", operands);
 }
 
+Value Graph::Name(std::string_view name, Value value, Where where) {
+  return internal::Build(builder_.get(), {"Name", where, name}, 1, [&](internal::Builder& builder) {
+    builder.RequireOwn(value);
+    internal::Require(!name.empty(), "a name cannot be empty");
+    // A node of its own, so that a value has at most one name and a file can store it.
+    const Value named = builder.Add("Copy", {value});
+    builder.Name(builder.Scoped(name), named);
+    return named;
+  })[0];
+}
+
 namespace internal {
 namespace {
 

@@ -4,7 +4,47 @@
 #include "ops/families.h"
 #include "ops/rules.h"
 
-namespace pullback::internal {
+namespace pullback {
+namespace {
+
+using internal::Build;
+using internal::Builder;
+using internal::Site;
+
+Value AddLeaf(Builder& builder, const Site& site, const internal::Attributes& attributes) {
+  return Build(&builder, site, 1,
+               [&](Builder&) { return builder.Add(site.op, {}, attributes); })[0];
+}
+
+}  // namespace
+
+Value Graph::Full(const Shape& shape, double fill, DType dtype, Where where) {
+  return Build(builder_.get(), {"Full", where}, 1, [&](Builder& builder) {
+    const Value scalar = Resolve(builder, fill, dtype);
+    return shape.empty() ? scalar : builder.Add("Broadcast", {scalar}, {{"shape", shape}});
+  })[0];
+}
+
+Value Graph::Iota(const Dim& size, DType dtype, Where where) {
+  return AddLeaf(*builder_, {"Iota", where}, {{"size", size}, {"dtype", dtype}});
+}
+
+Value Graph::Range(double start, double stop, double step, DType dtype, Where where) {
+  return AddLeaf(*builder_, {"Range", where},
+                 {{"start", start}, {"stop", stop}, {"step", step}, {"dtype", dtype}});
+}
+
+Value Graph::Eye(const Dim& size, DType dtype, Where where) {
+  return AddLeaf(*builder_, {"Eye", where}, {{"size", size}, {"dtype", dtype}});
+}
+
+Value Graph::DimValue(const Dim& dim, DType dtype, Where where) {
+  return AddLeaf(*builder_, {"DimValue", where}, {{"dim", dim}, {"dtype", dtype}});
+}
+
+Value Graph::IsTraining(Where where) { return AddLeaf(*builder_, {"IsTraining", where}, {}); }
+
+namespace internal {
 namespace {
 
 Type DeclaredType(const Call& call) {
@@ -84,4 +124,5 @@ void RegisterLeaves(OpRegistry& ops) {
                }));
 }
 
-}  // namespace pullback::internal
+}  // namespace internal
+}  // namespace pullback

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "graph/apply.h"
 #include "graph/op_def.h"
+#include "ops/apply_op.h"
 #include "ops/batch_rules.h"
 #include "pullback/ops/arithmetic.h"
 #include "pullback/ops/identity.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/apply.h"
+#include "ops/apply_op.h"
 #include "support/testing.h"
 
 namespace pullback::table {

@@ -1,4 +1,4 @@
-#include "graph/untyped.h"
+#include "ops/untyped.h"
 
 #include <algorithm>
 #include <map>
