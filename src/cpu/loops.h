@@ -10,6 +10,7 @@
 #include "base/saturate.h"
 #include "codegen/code.h"
 #include "cpu/kernels/kernel.h"
+#include "cpu/machine.h"
 #include "graph/op_def.h"
 
 namespace pullback::internal {
@@ -81,6 +82,7 @@ struct Operation {
   Extents loops;
   size_t split = 0;                       // The loop that is cut into tiles.
   int64_t fewest_rows = 1;                // A tile with fewer iterations of it is inefficient.
+  bool in_register_tiles = false;         // Its kernel takes kProductTileRows of them at once.
   absl::InlinedVector<Access, 3> arrays;  // Results, then operands.
   size_t result_count = 1;
   double nanoseconds = 0;  // A rough cost, from shapes alone.
@@ -143,7 +145,5 @@ bool ReadsWhatItWrites(const Operation& operation, const Access& operand);
 
 // The buffers of the scratch that this operation is the last to use.
 absl::InlinedVector<int, 4> ScratchDyingAt(const Loops& loops, int operation);
-
-inline constexpr int64_t kCacheLine = 64;
 
 }  // namespace pullback::internal

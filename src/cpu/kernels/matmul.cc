@@ -7,6 +7,7 @@
 #include "base/round_up.h"
 #include "base/visit_dtype.h"
 #include "cpu/kernels/targets.h"
+#include "cpu/machine.h"
 #include "graph/scalar_math.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -28,7 +29,6 @@ constexpr int64_t kPanelDepth = 128;
 constexpr int64_t kRowsWorthPacking = 256;
 // A tile this deep has the time to fetch its result's lines before it needs them.
 constexpr int64_t kDepthWorthPrefetching = 32;
-constexpr int64_t kCacheLine = 64;
 
 template <typename T>
 struct Product {

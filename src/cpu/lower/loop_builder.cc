@@ -40,7 +40,7 @@ void LoopBuilder::Copy(const View& from, const View& to, Operation::Kind kind) {
     std::rotate(moved, moved + 1, order.end() - 1);
     ReorderLoops(copy, order);
     if (copy.split + 2 == order.size()) copy.fewest_rows = kCacheLine / SizeOf(DTypeOf(from));
-    copy.nanoseconds *= 4;
+    copy.nanoseconds *= kPassesToTranspose;
   }
   Add(std::move(copy));
 }
@@ -73,8 +73,7 @@ View LoopBuilder::WithUnitStride(const View& view, size_t axis) {
 }
 
 void LoopBuilder::Add(Operation operation) {
-  constexpr double kNanosecondsToCall = 5;
-  operation.nanoseconds += kNanosecondsToCall;
+  operation.nanoseconds += kNanosecondsPerOperation;
   operation.node = node;
   if (operation.name.empty()) operation.name = node->op->name;
   const int index = static_cast<int>(loops.operations.size());
@@ -102,7 +101,7 @@ void LoopBuilder::AddWithPartials(Operation operation, Primitive reduction, cons
        .loops = {1, 1, result.size()},  // Tiling fills in the number of chunks.
        .split = 2,
        .arrays = {{result.buffer, 0, {0, 0, 1}}, {partials, 0, {0, room, 1}}},
-       .nanoseconds = 4 * NanosecondsToStream(result.size(), dtype)});
+       .nanoseconds = kPassesToCombinePartials * NanosecondsToStream(result.size(), dtype)});
 }
 
 Extents MemoryOrder(const View& view) {
@@ -167,7 +166,6 @@ void ReorderLoops(Operation& operation, const Extents& order) {
 }
 
 void ChooseSplit(Operation& operation, size_t candidates) {
-  constexpr int64_t kFewestIterationsToShare = 1 << 15;
   if (ElementCount(operation.loops) < kFewestIterationsToShare) return;
   for (size_t loop = 0; loop < candidates; ++loop) {
     if (operation.loops[loop] < kFewestRowsToSplit) continue;

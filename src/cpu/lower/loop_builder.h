@@ -68,10 +68,7 @@ void ChooseSplit(Operation& operation, size_t candidates);
 
 // The cost of one pass through the cache.
 inline double NanosecondsToStream(int64_t elements, DType dtype) {
-  return 0.7 * static_cast<double>(elements * SizeOf(dtype)) / kCacheLine;
+  return kNanosecondsPerLineOfPass * static_cast<double>(elements * SizeOf(dtype)) / kCacheLine;
 }
-
-// Fewer rows than this neither balance across threads nor make small tiles.
-inline constexpr int64_t kFewestRowsToSplit = 8;
 
 }  // namespace pullback::internal

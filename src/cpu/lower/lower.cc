@@ -23,11 +23,10 @@ using Views = absl::InlinedVector<View, 1>;
 // Unlike a callout, it keeps the state from being updated in place only if it can fail or be
 // stopped.
 void DescribeOutlined(const Function& body, Operation& operation) {
-  constexpr double kNanosecondsPerNode = 0.5;
   operation.holds_loops =
       AnyNode(body, [](const Node& node) { return IsControlFlow(node.op->primitive); });
   if (operation.holds_loops) return;
-  operation.nanoseconds = kNanosecondsPerNode * static_cast<double>(body.nodes.size());
+  operation.nanoseconds = kNanosecondsPerUnrolledNode * static_cast<double>(body.nodes.size());
   if (!AnyNode(body, CanFail)) operation.kind = Operation::Kind::kGeneral;
 }
 
@@ -193,7 +192,8 @@ class Lowering {
         .kernel = kernel,
         .loops = {result.size()},
         .arrays = {{result.buffer, 0, {1}}},
-        .nanoseconds = 8 * NanosecondsToStream(result.size(), builder_.DTypeOf(result))};
+        .nanoseconds =
+            kPassesToGenerate * NanosecondsToStream(result.size(), builder_.DTypeOf(result))};
     if (keys) operation.arrays.push_back({keys->buffer, keys->offset, {0}});
     if (keys && keys->size() > 1) {
       operation.loops = {keys->size(), result.size() / keys->size()};
@@ -231,8 +231,7 @@ class Lowering {
     for (const View& view : arrays) {
       operation.arrays.push_back(
           {view.buffer, view.offset, {view.size() / rows}, view.size() / rows - 1});
-      constexpr double kNanosecondsPerElement = 3;
-      operation.nanoseconds += kNanosecondsPerElement * static_cast<double>(view.size());
+      operation.nanoseconds += kNanosecondsPerCalloutElement * static_cast<double>(view.size());
     }
     if (const Function* body = codegen::OutlinedBody(node)) DescribeOutlined(*body, operation);
     builder_.Add(std::move(operation));

@@ -6,20 +6,19 @@
 namespace pullback::internal {
 namespace {
 
-// Measured, in passes of an addition over the same tile.
-double RelativeCost(Primitive primitive, bool vectorized) {
+double PassesOf(Primitive primitive, bool vectorized) {
   using enum Primitive;
-  if (TraitsOf(primitive).costly) return vectorized ? 10 : 200;
-  if (!vectorized) return 16;
-  return primitive == kSqrt || primitive == kDiv ? 4 : 1;
+  if (TraitsOf(primitive).costly)
+    return vectorized ? kPassesOfCostlyFunction : kPassesOfCostlyFunctionWithoutVectors;
+  if (!vectorized) return kPassesWithoutVectors;
+  return primitive == kSqrt || primitive == kDiv ? kPassesToDivide : 1;
 }
 
-// Short rows cost a kernel more than the copy that writing them in place would spare.
 bool HasLongRows(const std::optional<View>& view) {
   if (!view) return false;
   const Operation loops = LoopsOver(std::array{Permuted(*view, MemoryOrder(*view))});
   return loops.arrays[0].strides.back() == 1 &&
-         (loops.loops.size() == 1 || loops.loops.back() >= 16);
+         (loops.loops.size() == 1 || loops.loops.back() >= kShortestRowWrittenInPlace);
 }
 
 // A result is laid out like its first full operand, so that transposed arrays need no copy.
@@ -78,7 +77,7 @@ View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
   operation.parameters = {static_cast<int64_t>(builder.DTypeOf(result)),
                           static_cast<int64_t>(dtype)};
   operation.nanoseconds =
-      RelativeCost(primitive, vectorized) * NanosecondsToStream(result.size(), dtype);
+      PassesOf(primitive, vectorized) * NanosecondsToStream(result.size(), dtype);
   operation.failure = FailureOf(*builder.node, {});
   ChooseSplit(operation, operation.loops.size());
   builder.Add(std::move(operation));

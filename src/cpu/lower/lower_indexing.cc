@@ -5,8 +5,6 @@
 namespace pullback::internal {
 namespace {
 
-constexpr double kNanosecondsPerIndex = 1.5;
-
 // `listed` is [batch, picks, width] and `indexed` is [batch, count, width].
 Operation Indexing(const LoopBuilder& builder, Kernel kernel, const View& listed,
                    const View& indexed, const View& indices) {
@@ -22,7 +20,7 @@ Operation Indexing(const LoopBuilder& builder, Kernel kernel, const View& listed
                       (count - 1) * indexed.strides[1]},
                      {indices.buffer, indices.offset, {indices.strides[0], indices.strides[1], 0}}},
           .nanoseconds = kNanosecondsPerIndex * static_cast<double>(indices.size()) +
-                         2 * NanosecondsToStream(listed.size(), dtype),
+                         kPassesToMoveRows * NanosecondsToStream(listed.size(), dtype),
           .failure = FailureOf(*builder.node, std::array{Type{dtype, ToShape(indexed.shape)}})};
 }
 
@@ -42,11 +40,11 @@ void ScatterByParts(LoopBuilder& builder, const View& updates, const View& indic
       {.kernel = FindScatterAddPart(builder.set(), dtype),
        .parameters = {result.shape[1], picks},
        .loops = {result.shape[1], 1, width},
-       .fewest_rows = 16 * picks / width,  // Where looking through them costs as much as the rows.
+       .fewest_rows = kElementsPerIndexSearched * picks / width,
        .arrays = {{result.buffer, 0, {width, 0, 1}},
                   {updates.buffer, updates.offset, {0, updates.strides[1], updates.strides[2]}},
                   {indices.buffer, indices.offset, {0, indices.strides[1], 0}}},
-       .nanoseconds = 2 * NanosecondsToStream(result.size(), dtype)});
+       .nanoseconds = kPassesToMoveRows * NanosecondsToStream(result.size(), dtype)});
 }
 
 }  // namespace
@@ -63,8 +61,9 @@ View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
 
 View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices) {
   const View result = AllocateResult(builder);
-  if (result.shape[0] == 1 && result.size() >= std::max<int64_t>(1 << 17, 4 * updates.size()) &&
-      result.size() >= 256 * indices.size()) {
+  if (result.shape[0] == 1 &&
+      result.size() >= std::max(kSmallestTableInParts, kLeastTableOverUpdates * updates.size()) &&
+      result.size() >= kLeastTableOverIndices * indices.size()) {
     ScatterByParts(builder, updates, indices, result);
     return result;
   }
@@ -74,9 +73,9 @@ View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indi
   if (result.shape[0] == 1 && result.size() > 0) scatter.computes = Primitive::kScatterAddRows;
   scatter.nanoseconds += NanosecondsToStream(result.size(), builder.DTypeOf(result));
   // Two threads must never add into one row, so the picks can be shared out only with partials.
-  constexpr int64_t kFewestUpdatesForPartials = 4096;
   if (result.shape[0] == 1 && result.size() > 0 &&
-      updates.size() >= std::max(kFewestUpdatesForPartials, 4 * result.size())) {
+      updates.size() >=
+          std::max(kFewestElementsForPartials, kLeastUpdatesOverPartial * result.size())) {
     scatter.split = 1;
     builder.AddWithPartials(std::move(scatter), Primitive::kSum, result);
   } else {
@@ -97,12 +96,13 @@ View LowerOverlapAdd(LoopBuilder& builder, const View& windows) {
     return Access{
         view.buffer, view.offset, {view.size() / outer, 0, 1}, view.size() / outer - width};
   };
-  builder.Add({.kernel = FindOverlapAdd(builder.set(), dtype),
-               .parameters = {from.shape[axis], from.shape[axis + 1], attributes.Int("step"),
-                              attributes.Int("dilation"), result.shape[axis]},
-               .loops = {outer, 1, width},
-               .arrays = {blocks(result), blocks(from)},
-               .nanoseconds = 2 * NanosecondsToStream(from.size() + result.size(), dtype)});
+  builder.Add(
+      {.kernel = FindOverlapAdd(builder.set(), dtype),
+       .parameters = {from.shape[axis], from.shape[axis + 1], attributes.Int("step"),
+                      attributes.Int("dilation"), result.shape[axis]},
+       .loops = {outer, 1, width},
+       .arrays = {blocks(result), blocks(from)},
+       .nanoseconds = kPassesToMoveRows * NanosecondsToStream(from.size() + result.size(), dtype)});
   return result;
 }
 

@@ -7,8 +7,6 @@ namespace pullback::internal {
 namespace {
 
 constexpr int64_t kFewestProductRows = 2 * kProductTileRows;
-// An array beyond this does not stay in L2 beside the others.
-constexpr int64_t kCachedBytes = 512 << 10;
 
 View Transposed(View matrices) {
   const size_t last = matrices.shape.size() - 1;
@@ -37,8 +35,9 @@ bool IsBetterByPartials(const NestedMatrix& a, int64_t columns, DType dtype) {
   const int64_t rows = a.rows.size();
   const int64_t inner = a.columns.size();
   const int64_t size = rows * columns;
-  return (rows == 1 || a.columns.strides[0] > a.rows.strides[0]) && inner * size >= 1 << 16 &&
-         size * SizeOf(dtype) <= kCachedBytes && inner * (rows + columns) >= 16 * size;
+  return (rows == 1 || a.columns.strides[0] > a.rows.strides[0]) &&
+         inner * size >= kFewestMultiplyAddsForPartials && size * SizeOf(dtype) <= kCachedBytes &&
+         inner * (rows + columns) >= kLeastOperandsOverPartial * size;
 }
 
 class ProductLoops {
@@ -86,10 +85,11 @@ class ProductLoops {
     operation_.kernel =
         by_dots ? FindMatVec(builder_.set(), dtype_) : FindMatMul(builder_.set(), dtype_);
     const int64_t left_size = result_.size() / columns_ * inner_;
-    // A multiply-add takes half the time of a pass that stores.
     operation_.nanoseconds =
         NanosecondsToStream(left_size, dtype_) *
-        (by_dots ? 1 : static_cast<double>(RoundUp(columns_, kCacheLine / SizeOf(dtype_))) / 2);
+        (by_dots ? 1
+                 : static_cast<double>(RoundUp(columns_, kCacheLine / SizeOf(dtype_))) *
+                       kPassesToMultiplyAdd);
     if (partial) {
       operation_.split = outer_inner_levels > 0 ? row_levels - 1 : operation_.loops.size() - 2;
       builder_.AddWithPartials(std::move(operation_), Primitive::kSum, result_);
@@ -126,15 +126,17 @@ class ProductLoops {
     const auto long_enough =
         std::ranges::find_if(outer, [](int64_t size) { return size >= kFewestRowsToSplit; });
     const int64_t rows = operation_.loops[row_loop];
-    const bool large_right = inner_ * columns_ * SizeOf(dtype_) > 2 * kCachedBytes;
+    const bool large_right = inner_ * columns_ * SizeOf(dtype_) > kL2Bytes;
     if (long_enough != outer.end()) {
       operation_.split = long_enough - outer.begin();
-    } else if (columns_ > rows_ && rows_ < (large_right ? 256 : kFewestRowsToSplit)) {
+    } else if (columns_ > rows_ &&
+               rows_ < (large_right ? kFewestRowsForLargeRight : kFewestRowsToSplit)) {
       operation_.split = row_loop + 2;  // Each thread then reads its own part of the right operand.
-      operation_.fewest_rows = 4 * kCacheLine / SizeOf(dtype_);
+      operation_.fewest_rows = kNarrowestStripBytes / SizeOf(dtype_);
     } else if (outer.empty() || rows >= 4 * kFewestProductRows) {
       operation_.split = row_loop;
       operation_.fewest_rows = kFewestProductRows;
+      operation_.in_register_tiles = true;
     }
   }
 
@@ -170,8 +172,11 @@ bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
   // cache.
   const int64_t read_at_once =
       a.columns.size() / (IsBetterByPartials(a, columns, kFloat32) ? inner[0] : 1);
-  const bool right_is_cached = read_at_once * columns * SizeOf(kFloat32) <= 2 * kCachedBytes;
-  return columns > 1 && a.rows.shape.back() >= (right_is_cached ? 3 : 32) && depth >= 8;
+  const bool right_is_cached = read_at_once * columns * SizeOf(kFloat32) <= kL2Bytes;
+  return columns > 1 &&
+         a.rows.shape.back() >=
+             (right_is_cached ? kFewestRowsInPlace : kFewestRowsInPlaceForLargeRight) &&
+         depth >= kLeastDepthInPlace;
 }
 
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b) {

@@ -7,11 +7,6 @@
 namespace pullback::internal {
 namespace {
 
-// Below this a reduction is a few calls' worth of work, and partial results would double it.
-constexpr int64_t kFewestElementsForPartials = 4096;
-// A wider result is better shared out by its columns than held once for each chunk.
-constexpr int64_t kMostPartialElementsPerRow = 64;
-
 struct Pending {
   View view;
   std::vector<bool> reduced;
@@ -55,8 +50,9 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
       .loops = x.shape,
       .arrays = {{result.buffer, 0, BroadcastMap(result, x.shape).strides},
                  {x.buffer, x.offset, x.strides}},
-      .nanoseconds = NanosecondsToStream(x.size(), dtype) +
-                     (along_rows ? 3.0 * static_cast<double>(result.size()) : 0)};
+      .nanoseconds =
+          NanosecondsToStream(x.size(), dtype) +
+          (along_rows ? kNanosecondsPerReducedRow * static_cast<double>(result.size()) : 0)};
   const bool partial = axis == 0 && x.size() >= kFewestElementsForPartials &&
                        result.size() <= kMostPartialElementsPerRow * x.shape[0];
   if (along_rows) {  // The kernel's last loop then has one iteration.
@@ -78,7 +74,7 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
   operation.split = outer_loops > 0 ? 0 : 1;
   ChooseSplit(operation, outer_loops);
   if (!along_rows && operation.split + 1 == order.size()) {
-    operation.fewest_rows = 4 * kCacheLine / SizeOf(dtype);
+    operation.fewest_rows = kNarrowestStripBytes / SizeOf(dtype);
   }
   builder.Add(std::move(operation));
   return result;

@@ -10,12 +10,6 @@
 namespace pullback::internal {
 namespace {
 
-// With fewer, transforming and reading the larger filters costs what the products save.
-constexpr int64_t kFewestSquares = 32;
-// The transforms grow with the sum of the input and output channels, the saving with their product.
-constexpr int64_t kLeastProductOverSum = 8;
-constexpr int64_t kLargestPartialBytes = 640 << 10;
-
 // The sizes are those of the outputs, and the strides those of the inputs.
 struct Windows {
   int64_t squares_per_image() const { return DivideUp(height, 2) * DivideUp(width, 2); }
@@ -62,8 +56,8 @@ class WinogradLoops {
     const int64_t inputs = windows_.channels;
     const bool shares = ByChannels() || windows_.images * (windows_.height / band_) > 1;
     // Small odd sizes waste much of their squares.
-    return shares && windows_.squares() >= kFewestSquares &&
-           inputs * outputs_ >= kLeastProductOverSum * (inputs + outputs_) &&
+    return shares && windows_.squares() >= kFewestWinogradSquares &&
+           inputs * outputs_ >= kLeastChannelProductOverSum * (inputs + outputs_) &&
            8 * windows_.squares_per_image() <= 3 * windows_.height * windows_.width;
   }
 
@@ -91,8 +85,9 @@ class WinogradLoops {
  private:
   // Whether each task takes some of the filters and all the images, and not the other way round.
   bool ByChannels() const {
-    return transposed_ ? 9 * windows_.channels * outputs_ * SizeOf(kFloat32) > kLargestPartialBytes
-                       : outputs_ >= std::max(windows_.squares(), 2 * kWinogradChannels);
+    return transposed_
+               ? 9 * windows_.channels * outputs_ * SizeOf(kFloat32) > kLargestPartialFilterBytes
+               : outputs_ >= std::max(windows_.squares(), 2 * kWinogradChannels);
   }
 
   // Over images, bands, input channels and output channels.
@@ -106,11 +101,12 @@ class WinogradLoops {
                            output_pixel},
             .loops = {windows_.images, bands, windows_.channels, outputs_},
             .split = !ByChannels() ? 1U : (transposed_ && windows_.channels >= outputs_ ? 2U : 3U),
-            .fewest_rows =
-                ByChannels() ? kWinogradChannels : DivideUp(kFewestSquares, squares_per_band),
+            .fewest_rows = ByChannels() ? kWinogradChannels
+                                        : DivideUp(kFewestWinogradSquares, squares_per_band),
             .result_count = 2,
             .nanoseconds = NanosecondsToStream(spread * windows_.channels, kFloat32) *
-                           static_cast<double>(outputs_ + kLeastProductOverSum) / 2};
+                           static_cast<double>(outputs_ + kLeastChannelProductOverSum) *
+                           kPassesToMultiplyAdd};
   }
 
   // Whole images are the kernel's own first loop.
@@ -155,14 +151,15 @@ class WinogradLoops {
   View Prepared(const View& filters, Kernel kernel) const {
     const View planes =
         builder_.Allocate(kFloat32, {kWinogradPlanes * windows_.channels, outputs_});
-    builder_.Add({.kind = Operation::Kind::kPack,
-                  .name = "WinogradFilters",
-                  .kernel = kernel,
-                  .parameters = {windows_.channels},
-                  .loops = {1, 1, windows_.channels, outputs_},
-                  .split = 2,
-                  .arrays = {Filters(planes, kWinogradPlanes), Filters(filters, 9)},
-                  .nanoseconds = 4 * NanosecondsToStream(planes.size(), kFloat32)});
+    builder_.Add(
+        {.kind = Operation::Kind::kPack,
+         .name = "WinogradFilters",
+         .kernel = kernel,
+         .parameters = {windows_.channels},
+         .loops = {1, 1, windows_.channels, outputs_},
+         .split = 2,
+         .arrays = {Filters(planes, kWinogradPlanes), Filters(filters, 9)},
+         .nanoseconds = kPassesToTransformFilters * NanosecondsToStream(planes.size(), kFloat32)});
     return planes;
   }
 

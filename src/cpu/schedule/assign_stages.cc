@@ -13,9 +13,6 @@ namespace {
 
 using Stages = std::vector<int>;
 
-// Moving less work than this gains little, and may pull a larger group apart.
-constexpr double kNanosecondsWorthMoving = 50'000;
-
 bool IsCommit(const Operation& operation) { return operation.kind == Operation::Kind::kCommit; }
 
 Stages Earliest(const Loops& loops, const Dependencies& dependencies) {

@@ -1,5 +1,5 @@
 // Small tiles stay in cache. Large ones need fewer calls, and read weights fewer times. A model of
-// those costs, fitted on AMD Zen 4, picks the size.
+// those costs picks the size.
 #include "cpu/schedule/choose_tiles.h"
 
 #include <algorithm>
@@ -8,27 +8,9 @@
 namespace pullback::internal {
 namespace {
 
-constexpr double kKiB = 1024;
-constexpr double kNanosecondsPerCall = 14;
-// What a byte costs beyond its cost in the nearer cache.
-constexpr double kNanosecondsPerL2Byte = 0.012;
-constexpr double kNanosecondsPerL3Byte = 0.05;
-
-constexpr double kNanosecondsPerChunk = 10'000;
-constexpr double kMostChunks = 4096;
-// Each step of a loop moves a chunk to other memory, which streams badly in short pieces.
-constexpr double kMostChunksByRepeats = 32;
-// Writing a chunk's partial results and combining them, which often crosses between cores.
-constexpr double kNanosecondsPerPartialByte = 0.1;
-// How much of a group's time may go to cutting it finer than one thread would want: for a second
-// task, for a second in a loop of short steps, and for more.
-constexpr double kPriceOfTwoTasks = 0.4;
-constexpr double kPriceOfTwoShortTasks = 0.15;
-constexpr double kPriceOfManyTasks = 0.02;
-
-// 0 up to `low`, and rising to 1 at `high`.
-double Ramp(double x, double low, double high) {
-  return std::clamp((x - low) / (high - low), 0.0, 1.0);
+// The share of these bytes that misses the cache.
+double Missing(double bytes, const Overflow& overflow) {
+  return std::clamp((bytes - overflow.low) / (overflow.high - overflow.low), 0.0, 1.0);
 }
 
 class CostModel {
@@ -66,18 +48,18 @@ class CostModel {
   // The nanoseconds that cutting the group into this many tiles adds.
   double Overhead(int64_t tile_count) const {
     const auto tiles = static_cast<double>(tile_count);
-    const double spilled =
-        Ramp(live_bytes_ / tiles + std::min(shared_bytes_, 256 * kKiB), 600 * kKiB, 4096 * kKiB);
+    const double spilled = Missing(
+        live_bytes_ / tiles + std::min(shared_bytes_, kWeightsLeaveL2.low), kScratchLeavesL2);
     // Products fetch their weights ahead, which hides most of the way from L3.
     double total = tiles * shared_bytes_ * kNanosecondsPerL2Byte *
-                   (0.25 + 0.75 * Ramp(shared_bytes_, 256 * kKiB, 1024 * kKiB));
+                   (0.25 + 0.75 * Missing(shared_bytes_, kWeightsLeaveL2));
     for (const auto& [operation, is_call, streamed, reuses] : parts_) {
       const double beyond_l1 = operation.kind == Operation::Kind::kProduct || !reuses
                                    ? 0
-                                   : Ramp(streamed / tiles, 3 * kKiB, 16 * kKiB);
+                                   : Missing(streamed / tiles, kArrayLeavesL1);
       const double shortfall = static_cast<double>(operation.fewest_rows) * tiles /
                                static_cast<double>(operation.rows());
-      total += (is_call ? tiles * kNanosecondsPerCall : 0) +
+      total += (is_call ? tiles * kNanosecondsPerTileCall : 0) +
                streamed * (beyond_l1 * kNanosecondsPerL2Byte + spilled * kNanosecondsPerL3Byte) +
                operation.nanoseconds * std::max(shortfall - 1, 0.0) / 2;
     }
@@ -154,7 +136,7 @@ void ChooseTile(const Loops& loops, Group& group) {
   double in_products = 0;
   for (const int index : group.operations) {
     const Operation& operation = loops.operations[index];
-    if (operation.fewest_rows == 2 * kProductTileRows && operation.rows() == group.rows) {
+    if (operation.in_register_tiles && operation.nest < 0 && operation.rows() == group.rows) {
       in_products += operation.nanoseconds;
     }
   }

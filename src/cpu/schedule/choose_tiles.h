@@ -4,9 +4,6 @@
 
 namespace pullback::internal {
 
-// Less work than this is done sooner by the calling thread than handed to another.
-inline constexpr double kNanosecondsWorthSharing = 10'000;
-
 // Cuts each group into tiles that stay in cache, and its tiles into chunks for the threads. Both
 // depend on shapes alone, so the number of threads never changes a result.
 void ChooseTiles(Loops& loops);

@@ -2,15 +2,10 @@
 
 #include <numeric>
 
-#include "cpu/lower/loop_builder.h"
+#include "cpu/machine.h"
 
 namespace pullback::internal {
 namespace {
-
-// A row beyond this leaves the cache anyway, and fusing would only cost tasks. With plenty of rows
-// it costs none, and spares an array that many times as large.
-constexpr int64_t kLargestFusedRowBytes = 1 << 20;
-constexpr int64_t kPlentyOfRows = 256;
 
 // The most rows in which a buffer's writers all write it row by row, or 0.
 std::vector<int64_t> FindWrittenRows(const Loops& loops) {

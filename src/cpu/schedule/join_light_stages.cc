@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "cpu/schedule/choose_tiles.h"
+#include "cpu/machine.h"
 #include "cpu/schedule/fuse.h"
 
 namespace pullback::internal {
 namespace {
-
-// Every thread has room for a group's scratch.
-constexpr int64_t kMostJoinedBytes = 1 << 20;
 
 struct Weight {
   double nanoseconds = 0;

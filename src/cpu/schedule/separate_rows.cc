@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/lower/loop_builder.h"
+#include "cpu/machine.h"
 
 namespace pullback::internal {
 namespace {
-
-// Every task runs the earlier stages for itself, so those may hold only a few scalars, such as
-// keys.
-constexpr double kMostRepeatedNanoseconds = 200;
 
 bool KeepsRowsApart(const Loops& loops, const Operation& operation, int carries) {
   const bool is_last = operation.stage == loops.groups.back().stage;
