@@ -13,6 +13,7 @@
 #include "graph/stateful.h"
 #include "io/op_lookup.h"
 #include "io/tensor_proto.h"
+#include "ops/untyped.h"
 
 namespace pullback::internal {
 namespace {
@@ -179,7 +180,7 @@ class Reader {
       attributes.Set(attribute.name(), Within(Text("attribute \"", attribute.name(), "\""),
                                               [&] { return ReadAttribute(attribute); }));
     }
-    return builder_.Add(op, Resolve(builder_, op, operands), attributes);
+    return AddWithUntyped(builder_, op, Resolve(builder_, op, operands), attributes);
   }
 
   Attribute ReadAttribute(const proto::Attribute& message) {
