@@ -111,13 +111,13 @@ Values ExpandBatchNorm(const Call& call) {
   Ints axes(x.rank() - 1);
   std::iota(axes.begin(), axes.end(), 0);
   const Value training = call.builder.Add("IsTraining", {});
-  // A batch of one has no sample variance, and must not turn the running one into NaN.
+  // A batch of one has no sample variance, and its mean is mostly noise, so it changes neither.
   const Value count = DimValue(call.builder, SizeOfAxes(x.shape(), 0, x.rank() - 1), kInt64);
-  const auto next = [&](Value running, Value latest, int64_t fewest) {
-    return Where(training & (count >= fewest), running + momentum * (latest - running), running);
+  const auto next = [&](Value running, Value latest) {
+    return Where(training & (count > 1), running + momentum * (latest - running), running);
   };
   return {Affine(call, Where(training, Standardize(x, {axes, Epsilon(call)}), inferred)),
-          next(call[3], Mean(x, {axes}), 1), next(call[4], Var(x, {axes}), 2)};
+          next(call[3], Mean(x, {axes})), next(call[4], Var(x, {axes}))};
 }
 
 }  // namespace
