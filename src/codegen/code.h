@@ -85,6 +85,7 @@ struct Statement {
   int8_t active = 1;    // How many lanes count, where that matters: in memory, checks and calls.
   uint8_t strand = 0;   // Which of the iterations that run together it belongs to.
   bool pinned = false;  // Of a load: whether it keeps its order among the stores.
+  bool apart = false;   // Of a sum: whether a product must be rounded before it is added.
   std::array<int, 4> operands = {kAbsent, kAbsent, kAbsent, kAbsent};
   int64_t number = 0;
   int source = 0;  // In Code::sources.

@@ -168,6 +168,10 @@ Expr CodeBuilder::Pin(Expr x) {
   return Effect({Op::kPin, x.dtype(), x.statement().form}, x);
 }
 
+void CodeBuilder::KeepApart(int first) {
+  for (Statement& statement : std::span(code_.statements).subspan(first)) statement.apart = true;
+}
+
 Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   Exprs carries;
   for (const Expr value : first) carries.push_back(Materialize(value));

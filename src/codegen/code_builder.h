@@ -74,6 +74,8 @@ class CodeBuilder {
   // It is checked before the next block begins or ends.
   void AssumeFinite(Expr x);
   Expr Pin(Expr x);
+  // No sum from this statement on becomes one instruction with a product.
+  void KeepApart(int first);
 
   // A block that is a loop of about `iterations`, or for 0 runs at most once. `body` gets the
   // carries, adds one exit and gives the next carries. Returns those at the exit.

@@ -26,7 +26,7 @@ class Contraction {
       Statement& statement = statements_[index];
       if (statement.op == Op::kBegin || statement.op == Op::kEnd) first_in_block_ = index;
       if (Is(index, kWhere) && code_.dialect.masks) Mask(statement);
-      if ((Is(index, kAdd) || Is(index, kSub)) && IsFloat(statement.dtype) &&
+      if ((Is(index, kAdd) || Is(index, kSub)) && IsFloat(statement.dtype) && !statement.apart &&
           statement.mask() == kAbsent && code_.sources[statement.source].origin->derivative) {
         AddProduct(statement);
       }

@@ -70,6 +70,33 @@ double CostOfTerm(const Spread& spread, const Chunk& chunk) {
   return cost;
 }
 
+bool MayContract(Expr element) {
+  const Expr whole = {element.builder, element.index};
+  const Expr opposite = IsFloat(whole.dtype()) ? OppositeOf(whole) : Expr();
+  const Primitive primitive = (opposite.ok() ? opposite : whole).statement().primitive;
+  return primitive == Primitive::kMul || primitive == Primitive::kWhere;
+}
+
+// Packs the chunks of one operand. A product contracts with its sum only if it is not moved between
+// lanes. Where just some of them are moved none may contract, or equal elements would round apart.
+class OperandPacker {
+ public:
+  Expr operator()(const FewExprs& elements) {
+    const Expr packed = Pack(elements);
+    if (std::ranges::any_of(elements, MayContract)) {
+      const bool stays = packed.index == elements[0].index && packed.lane == kAbsent;
+      some_stay_ |= stays;
+      some_move_ |= !stays || (elements.size() > 1 && !packed.is_vector());
+    }
+    return packed;
+  }
+  bool is_uneven() const { return some_stay_ && some_move_; }
+
+ private:
+  bool some_stay_ = false;
+  bool some_move_ = false;
+};
+
 }  // namespace
 
 std::vector<Lines> Packer::PreferredLines(const Extents& shape) const {
@@ -135,26 +162,31 @@ Exprs Packer::Compute(const Node& node, const Spread& spread, Formula formula) {
 Exprs Packer::AcrossResults(const Spread& spread, Lines lines, Formula formula) {
   Exprs results(ElementCount(spread.shape));
   absl::InlinedVector<Exprs, 3> terms(spread.operands.size(), Exprs(spread.terms));
+  absl::InlinedVector<OperandPacker, 3> pack(spread.operands.size());
+  const int first = builder_.size();
   for (const Chunk& chunk : Cut(std::ssize(results), lines, lanes())) {
     builder_.active = chunk.count;
     for (size_t i = 0; i < terms.size(); ++i) {
       for (int64_t term = 0; term < spread.terms; ++term) {
-        terms[i][term] = Pack(chunk.Term(term, spread.terms).Of(spread.operands[i].elements));
+        terms[i][term] = pack[i](chunk.Term(term, spread.terms).Of(spread.operands[i].elements));
       }
     }
     chunk.Set(results, formula(terms));
   }
+  if (std::ranges::any_of(pack, &OperandPacker::is_uneven)) builder_.KeepApart(first);
   return results;
 }
 
 Exprs Packer::AcrossTerms(const Spread& spread, Formula formula) {
   const int rest = static_cast<int>(spread.terms % lanes());
+  absl::InlinedVector<OperandPacker, 3> pack(spread.operands.size());
+  const int first = builder_.size();
   const auto run = [&](int64_t start, int64_t length) {
     absl::InlinedVector<Exprs, 3> terms(spread.operands.size());
     for (Chunk chunk : Cut(length, {length, 1}, lanes())) {
       chunk.start += start;
       for (size_t i = 0; i < terms.size(); ++i) {
-        terms[i].push_back(Pack(chunk.Of(spread.operands[i].elements)));
+        terms[i].push_back(pack[i](chunk.Of(spread.operands[i].elements)));
       }
     }
     builder_.active = static_cast<int>(std::min<int64_t>(length, lanes()));
@@ -174,6 +206,7 @@ Exprs Packer::AcrossTerms(const Spread& spread, Formula formula) {
         ReduceLanes(spread.reduction, Reduce(spread.reduction, parts), whole > 0 ? lanes() : rest);
     start += spread.terms;
   }
+  if (std::ranges::any_of(pack, &OperandPacker::is_uneven)) builder_.KeepApart(first);
   return results;
 }
 
