@@ -1,5 +1,5 @@
 // NEON. Scalars lie in the lowest lane of a vector register, and bools are lanes of ones or zeros.
-#include <asmjit/a64.h>
+#include <asmjit/arm/a64assembler.h>
 
 #include <numeric>
 
@@ -12,7 +12,7 @@ namespace a64 = asmjit::a64;
 namespace arm = asmjit::arm;
 using asmjit::imm;
 using asmjit::InstId;
-namespace Inst = a64::Inst;
+using Inst = a64::Inst;
 using enum Primitive;
 
 constexpr arm::GpX kFrameRegister = a64::x19;
@@ -213,8 +213,8 @@ class AArch64 final : public AsmJitAssembler<a64::Assembler> {
   }
   static arm::Vec Piece(int reg, int64_t bytes) {
     switch (bytes) {
-      case 1: return a64::b(reg);
-      case 2: return a64::h(reg);
+      case 1: return arm::VecB(reg);
+      case 2: return arm::VecH(reg);
       case 4: return a64::s(reg);
       case 8: return a64::d(reg);
       default: return a64::v(reg);
