@@ -2,6 +2,8 @@
 // finite differences.
 #include "support/random_graph.h"
 
+#include "support/seeds.h"
+
 namespace pullback {
 namespace {
 
@@ -16,7 +18,8 @@ void ExpectPlansMatchThePlainEvaluator(uint64_t seed, const std::vector<int64_t>
   for (const CompileOptions& options : {CompileOptions{.training = true},
                                         CompileOptions{.training = true,
                                                        .instruction_set = sets[seed % sets.size()],
-                                                       .fuse = seed % 3 != 0}}) {
+                                                       .fuse = seed % 3 != 0,
+                                                       .machine_code = seed % 5 != 0}}) {
     random.graph.state().set_step(0);
     const std::vector<Tensor> actual = Compute(random.graph, outputs, random.feeds, options);
     for (size_t i = 0; i < expected.size(); ++i) {
@@ -28,20 +31,20 @@ void ExpectPlansMatchThePlainEvaluator(uint64_t seed, const std::vector<int64_t>
 }
 
 TEST(RandomGraphs, SmallAndEmptyShapesMatchThePlainEvaluator) {
-  for (uint64_t seed = 0; seed < 1000; ++seed) {
+  for (const uint64_t seed : Seeds(1000)) {
     ExpectPlansMatchThePlainEvaluator(seed, {0, 1, 1, 2, 2, 3, 3, 5, 7, 17}, 3000);
   }
 }
 
 TEST(RandomGraphs, ShapesOfManyTilesMatchThePlainEvaluator) {
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (const uint64_t seed : Seeds(300)) {
     ExpectPlansMatchThePlainEvaluator(seed, {1, 3, 8, 16, 24, 33, 64, 130, 257, 1000}, 70'000);
   }
 }
 
 TEST(RandomGraphs, TransformsMatchThePlainEvaluatorAndFiniteDifferences) {
   const std::vector<int64_t> sizes = {0, 1, 2, 2, 3, 3, 5};
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (const uint64_t seed : Seeds(200)) {
     ExpectPlansMatchThePlainEvaluator(seed, sizes, 300, true);
     const RandomGraph random(seed, sizes, 300, true);
     const GradientReport report = Ok(CheckGradients(random.graph, random.outputs, random.feeds,
@@ -51,7 +54,7 @@ TEST(RandomGraphs, TransformsMatchThePlainEvaluatorAndFiniteDifferences) {
 }
 
 TEST(RandomGraphs, LoopsConvolutionsAndSingularPointsMatchThePlainEvaluatorInBothDTypes) {
-  for (uint64_t seed = 0; seed < 400; ++seed) {
+  for (const uint64_t seed : Seeds(400)) {
     ExpectPlansMatchThePlainEvaluator(seed, {0, 1, 2, 2, 3, 3, 5, 7, 17}, 1000, seed % 4 < 2,
                                       {.dtype = seed % 2 == 0 ? kFloat32 : kFloat64,
                                        .control_flow = true,
@@ -62,7 +65,7 @@ TEST(RandomGraphs, LoopsConvolutionsAndSingularPointsMatchThePlainEvaluatorInBot
 
 // The plain evaluator stores nothing, so it is asked for the operands of the updates.
 TEST(RandomGraphs, EveryUpdateReadsTheStateFromBeforeTheRun) {
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (const uint64_t seed : Seeds(200)) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomGraph random(seed, {0, 1, 2, 3, 5, 17, 64}, 5000, false,
                              {.control_flow = true, .convolutions = true, .state = true});
@@ -83,7 +86,7 @@ TEST(RandomGraphs, EveryUpdateReadsTheStateFromBeforeTheRun) {
 }
 
 TEST(RandomGraphs, GradcheckThroughLoopsConvolutionsAndSingularPoints) {
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (const uint64_t seed : Seeds(300)) {
     const RandomGraph random(
         seed, {1, 2, 2, 3, 3, 4}, 100, false,
         {.control_flow = seed % 2 == 0, .convolutions = true, .singular_points = true});
@@ -94,7 +97,7 @@ TEST(RandomGraphs, GradcheckThroughLoopsConvolutionsAndSingularPoints) {
 }
 
 TEST(RandomGraphs, Gradcheck) {
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (const uint64_t seed : Seeds(300)) {
     const RandomGraph random(seed, {0, 1, 2, 2, 3, 3, 5, 7}, 300);
     const GradientReport report =
         Ok(CheckGradients(random.graph, random.outputs, random.feeds, {.most_elements = 8}));

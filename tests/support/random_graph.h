@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <numeric>
 #include <random>
 
 #include "base/type.h"
-#include "support/testing.h"
+#include "support/strewn.h"
 
 namespace pullback {
 
@@ -75,26 +74,9 @@ class RandomGraph {
     return input;
   }
 
-  // Half the inputs are dense. The rest have their axes permuted, spaced out or reversed in memory.
   Value Fresh(const Extents& shape) {
-    std::vector<size_t> order(shape.size());
-    std::iota(order.rbegin(), order.rend(), 0);
-    const bool dense = Below(2) == 0;
-    if (!dense) std::ranges::shuffle(order, random_);
-    Extents strides(shape.size());
-    int64_t span = 1;
-    int64_t offset = 0;
-    for (const size_t axis : order) {
-      if (!dense && Below(3) == 0) span *= 2;
-      const bool reversed = !dense && Below(4) == 0 && shape[axis] > 0;
-      strides[axis] = reversed ? -span : span;
-      if (reversed) offset += span * (shape[axis] - 1);
-      span *= std::max<int64_t>(shape[axis], 1);
-    }
-    const Tensor& memory = memory_.emplace_back(RandomTensor({span}, random_(), extras_.dtype));
-    const auto* first =
-        static_cast<const std::byte*>(memory.data()) + offset * SizeOf(extras_.dtype);
-    return inputs_.emplace_back(AddInput(TensorView(extras_.dtype, first, shape, strides)));
+    return inputs_.emplace_back(
+        AddInput(strewn_.emplace_back(shape, extras_.dtype, random_).view()));
   }
 
   Value Indices(int64_t count, int64_t size) {
@@ -290,6 +272,7 @@ class RandomGraph {
   RandomExtras extras_;
   bool hiding_ = false;
   std::deque<Tensor> memory_;
+  std::deque<Strewn> strewn_;
   Values inputs_;
   Values pool_;
 };
