@@ -2,7 +2,7 @@
 #include <cmath>
 #include <random>
 
-#include "support/testing.h"
+#include "support/emitting.h"
 
 namespace pullback {
 namespace {
@@ -63,20 +63,94 @@ double UlpsApart(T actual, long double exact) {
   return static_cast<double>(std::abs(actual - exact) / ulp);
 }
 
+// `op` is applied by kernels, in a nest, and unrolled to scalars and to short vectors.
+template <typename T>
+void ExpectWithinFourUlps(const std::vector<Tensor>& arguments,
+                          const std::function<Value(const Values&)>& op,
+                          const std::function<long double(size_t)>& exact) {
+  Graph graph;
+  Values x;
+  Values pairs;
+  for (const Tensor& argument : arguments) {
+    x.push_back(graph.Variable("x" + std::to_string(x.size()), argument));
+    pairs.push_back(Reshape(x.back(), {-1, 2}));
+  }
+  const auto by_rows = [&](const Values& rows) {
+    return Scan({}, rows,
+                [&](const Values&, const Values& row) { return ScanResult{{}, {op(row)}}; })
+        .outputs[0];
+  };
+  std::vector<long double> expected;
+  for (int64_t i = 0; i < arguments[0].size(); ++i) expected.push_back(exact(i));
+  const auto expect = [&](const char* way, Value y, const CompileOptions& options) {
+    const Tensor results = Compute(graph, {y}, {}, options)[0];
+    for (size_t i = 0; const T actual : results.values<T>()) {
+      if (UlpsApart(actual, expected[i++]) <= 4) continue;
+      FAIL() << std::setprecision(17) << "at " << arguments[0].values<T>()[i - 1] << ", "
+             << arguments.back().values<T>()[i - 1] << " it gives " << actual << " " << way
+             << " on " << options.instruction_set;
+    }
+  };
+  for (const std::string& set : InstructionSets())
+    expect("by kernels", op(x), {.instruction_set = set, .machine_code = false});
+  for (const std::string& set : EmittingSets()) {
+    expect("in a nest", op(x), {.instruction_set = set});
+    expect("as scalars", by_rows(x), {.instruction_set = set});
+    expect("in pairs", by_rows(pairs), {.instruction_set = set});
+  }
+}
+
 template <typename T>
 void ExpectWithinFourUlps(const Function& function) {
   const Tensor arguments = Arguments<T>();
-  Graph graph;
-  const Value y = function.op(graph.Variable("x", arguments));
-  for (const std::string& set : InstructionSets()) {
-    const Tensor results = Compute(graph, {y}, {}, {.instruction_set = set})[0];
-    for (size_t i = 0; const T x : arguments.values<T>()) {
-      const T actual = results.values<T>()[i++];
-      ASSERT_LE(UlpsApart(actual, function.exact(x)), 4)
-          << std::setprecision(17) << "at " << x << " it gives " << actual << " on " << set;
-    }
+  ExpectWithinFourUlps<T>(
+      {arguments}, [&](const Values& x) { return function.op(x[0]); },
+      [&](size_t i) { return function.exact(arguments.values<T>()[i]); });
+}
+
+// Each of some magnitudes against each other one, in all quadrants.
+template <typename T>
+void ExpectAtan2WithinFourUlps() {
+  const Tensor arguments = Arguments<T>();
+  std::vector<T> some(arguments.values<T>().begin(), arguments.values<T>().begin() + 50);
+  for (const T few : {2, 3, 5, 7, 12}) some.push_back(few * std::numeric_limits<T>::denorm_min());
+  for (size_t i = some.size(); i-- > 0;) some.push_back(-some[i]);
+  std::vector<T> y;
+  std::vector<T> x;
+  for (const T each : some) {
+    y.insert(y.end(), some.size(), each);
+    x.insert(x.end(), some.begin(), some.end());
+  }
+  ExpectWithinFourUlps<T>(
+      {Tensor(TensorView(y)), Tensor(TensorView(x))},
+      [](const Values& both) { return Atan2(both[0], both[1]); },
+      [&](size_t i) { return atan2l(y[i], x[i]); });
+}
+
+// Machine code raises to small multiples of ½ by squaring.
+template <typename T>
+void ExpectPowersWithinFourUlps() {
+  const Tensor x = Arguments<T>();
+  for (const double exponent : {-32.0, -7.5, -3.0, -0.5, 0.5, 1.5, 3.0, 4.0, 31.0, 31.5, 33.0}) {
+    SCOPED_TRACE("exponent " + std::to_string(exponent));
+    ExpectWithinFourUlps<T>(
+        {x}, [&](const Values& base) { return Pow(base[0], exponent); },
+        [&](size_t i) { return powl(x.values<T>()[i], exponent); });
   }
 }
+
+TEST(PowAccuracy, IsWithinFourUlpsInFloat32) { ExpectPowersWithinFourUlps<float>(); }
+TEST(PowAccuracy, IsWithinFourUlpsInFloat64) { ExpectPowersWithinFourUlps<double>(); }
+
+using DigammaAccuracy = EmitterTest;
+
+TEST_F(DigammaAccuracy, IsThatOfThePlainEvaluator) {
+  EXPECT_TRUE(MatchesThePlainEvaluator({Digamma(Data(Arguments<float>()))}, 1e-6));
+  EXPECT_TRUE(MatchesThePlainEvaluator({Digamma(Data(Arguments<double>()))}, 1e-14));
+}
+
+TEST(Atan2Accuracy, IsWithinFourUlpsInFloat32) { ExpectAtan2WithinFourUlps<float>(); }
+TEST(Atan2Accuracy, IsWithinFourUlpsInFloat64) { ExpectAtan2WithinFourUlps<double>(); }
 
 class Accuracy : public testing::TestWithParam<Function> {};
 
