@@ -48,8 +48,13 @@ TEST(RunnerTransform, NeitherAllocatesNorMakesASystemCall) {
       Scan({Sum(Sort(Inverse(matrix)))}, {matrix}, [](const Values& sum, const Values& row) {
         return ScanResult{{sum[0] + Sum(CumSum(row[0]))}};
       }).carries[0];
+  // Machine code that calls functions, takes the cold path of Sin, and asks whether to stop.
+  const auto step = [](const Values& x, const Values&) {
+    return ScanResult{{Sin(Asinh(Dropout(x[0])) * 1e9 + 1)}};
+  };
+  const Value looped = Scan({small}, {}, step, {.length = 10'000}).carries[0];
   std::array<float, 2> results = {};
-  Runner runner = Ok(Ok(Compile(model.graph, {model.step, small}))
+  Runner runner = Ok(Ok(Compile(model.graph, {model.step, looped}))
                          .Prepare(model.feeds(), {results.data(), &results[1]}));
   const auto run_confined = [&] {
     const int64_t before = allocations;

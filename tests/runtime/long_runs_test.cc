@@ -39,6 +39,16 @@ TEST_F(Stopping, EndsALongScan) {
       Scan({Scalar(1)}, {}, step, {.length = int64_t{1} << 43}).carries[0]);
 }
 
+TEST_F(Stopping, EndsShortLoopsInsideOneAnother) {
+  const std::function<Value(Value, int)> nested = [&](Value first, int depth) {
+    const auto step = [&](const Values& x, const Values&) {
+      return ScanResult{{depth == 0 ? Sin(x[0]) : nested(x[0], depth - 1)}};
+    };
+    return Scan({first}, {}, step, {.length = 20}).carries[0];
+  };
+  ExpectStopsAndLeavesTheState(nested(Scalar(1), 9));
+}
+
 TEST_F(Stopping, EndsOneLongGroup) {
   const Value x = Data(RandomTensor({1 << 20}, 1));
   ExpectStopsAndLeavesTheState(Sum(Sin(Unsqueeze(x, 1) + Unsqueeze(x, 0))));
