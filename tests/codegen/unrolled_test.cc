@@ -1,4 +1,6 @@
 // Small arrays, with their loops and branches, as one piece of code.
+#include <random>
+
 #include "support/emitting.h"
 #include "support/seeds.h"
 
@@ -68,8 +70,9 @@ TEST_F(Unrolled, LiveValuesSurvivePolls) {
   };
   const Values last = Scan(ManyValues({8}, kFloat64), {}, step, {.length = 45 * 1000}).carries;
   const Values first = ManyValues({8}, kFloat64);
-  for (const std::string& set : EmittingSets())
+  for (const std::string& set : EmittingSets()) {
     EXPECT_TRUE(Near(Emitted({Stack(last) - Stack(first)}, set)[0], Numbers(360, 1000), 1e-12));
+  }
 }
 
 TEST_F(Unrolled, ABranchThatIsNotTakenCannotFail) {

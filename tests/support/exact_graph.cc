@@ -116,8 +116,9 @@ ExactGraph::Term ExactGraph::Leaf(DType dtype, const Extents& shape) {
   const double bound = constant ? 2 : kSmall;
   Strewn& data = memory_.emplace_back(shape, kInt32, random_, 1 - bound, bound);
   Numbers numbers = data.memory.ToDoubles();
-  if (!finite_ && IsFloat(dtype) && Below(3) == 0)
+  if (!finite_ && IsFloat(dtype) && Below(3) == 0) {
     numbers[Below(std::ssize(numbers))] = Pick<double>({kNan, kInf, -kInf});
+  }
   data.memory = MakeTensor(data.memory.shape(), numbers, dtype);
   if (constant) return {graph.Constant(data.view()), bound};
   const Value input = graph.Input("x" + std::to_string(feeds.size()), dtype, ToShape(shape));
@@ -314,8 +315,9 @@ Values ExactGraph::Body(const Values& carries, const Values& rows, const Values&
 }
 
 ExactGraph::Term ExactGraph::Controlled(DType dtype, const Extents& shape, int depth) {
-  if (options_.most_carries == 0 || nesting_ == 3 || blocks_left_-- <= 0)
+  if (options_.most_carries == 0 || nesting_ == 3 || blocks_left_-- <= 0) {
     return Arithmetic(dtype, shape, depth);
+  }
   Values carries = {Make(dtype, shape, depth).value};
   for (int64_t count = Below(nesting_ == 0 ? options_.most_carries : 4); count > 0; --count) {
     const Extents own = Below(2) == 0 ? shape : AnyShape();

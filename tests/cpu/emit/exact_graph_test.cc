@@ -82,8 +82,9 @@ void ExpectMatchThePlainEvaluator(uint64_t count, const ExactOptions& options) {
       for (const auto& [name, next] : exact.updates) Ok(state.Set(name, Ok(before.Get(name))));
       ExpectRunGives(exact, Ok(Compile(exact.graph, outputs, {.instruction_set = set})), expected,
                      options.derivatives ? 1e-6 : 0, random);
-      for (size_t i = 0; const auto& [name, next] : exact.updates)
+      for (size_t i = 0; const auto& [name, next] : exact.updates) {
         EXPECT_TRUE(Near(Ok(state.Get(name)), next_state[i++].ToDoubles(), 0)) << name;
+      }
     }
   }
 }

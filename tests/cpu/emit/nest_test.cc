@@ -23,8 +23,9 @@ class Nests : public EmitterTest {
     const Value energies = Exp(-Sum(Square(apart), {{1}})) * Scalar(scale) * Scalar(scale);
     const Values outputs = {energies, Sum(energies), Grad(Sum(energies), points)};
     const std::vector<Tensor> expected = Compute(graph, outputs, {}, {.threads = 1});
-    for (const int threads : {0, 2, 8})
+    for (const int threads : {0, 2, 8}) {
       EXPECT_TRUE(SameBits(Compute(graph, outputs, {}, {.threads = threads}), expected)) << threads;
+    }
   }
 };
 

@@ -64,7 +64,8 @@ TEST_P(EmittedOps, MatchTheKernelsAndKeepTiesUnderVmap) {
   if (single.graph.CountOps().contains("WithUpdates")) GTEST_SKIP() << "Vmap refuses updates";
   int64_t elements = ElementCount(GetParam().shape);
   for (const Tensor& input : single.data) elements += input.size();
-  for (const uint64_t seed : Seeds(3)) {
+  for (uint64_t seed : Seeds(3)) {
+    seed += GetParam().name.size();  // So that a share of the seeds still meets every size.
     constexpr std::array<int64_t, 3> kElements = {0, 4000, 20'000};
     ExpectLikeTheKernels(kElements[seed % 3] / elements + 4 + static_cast<int64_t>(seed % 17),
                          seed % 2 == 0 ? kFloat32 : kFloat64);

@@ -17,8 +17,9 @@ class EmittedProfiles : public EmitterTest {
     for (const RunProfile::OpTime& op : profile.ops) {
       EXPECT_THAT(op.source, testing::HasSubstr("_test.cc:")) << op.primitive;
       total += op.seconds;
-      if (op.source.find(":" + std::to_string(kLineOfChain)) != std::string::npos)
+      if (op.source.find(":" + std::to_string(kLineOfChain)) != std::string::npos) {
         of_chain[op.primitive] += op.seconds;
+      }
     }
     EXPECT_NEAR(total, std::reduce(profile.group_seconds.begin(), profile.group_seconds.end()),
                 1e-9 * total);

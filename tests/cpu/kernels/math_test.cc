@@ -91,8 +91,9 @@ void ExpectWithinFourUlps(const std::vector<Tensor>& arguments,
              << " on " << options.instruction_set;
     }
   };
-  for (const std::string& set : InstructionSets())
+  for (const std::string& set : InstructionSets()) {
     expect("by kernels", op(x), {.instruction_set = set, .machine_code = false});
+  }
   for (const std::string& set : EmittingSets()) {
     expect("in a nest", op(x), {.instruction_set = set});
     expect("as scalars", by_rows(x), {.instruction_set = set});
