@@ -51,6 +51,11 @@ Vector<3> Cross(const Vector<3>& x, const Vector<3>& y) {
   return {x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]};
 }
 
+double LogGamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);
+}
+
 // For x > 0: the recurrence up to 10, and then the asymptotic series.
 double Digamma(double x) {
   double sum = 0;
@@ -342,7 +347,7 @@ void Counts(const Vector<6>& slopes, const Vector<100>& intercepts, const double
             const Vector<6>* features, const int* groups, const int* counts, double& likelihood,
             Vector<6>& dslopes, Vector<100>& dintercepts, double& dshape) {
   constexpr int kRows = 10'000;
-  double sum = kRows * (shape * std::log(shape) - std::lgamma(shape));
+  double sum = kRows * (shape * std::log(shape) - LogGamma(shape));
   double dsum = kRows * (std::log(shape) + 1 - Digamma(shape));
   dslopes = {};
   dintercepts = {};
@@ -350,7 +355,7 @@ void Counts(const Vector<6>& slopes, const Vector<100>& intercepts, const double
     const double count = counts[i], log_mean = Dot(features[i], slopes) + intercepts[groups[i]];
     const double mean = std::exp(log_mean), log_total = std::log(shape + mean);
     const double ratio = (count + shape) / (shape + mean), dlog_mean = count - ratio * mean;
-    sum += std::lgamma(count + shape) - std::lgamma(count + 1) + count * log_mean -
+    sum += LogGamma(count + shape) - LogGamma(count + 1) + count * log_mean -
            (count + shape) * log_total;
     dsum += Digamma(count + shape) - log_total - ratio;
     dslopes = dslopes + dlog_mean * features[i];

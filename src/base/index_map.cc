@@ -34,8 +34,9 @@ std::vector<int64_t> OffsetsOf(const IndexMap& map) {
   for (size_t axis = map.shape.size(); axis-- > 0;) {
     const int64_t block = std::ssize(offsets);
     offsets.resize(block * map.shape[axis]);
-    for (int64_t i = block; i < std::ssize(offsets); ++i)
+    for (int64_t i = block; i < std::ssize(offsets); ++i) {
       offsets[i] = offsets[i - block] + map.strides[axis];
+    }
   }
   return offsets;
 }

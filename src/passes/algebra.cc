@@ -179,8 +179,9 @@ Value SimplifyView(Emitter& e, const Call& call) {
 Value SimplifyConcat(Emitter& e, const Call& call) {
   Values filled(call.operands.begin(), call.operands.end());
   std::erase_if(filled, [&](Value part) { return part.dim(AxisOf(call, part)) == 0; });
-  if (!filled.empty() && filled.size() < call.size())
+  if (!filled.empty() && filled.size() < call.size()) {
     return e.Emit(call.op, filled, call.attributes)[0];
+  }
   if (call.size() == 1) return call[0];
   const Value element = RepeatedElement(call[0]);
   const auto repeats_it = [&](Value part) { return RepeatedElement(part).id() == element.id(); };

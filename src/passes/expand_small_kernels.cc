@@ -5,8 +5,9 @@
 namespace pullback::internal {
 
 Function ExpandSmallKernels(Function function, const OpsPtr& ops) {
-  if (!AnyNode(function, [](const Node& node) { return node.op->expand_small != nullptr; }))
+  if (!AnyNode(function, [](const Node& node) { return node.op->expand_small != nullptr; })) {
     return function;
+  }
   return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
     builder.context.inline_composites = true;
     if (node.op->expand_small != nullptr) {

@@ -26,8 +26,9 @@ Function Optimize(const Source& source, const DimBindings& bindings, SmallKernel
   constexpr int64_t kPrimitivesPerNode = 10;
   Function function = Expand(source.function, bindings, source.ops,
                              SaturatingMul(source.limits.nodes, kPrimitivesPerNode));
-  if (small == SmallKernels::kExpand)
+  if (small == SmallKernels::kExpand) {
     function = ExpandSmallKernels(std::move(function), source.ops);
+  }
   function = Simplify(std::move(function), source.training, source.ops);
   const auto is_scan = [](const Node& node) { return node.op->primitive == Primitive::kScan; };
   if (!source.fuse || !AnyNode(function, is_scan)) return function;

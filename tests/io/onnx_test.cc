@@ -103,8 +103,9 @@ TEST_F(Onnx, ExternalDataMayBeALinkIntoTheFolderThatTheModelIsALinkInto) {
   namespace fs = std::filesystem;
   onnx::TensorProto& stored = Stored("y", Tensor::Vector({1.5F}));
   for (const char* name : {"blobs/deeper", "snapshot"}) fs::create_directories(folder / name);
-  for (const char* name : {"blobs/b", "blobs/deeper/c", "private"})
+  for (const char* name : {"blobs/b", "blobs/deeper/c", "private"}) {
     folder.Write(name, stored.raw_data());
+  }
   for (const auto& [name, target] : {std::pair("model.onnx", "../blobs/a"),
                                      {"data", "../blobs/b"},
                                      {"deeper", "../blobs/deeper/c"},

@@ -8,26 +8,7 @@ namespace pullback::internal::emit {
 
 Lifetimes::Lifetimes(std::span<const Statement> statements, const Assembler& assembler)
     : uses_(statements.size()) {
-  struct Open {
-    Block block;
-    std::vector<int> used;
-    std::vector<int> handed_on;
-  };
   std::vector<Open> open;
-  const auto end_block = [&](int at) {
-    auto [block, used, handed_on] = std::move(open.back());
-    open.pop_back();
-    block.end = at;
-    std::ranges::copy(used, std::back_inserter(block.outer_values));
-    absl::flat_hash_set<int> seen;
-    std::erase_if(block.outer_values,
-                  [&](int value) { return value >= block.first || !seen.insert(value).second; });
-    for (const int value : handed_on) uses_[value].push_back(at);
-    for (const int value : block.outer_values) uses_[value].push_back(at);
-    if (!open.empty())
-      std::ranges::copy(block.outer_values, std::back_inserter(open.back().block.outer_values));
-    blocks_.emplace(block.begin, std::move(block));
-  };
   for (int at = 0; at < std::ssize(statements); ++at) {
     const Statement& statement = statements[at];
     if (statement.op == Op::kBegin) {
@@ -40,17 +21,36 @@ Lifetimes::Lifetimes(std::span<const Statement> statements, const Assembler& ass
       block.exit = at;
       for (int carry = block.first; carry < block.begin; ++carry) uses_[carry].push_back(at);
     }
-    if (statement.op == Op::kEnd) end_block(at);
-    if (statement.op == Op::kLast) continue;
-    for (const int value :
-         std::span(statement.operands).subspan(statement.op == Op::kNext ? 1 : 0)) {
-      if (value == codegen::kAbsent) continue;
-      (statement.op == Op::kNext ? open.back().handed_on.push_back(value)
-                                 : uses_[value].push_back(at));
-      if (!open.empty()) open.back().used.push_back(value);
-    }
+    if (statement.op == Op::kEnd) EndBlock(open, at);
+    if (statement.op != Op::kLast) NoteOperands(statement, at, open);
   }
   for (auto& [begin, block] : blocks_) MeasurePressure(block, statements, assembler);
+}
+
+void Lifetimes::NoteOperands(const Statement& statement, int at, std::vector<Open>& open) {
+  const bool hands_on = statement.op == Op::kNext;
+  for (const int value : std::span(statement.operands).subspan(hands_on ? 1 : 0)) {
+    if (value == codegen::kAbsent) continue;
+    hands_on ? open.back().handed_on.push_back(value) : uses_[value].push_back(at);
+    if (!open.empty()) open.back().used.push_back(value);
+  }
+}
+
+void Lifetimes::EndBlock(std::vector<Open>& open, int at) {
+  auto [block, used, handed_on] = std::move(open.back());
+  open.pop_back();
+  block.end = at;
+  std::ranges::copy(used, std::back_inserter(block.outer_values));
+  absl::flat_hash_set<int> seen;
+  std::erase_if(block.outer_values, [&, first = block.first](int value) {
+    return value >= first || !seen.insert(value).second;
+  });
+  for (const int value : handed_on) uses_[value].push_back(at);
+  for (const int value : block.outer_values) uses_[value].push_back(at);
+  if (!open.empty()) {
+    std::ranges::copy(block.outer_values, std::back_inserter(open.back().block.outer_values));
+  }
+  blocks_.emplace(block.begin, std::move(block));
 }
 
 void Lifetimes::MeasurePressure(Block& block, std::span<const Statement> statements,
@@ -63,8 +63,9 @@ void Lifetimes::MeasurePressure(Block& block, std::span<const Statement> stateme
     --changes[uses_[value].back() - block.first][bank];
   }
   for (size_t bank = 0; bank < kBanks; ++bank) {
-    for (int alive = 0; const auto& change : changes)
+    for (int alive = 0; const auto& change : changes) {
       block.pressure[bank] = std::max(block.pressure[bank], alive += change[bank]);
+    }
   }
 }
 

@@ -28,6 +28,14 @@ class Lifetimes {
   const Block& BlockAt(int begin) const { return blocks_.at(begin); }
 
  private:
+  struct Open {
+    Block block;
+    std::vector<int> used;
+    std::vector<int> handed_on;  // To its carries, which happens at its end.
+  };
+
+  void NoteOperands(const Statement& statement, int at, std::vector<Open>& open);
+  void EndBlock(std::vector<Open>& open, int at);
   void MeasurePressure(Block& block, std::span<const Statement> statements,
                        const Assembler& assembler) const;
 

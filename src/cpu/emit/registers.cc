@@ -31,8 +31,9 @@ Memory Registers::Slot(int value) {
     if (free.empty()) {
       frame_bytes_ += kWidestVector;
       const int64_t size = is_vector ? kWidestVector : 8;
-      for (int64_t back = size; back <= kWidestVector; back += size)
+      for (int64_t back = size; back <= kWidestVector; back += size) {
         free.push_back(frame_bytes_ - back);
+      }
     }
     place.slot = free.back();
     free.pop_back();
@@ -48,8 +49,9 @@ Memory Registers::InMemory(int value) {
     return assembler_.Constant(
         statement, statement.form == Form::kVector ? code_.lane_bits[statement.number] : bits);
   }
-  if (!std::exchange(places_[value].stored, true))
+  if (!std::exchange(places_[value].stored, true)) {
     assembler_.Spill(statement, places_[value].reg, Slot(value));
+  }
   return Slot(value);
 }
 
@@ -116,8 +118,9 @@ Operand Registers::Anywhere(int value) {
 
 void Registers::ReleaseOperands() {
   for (const int value : At(position_).operands) {
-    if (value != kAbsent && lifetimes_.NextUse(value, position_) == Lifetimes::kNever)
+    if (value != kAbsent && lifetimes_.NextUse(value, position_) == Lifetimes::kNever) {
       Release(value);
+    }
   }
 }
 
@@ -237,8 +240,9 @@ void Registers::MoveRegisters(std::vector<std::pair<int, int>> moves) {
 
 void Registers::Reconcile(const Lifetimes::Block& block, const Snapshot& wanted) {
   absl::flat_hash_map<int, int> next;
-  for (int at = block.end - 1; At(at).op == Op::kNext; --at)
+  for (int at = block.end - 1; At(at).op == Op::kNext; --at) {
     next[At(at).operands[0]] = At(at).operands[1];
+  }
   for (const int carry : wanted.stored_carries) {
     const int value = next.at(carry);
     const int reg =

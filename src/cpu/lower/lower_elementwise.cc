@@ -8,8 +8,9 @@ namespace {
 
 double PassesOf(Primitive primitive, bool vectorized) {
   using enum Primitive;
-  if (TraitsOf(primitive).costly)
+  if (TraitsOf(primitive).costly) {
     return vectorized ? kPassesOfCostlyFunction : kPassesOfCostlyFunctionWithoutVectors;
+  }
   if (!vectorized) return kPassesWithoutVectors;
   return primitive == kSqrt || primitive == kDiv ? kPassesToDivide : 1;
 }
@@ -55,8 +56,9 @@ View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
   const DType dtype =
       builder.DTypeOf(primitive == Primitive::kWhere ? operands.back() : operands[0]);
   Kernel kernel = is_cast ? FindCast() : nullptr;
-  if (!is_cast && result.size() > 1)
+  if (!is_cast && result.size() > 1) {
     kernel = FindVectorElementwise(builder.set(), primitive, dtype);
+  }
   const bool vectorized = kernel != nullptr;
 
   size_t inner_axis = result.shape.size() - 1;

@@ -48,8 +48,9 @@ class ScratchPlanner {
         }
       }
       // The members of a nest run all at once.
-      if (operation.nest >= 0 && loops_.nests[operation.nest].members.back().operation != index)
+      if (operation.nest >= 0 && loops_.nests[operation.nest].members.back().operation != index) {
         continue;
+      }
       for (const Buffer* buffer : dying) space_.Release(buffer->address, TileBytes(*buffer));
       dying.clear();
     }

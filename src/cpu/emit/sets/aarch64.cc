@@ -267,8 +267,9 @@ class AArch64 final : public AsmJitAssembler<a64::Assembler> {
   void TransferSaved(InstId addresses, InstId vectors) {
     a_.emit(addresses, a64::x30, kFrameRegister, arm::Mem(a64::sp, 0));
     a_.emit(addresses, kPoolRegister, kFuelRegister, arm::Mem(a64::sp, 16));
-    for (int reg = 8; reg < 16; reg += 2)
+    for (int reg = 8; reg < 16; reg += 2) {
       a_.emit(vectors, a64::d(reg), a64::d(reg + 1), arm::Mem(a64::sp, 8 * (reg - 4)));
+    }
   }
 
   // The vector instruction adds into its result.
@@ -315,8 +316,9 @@ class AArch64 final : public AsmJitAssembler<a64::Assembler> {
               Lanes(a, given));
     }
     if (s.primitive == kNotEqual) a_.not_(Bytes(result), Bytes(result));
-    if (SizeOf(given) < WidthOf(kBool, s.form))
+    if (SizeOf(given) < WidthOf(kBool, s.form)) {
       a_.zip1(a64::v(result).s4(), a64::v(result).s4(), a64::v(result).s4());
+    }
   }
 
   void Cast(DType to, DType from, int result, int x) {
