@@ -123,7 +123,4 @@ struct Code {
 // For each source, about how many instructions' time one run spends on it.
 std::vector<double> EstimateCosts(const Code& code);
 
-// One line for each statement.
-std::string ToString(const Code& code);
-
 }  // namespace pullback::internal::codegen

@@ -178,8 +178,7 @@ Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   CheckAssumptions();
   const int outer = scope_;
   scope_ = static_cast<int>(scopes_.size());
-  scopes_.push_back(
-      {outer, scopes_[outer].depth + 1, iterations == 0 ? scope_ : scopes_[outer].floor});
+  scopes_.push_back({scopes_[outer].depth + 1, iterations == 0 ? scope_ : scopes_[outer].floor});
   for (Expr& carry : carries) {
     carry = Effect({Op::kCarry, carry.dtype(), carry.statement().form}, carry);
   }

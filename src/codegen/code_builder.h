@@ -95,7 +95,6 @@ class CodeBuilder {
 
  private:
   struct Scope {
-    int parent = kAbsent;
     int depth = 0;
     int floor = 0;  // The scope beyond which nothing moves out: a branch's work stays in it.
     bool open = true;
