@@ -31,6 +31,16 @@ Memory Assembler::Constant(const Statement& value, const codegen::LaneBits& bits
   return Intern(masks, in_bits ? 1 : lanes, width);
 }
 
+bool Assembler::Has(const Statement& statement, DType given) const {
+  using enum Primitive;
+  if (statement.op != Op::kApply) return statement.op != Op::kDraw;
+  const Primitive primitive = statement.primitive;
+  if (primitive == kCast) return Casts(given, statement.dtype);
+  if (IsFloat(given)) return !TraitsOf(primitive).costly;
+  if (primitive == kMul) return given == DType::kInt32 || MultipliesInt64();
+  return primitive == kAdd || primitive == kSub || primitive == kWhere || IsComparison(primitive);
+}
+
 Memory Assembler::Intern(const codegen::LaneBits& bits, int lanes, int64_t width) {
   std::string bytes;
   for (int lane = 0; lane < lanes; ++lane) {

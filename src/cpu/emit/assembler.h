@@ -69,7 +69,10 @@ class Assembler {
   Memory Constant(const Statement& value, const codegen::LaneBits& bits);
 
   // `given` is the dtype of the operands, conditions aside.
-  virtual bool Has(const Statement& statement, DType given) const = 0;
+  bool Has(const Statement& statement, DType given) const;
+  // Where the sets differ in what they have.
+  virtual bool Casts(DType from, DType to) const = 0;
+  virtual bool MultipliesInt64() const = 0;
   // The operand that may be in memory, if one may.
   virtual std::optional<int> MemoryOperand(const Statement& statement, DType given) const = 0;
   // The result's register may be that of any operand. A shuffle's pattern is `pattern`.

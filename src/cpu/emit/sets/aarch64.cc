@@ -71,16 +71,10 @@ class AArch64 final : public AsmJitAssembler<a64::Assembler> {
                                  : a_.mov(Bytes(to), Bytes(from));
   }
 
-  bool Has(const Statement& s, DType given) const override {
-    if (s.op != Op::kApply) return s.op != Op::kDraw;
-    if (s.primitive == kCast) {
-      return IsFloat(given) ? IsFloat(s.dtype) : given == kInt32 || s.dtype == kFloat64;
-    }
-    if (IsFloat(given)) return !TraitsOf(s.primitive).costly;
-    return s.primitive == kMul ? given == kInt32
-                               : s.primitive == kAdd || s.primitive == kSub ||
-                                     s.primitive == kWhere || IsComparison(s.primitive);
+  bool Casts(DType from, DType to) const override {
+    return IsFloat(from) ? IsFloat(to) : from == kInt32 || to == kFloat64;
   }
+  bool MultipliesInt64() const override { return false; }
   std::optional<int> MemoryOperand(const Statement& /*s*/, DType /*given*/) const override {
     return std::nullopt;
   }

@@ -78,14 +78,8 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
             RegisterOf(value, to), RegisterOf(value, from));
   }
 
-  bool Has(const Statement& s, DType given) const override {
-    if (s.op != Op::kApply) return s.op != Op::kDraw;
-    if (s.primitive == kCast) return CastOf(given, s.dtype) != Inst::kIdNone;
-    if (IsFloat(given)) return !TraitsOf(s.primitive).costly;
-    return s.primitive == kMul ? wide_ || given == kInt32
-                               : s.primitive == kAdd || s.primitive == kSub ||
-                                     s.primitive == kWhere || IsComparison(s.primitive);
-  }
+  bool Casts(DType from, DType to) const override { return CastOf(from, to) != Inst::kIdNone; }
+  bool MultipliesInt64() const override { return wide_; }
 
   // Not where more would be read than was stored, which has to wait until the store is done.
   std::optional<int> MemoryOperand(const Statement& s, DType given) const override {
