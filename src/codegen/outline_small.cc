@@ -41,9 +41,7 @@ std::vector<bool> FindSmall(const Function& function) {
     total += works.emplace_back(WorkOf(function, node)).value_or(0) * (HasLongAxis(node) ? 3 : 1);
     has_large |= !works.back() && primitive != kHostKernel && !IsControlFlow(primitive);
   }
-  int64_t nodes = 0;
-  AnyNode(function, [&](const Node&) { return ++nodes < 0; });
-  const bool takes_all = !has_large && IsWorthUnrolling(total, nodes);
+  const bool takes_all = !has_large && IsWorthUnrolling(function, total);
 
   std::vector<bool> small(works.size());
   for (size_t index = 0; index < small.size(); ++index) {

@@ -50,11 +50,9 @@ Work WorkOfSubgraph(const Function& subgraph) {
     if (!IsSmall(subgraph.TypeOf(id))) return std::nullopt;
     total += SizeOf(subgraph.TypeOf(id));
   }
-  int64_t nodes = 0;
-  AnyNode(subgraph, [&](const Node&) { return ++nodes < 0; });
   // Up to this, each step would notice the calls and copies of a plan of its own.
   constexpr int64_t kShortStep = 20'000;
-  return total <= kShortStep || IsWorthUnrolling(total, nodes) ? Work(total) : std::nullopt;
+  return total <= kShortStep || IsWorthUnrolling(subgraph, total) ? Work(total) : std::nullopt;
 }
 
 Work WorkOfControlFlow(const Node& node) {
@@ -100,7 +98,12 @@ Work WorkOf(const Function& function, const Node& node) {
   return work <= kMostProducts ? Work(work) : std::nullopt;
 }
 
-bool IsWorthUnrolling(int64_t work, int64_t nodes) {
+bool IsWorthUnrolling(const Function& function, int64_t work) {
+  int64_t nodes = 0;
+  AnyNode(function, [&](const Node&) {
+    ++nodes;
+    return false;
+  });
   // A loop over more elements than this hardly notices its call.
   constexpr int64_t kMostPerNode = 160;
   // So many that long programs of scalars always pass.

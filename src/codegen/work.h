@@ -18,9 +18,8 @@ using pullback::SizeOf;
 // operands are taken to be dense.
 std::optional<int64_t> WorkOf(const Function& function, const Node& node);
 
-// Whether so much work in so many nodes runs faster written out than in loops, and compiles
-// quickly.
-bool IsWorthUnrolling(int64_t work, int64_t nodes);
+// Whether a function with so much work runs faster written out than in loops, and compiles quickly.
+bool IsWorthUnrolling(const Function& function, int64_t work);
 
 // Whether a Scan has so little work that its steps are written one after the other.
 bool HasFewSteps(const Node& node);

@@ -30,10 +30,12 @@ struct Port {
   Offsets written;
   const Operation* user;  // Its last writer, or else its first reader.
   bool indexed = false;
+  bool is_uniform = false;  // A constant that is the same at every point.
   absl::flat_hash_map<int64_t, Expr> values;
 
   int64_t bytes() const { return SizeOf(buffer.dtype); }
   bool sums() const { return !written.empty() && strides.back() == 0; }
+  bool scatters() const { return indexed && user->computes == kScatterAddRows; }
 };
 
 // A member's array.
@@ -90,15 +92,14 @@ class NestWriter {
       std::erase_if(port.read, [&](int64_t offset) {
         return std::ranges::binary_search(port.written, offset);
       });
+      port.is_uniform =
+          port.buffer.home == Home::kConstant && !port.read.empty() && IsTheSameAtEveryPoint(port);
     }
   }
 
   // The most strands, up to `wanted`, that leave no whole vector of a usual tile over.
   int StrandsUpTo(int wanted) const {
-    const auto scatters = [](const Port& port) {
-      return port.indexed && port.user->computes == kScatterAddRows;
-    };
-    if (std::ranges::any_of(ports_, scatters)) return 1;
+    if (std::ranges::any_of(ports_, &Port::scatters)) return 1;
     const int64_t vectors = ExtentsOf(nest_.domain.size() - 1)[0] / lanes();
     constexpr int kMostStrands = 4;
     int strands = std::min(wanted, kMostStrands);
@@ -111,7 +112,7 @@ class NestWriter {
   Code Run(int strands) && {
     strands_ = strands;
     for (const Port& port : ports_) {
-      if (port.indexed && port.user->computes == kScatterAddRows) Clear(port);
+      if (port.scatters()) Clear(port);
     }
     Loop(0);
     return std::move(builder_).Finish();
@@ -310,7 +311,7 @@ class NestWriter {
   void Read(Port& port, int count) {
     SetSource(*port.user);
     const Buffer& buffer = port.buffer;
-    if (buffer.home == Home::kConstant && IsTheSameAtEveryPoint(port)) {
+    if (port.is_uniform) {
       for (const int64_t offset : port.read) {
         port.values[offset] = builder_.Element(*loops_.constants[buffer.index], offset);
       }

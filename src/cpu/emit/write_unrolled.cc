@@ -51,8 +51,9 @@ Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
   double least = std::numeric_limits<double>::infinity();
   for (const codegen::Packing& packing : codegen::PackingsToTry(function)) {
     codegen::Code tried = write(packing, true);
-    if (CostOf(tried) >= least) continue;
-    least = CostOf(tried);
+    const double cost = CostOf(tried);
+    if (cost >= least) continue;
+    least = cost;
     best.code = std::move(tried);
     if (UsesLanesWell(best.code)) break;
   }
