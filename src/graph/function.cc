@@ -209,12 +209,15 @@ std::vector<int> CountUses(const Function& function) {
 }
 
 bool AnyNode(const Function& function, absl::FunctionRef<bool(const Node&)> test) {
-  return std::ranges::any_of(function.nodes, [&](const Node& node) {
-    return test(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {
-             const auto* subgraph = std::get_if<FunctionPtr>(&entry.second);
-             return subgraph != nullptr && AnyNode(**subgraph, test);
-           });
-  });
+  return std::ranges::any_of(function.nodes,
+                             [&](const Node& node) { return HoldsWithin(node, test); });
+}
+
+bool HoldsWithin(const Node& node, absl::FunctionRef<bool(const Node&)> test) {
+  return test(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {
+           const auto* subgraph = std::get_if<FunctionPtr>(&entry.second);
+           return subgraph != nullptr && AnyNode(**subgraph, test);
+         });
 }
 
 }  // namespace pullback::internal

@@ -57,5 +57,7 @@ std::vector<int> CountUses(const Function& function);
 
 // Whether `test` holds for a node of the function or of its subgraphs.
 bool AnyNode(const Function& function, absl::FunctionRef<bool(const Node&)> test);
+// Likewise for one node and its subgraphs.
+bool HoldsWithin(const Node& node, absl::FunctionRef<bool(const Node&)> test);
 
 }  // namespace pullback::internal

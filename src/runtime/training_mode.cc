@@ -29,7 +29,7 @@ bool HasGradientOfParameter(const Function& function, const std::vector<NamedVal
   std::vector<ValueId> in_users_hands = function.results;
   for (const Node& node : function.nodes) {
     const bool is_derivative =
-        AnyNode({{node}}, [](const Node& n) { return n.origin->derivative; });
+        HoldsWithin(node, [](const Node& n) { return n.origin->derivative; });
     is_derived.push_back(is_derivative || std::ranges::any_of(node.operands, [&](ValueId id) {
                            return static_cast<bool>(is_derived[id.node]);
                          }));

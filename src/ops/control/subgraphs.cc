@@ -17,13 +17,6 @@ Values Joined(Values front, std::span<const Value> back) {
   return front;
 }
 
-bool HoldsWithin(const Node& node, absl::FunctionRef<bool(const Node&)> test) {
-  return test(node) || std::ranges::any_of(node.attributes, [&](const auto& entry) {
-           const auto* subgraph = std::get_if<FunctionPtr>(&entry.second);
-           return subgraph != nullptr && AnyNode(**subgraph, test);
-         });
-}
-
 Closures ShareCaptures(Builder& builder, const std::vector<Closure>& apart) {
   Closures together;
   absl::flat_hash_map<ValueId, size_t> positions;

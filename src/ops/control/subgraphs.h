@@ -18,9 +18,6 @@ inline Values Part(std::span<const Value> values, size_t first, size_t count) {
   return Joined({}, values.subspan(first, count));
 }
 
-// Whether `test` holds for the node or for one in its subgraphs.
-bool HoldsWithin(const Node& node, absl::FunctionRef<bool(const Node&)> test);
-
 // Subgraphs whose last arguments are the captures of all of them.
 struct Closures {
   std::vector<FunctionPtr> functions;
