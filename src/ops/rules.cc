@@ -136,8 +136,8 @@ Value ReshapeIfNeeded(Value x, const Shape& shape) {
   return x.shape() == shape ? x : Reshape(x, shape);
 }
 
-Value InRank(Value x, int rank) {
-  return ReshapeIfNeeded(x, Joined(Shape(rank - x.rank(), 1), x.shape()));
+Value InRank(Value x, int64_t rank) {
+  return x.rank() >= rank ? x : Reshape(x, Joined(Shape(rank - x.rank(), 1), x.shape()));
 }
 
 Value AsIndices(Value indices) {

@@ -58,7 +58,7 @@ Value CastIfNeeded(Value x, DType dtype);
 Value BroadcastIfNeeded(Value x, const Shape& shape);
 Value ReshapeIfNeeded(Value x, const Shape& shape);
 // With as many leading axes of size 1 as it takes.
-Value InRank(Value x, int rank);
+Value InRank(Value x, int64_t rank);
 
 // Integers as int64.
 Value AsIndices(Value indices);

@@ -29,7 +29,7 @@ Value Masked(OnnxCall n, Value scores) {
   const Value key = AlongAxis(Iota(n.builder, scores.dim(3)), 3, 4);
   if (n.Has(3)) {
     const bool allows = n[3].dtype() == kBool;
-    const Value given = WithRank(n[3], 4);
+    const Value given = InRank(n[3], 4);
     const Value mask = Pad(given, Shape(4, 0), {0, 0, 0, scores.dim(3) - given.dim(3)},
                            {.fill = allows ? 0 : kMasked});
     scores = allows ? Where(mask, scores, kMasked) : scores + mask;

@@ -61,15 +61,11 @@ Ints OnnxNode::ListOrInput(const std::string& name, size_t input, const Ints& fa
   return Has(input) ? Integers(input) : List(name, fallback);
 }
 
-Value WithRank(Value x, int64_t rank) {
-  return x.rank() >= rank ? x : Reshape(x, Joined(Shape(rank - x.rank(), 1), x.shape()));
-}
-
 Values WithOneRank(Values values) {
   const int rank = std::ranges::max(values, {}, &Value::rank).rank();
   const bool named =
       std::ranges::any_of(values, [&](Value x) { return x.rank() < rank && !IsKnown(x.shape()); });
-  for (Value& x : values) x = named ? WithRank(x, rank) : x;
+  for (Value& x : values) x = named ? InRank(x, rank) : x;
   return values;
 }
 

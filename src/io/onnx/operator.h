@@ -111,8 +111,6 @@ OnnxOperators RecurrentOperators();
 OnnxOperators ControlFlowOperators();
 OnnxOperators TorchOperators();  // In torch/training.cc.
 
-// x with leading axes of 1, up to `rank`.
-Value WithRank(Value x, int64_t rank);
 // The values with one rank, so that broadcasting them is never taken for a slip.
 Values WithOneRank(Values values);
 // A vector, as an array of `rank` axes that varies along one of them.

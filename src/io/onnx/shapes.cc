@@ -70,7 +70,7 @@ Value ImportUnsqueeze(OnnxCall n) {
 
 Value ImportExpand(OnnxCall n) {
   const Shape given = n.Dims(1);
-  const Value x = WithRank(n[0], std::ssize(given));
+  const Value x = InRank(n[0], std::ssize(given));
   Shape shape = Joined(Shape(x.rank() - given.size(), 1), given);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     shape[axis] = shape[axis] == 1 ? x.dim(axis) : shape[axis];
