@@ -12,8 +12,6 @@ namespace {
 // Each mask costs a pass wherever they are applied, so beyond this many, like ones are merged.
 constexpr size_t kMostMasks = 4;
 
-bool Is(Value value, Primitive primitive) { return NodeOf(value).op->primitive == primitive; }
-
 // Two uses of one mask often make its nodes twice.
 bool SameComputation(Value a, Value b, int depth = 6) {
   if (a.id() == b.id()) return true;

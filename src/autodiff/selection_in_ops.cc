@@ -38,10 +38,10 @@ Masked Moved(const MaskedCall& call, Masked x, absl::FunctionRef<Value(const Mas
 
 // Whether a product with it leaves zeros as they are.
 bool IsFiniteNumber(Value slope) {
-  if (NodeOf(slope).op->primitive != kDiv) return std::isfinite(LiteralOf(slope).value_or(NAN));
+  if (!Is(slope, kDiv)) return std::isfinite(LiteralOf(slope).value_or(NAN));
   const Value divisor = OperandOf(slope, 1);
-  return LiteralOf(OperandOf(slope)) == 1 && (NodeOf(divisor).op->primitive == kDimValue ||
-                                              std::isnormal(LiteralOf(divisor).value_or(0)));
+  return LiteralOf(OperandOf(slope)) == 1 &&
+         (Is(divisor, kDimValue) || std::isnormal(LiteralOf(divisor).value_or(0)));
 }
 
 Masked Scaled(const MaskedCall& call, size_t position) {

@@ -83,6 +83,8 @@ class SquareSearch {
 
 }  // namespace
 
+bool Is(Value value, Primitive primitive) { return NodeOf(value).op->primitive == primitive; }
+
 Value OperandOf(Value value, size_t operand) {
   return {value.builder(), NodeOf(value).operands[operand]};
 }

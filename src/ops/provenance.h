@@ -7,6 +7,7 @@
 
 namespace pullback::internal {
 
+bool Is(Value value, Primitive primitive);
 Value OperandOf(Value value, size_t operand = 0);
 
 // The value whose elements this one only repeats or rearranges.

@@ -12,8 +12,6 @@ namespace {
 
 using enum Primitive;
 
-bool Is(Value value, Primitive primitive) { return NodeOf(value).op->primitive == primitive; }
-
 // NaN unless the value is a constant of one element.
 double ScalarOf(Value value) {
   const Tensor* constant = ConstantOf(value);

@@ -124,7 +124,7 @@ class ScanRewriter {
       // A loop of no steps must not fail.
       if (primitive == Primitive::kRandomKey || IsControlFlow(primitive) ||
           primitive == Primitive::kHostKernel || !std::ranges::all_of(operands, &Value::ok) ||
-          !FailureOf(node, TypesOf(operands)).empty()) {
+          CanFail(node)) {
         continue;
       }
       const Override origin(builder_.context.origin, node.origin);
