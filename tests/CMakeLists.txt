@@ -14,9 +14,8 @@ add_executable(pullback_tests ${sources} ../bench/model.cc ../bench/workloads.cc
 target_include_directories(pullback_tests PRIVATE . ../bench)
 target_precompile_headers(pullback_tests PRIVATE
   ${PULLBACK_COMMON_HEADERS} <filesystem> <random> <gmock/gmock.h> <gtest/gtest.h>)
-target_compile_definitions(pullback_tests PRIVATE
-  PULLBACK_COMMAND="$<TARGET_FILE:pullback_command>" PULLBACK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  PULLBACK_MPIRUN="$<$<BOOL:${MPI_FOUND}>:${MPIEXEC_EXECUTABLE}>")
+configure_file(support/paths.h.in paths.h.in @ONLY)
+file(GENERATE OUTPUT paths.h INPUT ${CMAKE_CURRENT_BINARY_DIR}/paths.h.in)
 target_link_libraries(pullback_tests PRIVATE
   pullback_objects GTest::gmock_main)
 add_dependencies(pullback_tests pullback_command)

@@ -38,6 +38,7 @@ absl::Status LimitsPage() {
 
 absl::Status CudaPage() {
 #include "docs/cuda.inc"
+#include "paths.h"
   return absl::OkStatus();
 }
 

@@ -1,5 +1,6 @@
 #include <regex>
 
+#include "paths.h"
 #include "support/testing.h"
 
 namespace pullback {

@@ -4,6 +4,7 @@
 
 #include "nlohmann/json.hpp"
 #include "onnx/onnx_pb.h"
+#include "paths.h"
 #include "support/archives.h"
 
 namespace pullback {

@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "paths.h"
 #include "support/regression.h"
 
 namespace pullback {

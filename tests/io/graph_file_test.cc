@@ -1,4 +1,5 @@
 #include "absl/strings/str_replace.h"
+#include "paths.h"
 #include "support/classifier.h"
 
 namespace pullback {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "io/onnx/tensors.h"
+#include "paths.h"
 #include "support/testing.h"
 
 namespace pullback {

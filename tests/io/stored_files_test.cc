@@ -1,6 +1,7 @@
 // Files that each version of the formats has written, and the results that they gave then. They are
 // never changed: a new version adds a folder of its own. docs/format.md says how.
 #include "ops/table/instance.h"
+#include "paths.h"
 #include "support/regression.h"
 
 namespace pullback {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "ops/families.h"
+#include "paths.h"
 #include "support/testing.h"
 
 namespace pullback::internal {

@@ -1,4 +1,5 @@
 // A run resumes its own checkpoints and no others.
+#include "paths.h"
 #include "support/regression.h"
 
 namespace pullback {
