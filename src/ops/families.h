@@ -38,6 +38,7 @@ void RegisterSearch(OpRegistry& ops);
 void RegisterShape(OpRegistry& ops);
 void RegisterSlice(OpRegistry& ops);
 void RegisterWhile(OpRegistry& ops);
+void RegisterWindows(OpRegistry& ops);
 
 struct Family {
   const char* title;
