@@ -5,6 +5,7 @@
 
 #include "autodiff/selection.h"
 #include "ops/array/reduction.h"
+#include "ops/array/windows.h"
 #include "ops/provenance.h"
 #include "pullback/ops/slice.h"
 
@@ -207,6 +208,16 @@ Masked Scattered(const MaskedCall& call, const Ints& axes, const Ints& full,
   return y;
 }
 
+Masked Patched(const MaskedCall& call) {
+  return Moved(call, call.operands[0], [&](const Mask& mask) {
+    Patching p = Patching::Of(call.node.attributes, mask.bools.shape());
+    for (int64_t i = 0; i < p.count(); ++i) {
+      if (!mask.VariesAlong(p.axis + i)) p.sizes[i] = 1;
+    }
+    return Patches(mask.bools, p);
+  });
+}
+
 Masked OverlapAdded(const MaskedCall& call) {
   const int64_t axis = AxisOf(call);
   const Shape& shape = call.operands[0].value.shape();
@@ -351,13 +362,12 @@ std::optional<Rule> RuleOfPrimitive(Primitive primitive) {
         return Moved(c, c.operands[0], [&](const Mask& mask) { return c.ReapplyTo(mask.bools); });
       }};
     case kNarrow:
-    case kWindows:
       return Rule{[](C c, size_t) {
         return Moved(c, c.operands[0], [&](const Mask& mask) {
-          if (mask.VariesAlong(AxisOf(c))) return c.ReapplyTo(mask.bools);
-          return c.rank() == mask.bools.rank() ? mask.bools : Unsqueeze(mask.bools, AxisOf(c));
+          return mask.VariesAlong(AxisOf(c)) ? c.ReapplyTo(mask.bools) : mask.bools;
         });
       }};
+    case kWindows: return Rule{[](C c, size_t) { return Patched(c); }};
     case kOverlapAdd: return Rule{[](C c, size_t) { return OverlapAdded(c); }};
     case kGatherRows: return Rule{[](C c, size_t) { return Gathered(c); }};
     case kScatterAddRows: return Rule{[](C c, size_t) { return Scattered(c, {1}, {0, 1}); }};

@@ -2,6 +2,7 @@
 
 #include "graph/control_flow.h"
 #include "graph/function.h"
+#include "ops/array/windows.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
@@ -44,6 +45,12 @@ class ExampleDims::Step {
   bool WorksAlongRows() const {
     const Shape& shape = operands_[0].shape;
     return NormalizeAxis(node_.attributes.Int("axis"), shape) == AxisOfRows(shape);
+  }
+
+  bool SlidesAlongRows() const {
+    const Patching p = Patching::Of(node_.attributes, operands_[0].shape);
+    const int64_t rows = AxisOfRows(operands_[0].shape);
+    return rows >= p.axis && rows < p.axis + p.count();
   }
 
   void MixUnless(bool apart, std::string_view how) {
@@ -89,8 +96,8 @@ class ExampleDims::Step {
       case kNarrow:
         if (WorksAlongRows()) return FollowNarrow();
         break;
-      case kWindows:
-      case kOverlapAdd: MixUnless(!WorksAlongRows(), "slides along the examples"); break;
+      case kWindows: MixUnless(!SlidesAlongRows(), kSlides); break;
+      case kOverlapAdd: MixUnless(!WorksAlongRows(), kSlides); break;
       case kGatherRows:
         if (AxisOfRows(operands_[0].shape) == 1) return FollowOwnRows();
         break;
@@ -199,6 +206,7 @@ class ExampleDims::Step {
   }
 
   static constexpr std::string_view kMoves = "moves elements between examples";
+  static constexpr std::string_view kSlides = "slides along the examples";
   static constexpr std::string_view kReadsPositions = "depends on the order of the examples";
 
   const ExampleDims& dims_;

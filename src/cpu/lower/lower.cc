@@ -65,12 +65,13 @@ class Lowering {
   struct Deferred {
     View source;
     Extents shape;
+    std::optional<PatchMatrix> patches;
     bool transposed = false;
   };
 
   const View& ViewOf(ValueId id) {
     if (views_[id.node].empty()) {
-      const auto& [source, shape, transposed] = deferred_.at(id.node);
+      const auto& [source, shape, patches, transposed] = deferred_.at(id.node);
       const View dense = builder_.Dense(source);
       const IndexMap map = transposed ? IndexMap{dense.offset, {shape[1], shape[0]}, {1, shape[1]}}
                                       : ReshapeMap(dense, shape).value();
@@ -92,8 +93,9 @@ class Lowering {
     }
     if (matrix.transposed) std::swap(nested->rows, nested->columns);
     const View& right = ViewOf(node.operands[1]);
-    if (!compared_[views_.size()]) {
-      if (const auto product = LowerWinograd(builder_, *nested, right)) return Views{*product};
+    if (matrix.patches && !compared_[views_.size()]) {
+      const auto product = LowerWinograd(builder_, *matrix.patches, matrix.transposed, right);
+      if (product) return Views{*product};
     }
     if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
     return Views{LowerNestedMatMul(builder_, *nested, right)};
@@ -170,11 +172,24 @@ class Lowering {
     if (const std::optional<IndexMap> map = ApplyView(node, x)) return {{*map, x.buffer}};
     const Extents shape = ToExtents(node.types[0].shape);
     if (shape.size() == 2) {
-      deferred_.emplace(views_.size(), Deferred{x, shape});
+      deferred_.emplace(views_.size(), Deferred{x, shape, AsPatchMatrix(node)});
       return {};
     }
     const View dense = builder_.Dense(x);
     return {{ApplyView(node, dense).value(), dense.buffer}};
+  }
+
+  std::optional<PatchMatrix> AsPatchMatrix(const Node& reshape) {
+    const Node& patches = function_.nodes[reshape.operands[0].node];
+    if (patches.op->primitive != Primitive::kWindows) return std::nullopt;
+    const View& images = ViewOf(patches.operands[0]);
+    const Patching patching = Patching::Of(patches.attributes, ToShape(images.shape));
+    const bool of_images = patching.axis == 1 && patching.count() + 2 == std::ssize(images.shape);
+    if (!of_images ||
+        reshape.types[0].shape[1] != ElementCount(patching.sizes) * images.shape.back()) {
+      return std::nullopt;
+    }
+    return PatchMatrix{images, patching};
   }
 
   // A reduction, a product or a scatter over no elements.

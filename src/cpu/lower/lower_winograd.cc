@@ -1,6 +1,5 @@
-// Finds, from strides alone, the products whose left operand is the 3×3 windows of some images or
-// their transpose: a convolution and its input's gradient, which go by Winograd's method, and its
-// filters' gradient, which has a kernel of its own.
+// Convolutions by 3×3 windows at a stride of 1. They and their input's gradient go by Winograd's
+// method, and their filters' gradient has a kernel of its own.
 #include <algorithm>
 
 #include "cpu/kernels/filter_gradient.h"
@@ -10,7 +9,7 @@
 namespace pullback::internal {
 namespace {
 
-// The sizes are those of the outputs, and the strides those of the inputs.
+// The sizes are those of the outputs.
 struct Windows {
   int64_t squares_per_image() const { return DivideUp(height, 2) * DivideUp(width, 2); }
   int64_t squares() const { return images * squares_per_image(); }
@@ -19,32 +18,20 @@ struct Windows {
   int64_t height;
   int64_t width;
   int64_t channels;
-  int64_t image_stride;
-  int64_t line_stride;
 };
 
-std::optional<Windows> AsWindows(const View& positions, const View& taps) {
-  const size_t rank = positions.shape.size();
-  if (rank != 2 && rank != 3) return std::nullopt;
-  const int64_t channels = positions.strides[rank - 1];
-  const int64_t line = positions.strides[rank - 2];
-  if (line <= 0 || taps.shape != Extents{3, 3 * channels} || taps.strides != Extents{line, 1}) {
-    return std::nullopt;
-  }
-  return Windows{.images = rank == 3 ? positions.shape[0] : 1,
-                 .height = positions.shape[rank - 2],
-                 .width = positions.shape[rank - 1],
-                 .channels = channels,
-                 .image_stride = rank == 3 ? positions.strides[0] : 0,
-                 .line_stride = line};
+bool SlidesThreeByThree(const Patching& patching) {
+  return patching.axis == 1 && patching.sizes == Shape{3, 3} &&
+         std::ranges::all_of(patching.options, [](const WindowOptions& options) {
+           return options.step == 1 && options.dilation == 1;
+         });
 }
 
 class WinogradLoops {
  public:
-  WinogradLoops(LoopBuilder& builder, const Windows& windows, const View& inputs, bool transposed)
+  WinogradLoops(LoopBuilder& builder, const Windows& windows, bool transposed)
       : builder_(builder),
         windows_(windows),
-        inputs_(inputs),
         transposed_(transposed),
         outputs_(builder.node->types[0].shape[1].size()),
         // A few images are cut into bands of two lines, which the kernels take as images.
@@ -61,16 +48,16 @@ class WinogradLoops {
            8 * windows_.squares_per_image() <= 3 * windows_.height * windows_.width;
   }
 
-  View Add(const View& right) const {
+  View Add(const View& images, const View& right) const {
     const WinogradKernels kernels = FindWinograd(builder_.set());
     const View result = AllocateResult(builder_);
     const View& outputs = transposed_ ? right : result;
-    Operation operation = Loops(outputs.strides[0]);
+    Operation operation = Loops(images.strides[1], outputs.strides[0]);
     operation.kernel = transposed_ ? FindFilterGradient(builder_.set()) : kernels.outputs;
     if (transposed_) {
-      operation.arrays = {Filters(result, 9), WorkingSpace(), Inputs(), Outputs(right)};
+      operation.arrays = {Filters(result, 9), WorkingSpace(), Inputs(images), Outputs(right)};
     } else {
-      operation.arrays = {Outputs(result), WorkingSpace(), Inputs(), Filters(right, 9),
+      operation.arrays = {Outputs(result), WorkingSpace(), Inputs(images), Filters(right, 9),
                           Filters(Prepared(right, kernels.prepare_filters), kWinogradPlanes)};
     }
     DropLoopOfOne(operation);
@@ -91,14 +78,13 @@ class WinogradLoops {
   }
 
   // Over images, bands, input channels and output channels.
-  Operation Loops(int64_t output_pixel) const {
+  Operation Loops(int64_t input_line, int64_t output_pixel) const {
     const int64_t bands = windows_.height / band_;
     const int64_t squares_per_band = windows_.squares_per_image() / bands;
     const int64_t spread = kWinogradPlanes * windows_.squares();
     return {.kind = Operation::Kind::kProduct,
             .name = transposed_ ? "FilterGradient" : "Winograd",
-            .parameters = {band_, windows_.width, windows_.channels, windows_.line_stride,
-                           output_pixel},
+            .parameters = {band_, windows_.width, windows_.channels, input_line, output_pixel},
             .loops = {windows_.images, bands, windows_.channels, outputs_},
             .split = !ByChannels() ? 1U : (transposed_ && windows_.channels >= outputs_ ? 2U : 3U),
             .fewest_rows = ByChannels() ? kWinogradChannels
@@ -118,11 +104,12 @@ class WinogradLoops {
     --operation.split;
   }
 
-  Access Inputs() const {
-    return {inputs_.buffer,
-            inputs_.offset,
-            {windows_.image_stride, band_ * windows_.line_stride, 1, 0},
-            (band_ + 1) * windows_.line_stride + (windows_.width + 1) * windows_.channels};
+  Access Inputs(const View& images) const {
+    const int64_t line = images.strides[1];
+    return {images.buffer,
+            images.offset,
+            {images.strides[0], band_ * line, 1, 0},
+            (band_ + 1) * line + (windows_.width + 1) * windows_.channels};
   }
 
   Access Outputs(const View& matrix) const {
@@ -165,7 +152,6 @@ class WinogradLoops {
 
   LoopBuilder& builder_;
   Windows windows_;
-  const View& inputs_;
   bool transposed_;
   int64_t outputs_;
   int64_t band_;  // The output lines of what the kernel takes as an image.
@@ -173,15 +159,15 @@ class WinogradLoops {
 
 }  // namespace
 
-std::optional<View> LowerWinograd(LoopBuilder& builder, const NestedMatrix& a, const View& b) {
-  if (builder.DTypeOf(b) != kFloat32) return std::nullopt;
-  for (const bool transposed : {false, true}) {
-    const auto windows = transposed ? AsWindows(a.columns, a.rows) : AsWindows(a.rows, a.columns);
-    if (!windows) continue;
-    const WinogradLoops loops(builder, *windows, a.rows, transposed);
-    if (loops.Pays()) return loops.Add(AsRightOperand(builder, b));
-  }
-  return std::nullopt;
+std::optional<View> LowerWinograd(LoopBuilder& builder, const PatchMatrix& a, bool transposed,
+                                  const View& b) {
+  const auto& [shape, strides] = std::tie(a.images.shape, a.images.strides);
+  if (builder.DTypeOf(b) != kFloat32 || !SlidesThreeByThree(a.patching)) return std::nullopt;
+  const WinogradLoops loops(builder, {shape[0], shape[1] - 2, shape[2] - 2, shape[3]}, transposed);
+  if (!loops.Pays()) return std::nullopt;
+  const bool lines_are_dense = strides[3] == 1 && strides[2] == shape[3] && strides[1] > 0;
+  const View images = lines_are_dense ? a.images : builder.Dense(a.images);
+  return loops.Add(images, AsRightOperand(builder, b));
 }
 
 }  // namespace pullback::internal

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "cpu/lower/loop_builder.h"
+#include "ops/array/windows.h"
 
 namespace pullback::internal {
 
@@ -23,9 +24,17 @@ std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows);
 // Whether its runs are long enough for a product with this many columns to be faster than a copy.
 bool SuitsTheKernel(const NestedMatrix& a, int64_t columns);
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b);
-// The same with fewer multiplications, if `a` has a form that allows it and that is faster. Equal
-// rows of `a` may then round differently.
-std::optional<View> LowerWinograd(LoopBuilder& builder, const NestedMatrix& a, const View& b);
+
+// The left operand of a convolution: a row for each position in the images, which holds the
+// channels of each tap.
+struct PatchMatrix {
+  View images;  // [batch, spatial..., channels].
+  Patching patching;
+};
+// The product of `a` or its transpose with fewer multiplications, if the windows allow it and that
+// is faster. Equal rows of `a` may then round differently.
+std::optional<View> LowerWinograd(LoopBuilder& builder, const PatchMatrix& a, bool transposed,
+                                  const View& b);
 
 // The matrix as the right operand of a nested one: with adjacent columns and ascending rows.
 inline View AsRightOperand(LoopBuilder& builder, const View& b) {

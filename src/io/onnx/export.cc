@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "graph/control_flow.h"
 #include "graph/function.h"
@@ -12,6 +13,7 @@
 #include "io/onnx/operator.h"
 #include "io/onnx/writer.h"
 #include "ops/array/reduction.h"
+#include "ops/array/windows.h"
 #include "ops/nn/sliding.h"
 
 namespace pullback::internal {
@@ -234,10 +236,25 @@ class Exporter {
   }
 
   // [windows, size].
-  Name WindowPositions(const Use& u, const Shape& windowed) {
-    const Name starts = Op(
-        "Unsqueeze", {Positions(0, windowed[u.axis()], u.attributes.Int("step")), out_.Sizes({1})});
-    return Op("Add", {starts, Positions(0, windowed[u.axis() + 1], u.attributes.Int("dilation"))});
+  Name WindowPositions(const Dim& windows, const Dim& size, const WindowOptions& options) {
+    const Name starts = Op("Unsqueeze", {Positions(0, windows, options.step), out_.Sizes({1})});
+    return Op("Add", {starts, Positions(0, size, options.dilation)});
+  }
+
+  // Each gather leaves a window's axis right after its positions.
+  Name Patched(const Use& u) {
+    const Patching p = Patching::Of(u.attributes, u.types[0].shape);
+    Name x = u.x[0];
+    Ints order(u.result.shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    for (int64_t i = 0; i < p.count(); ++i) {
+      const int64_t axis = p.axis + 2 * i;
+      x = Op("Gather", {x, WindowPositions(u.result.shape[p.axis + i], p.sizes[i], p.options[i])},
+             {With("axis", axis)});
+      order[p.axis + i] = axis;
+      order[p.axis + p.count() + i] = axis + 1;
+    }
+    return p.count() > 1 ? Op("Transpose", {x}, {With("perm", order)}) : x;
   }
 
   // `indices` broadcasts to the updates, which have `shape`.
@@ -253,10 +270,12 @@ class Exporter {
     const Shape& windowed = u.types[0].shape;
     const Dim count = windowed[u.axis()] * windowed[u.axis() + 1];
     const Shape flat = Replaced(u.result.shape, u.axis(), {count});
-    return ScatterAdded(
-        u, Reshaped(u.x[0], flat),
-        Reshaped(WindowPositions(u, windowed), Replaced(Shape(flat.size(), 1), u.axis(), {count})),
-        flat, u.axis());
+    const Name positions =
+        WindowPositions(windowed[u.axis()], windowed[u.axis() + 1],
+                        {u.attributes.Int("step"), u.attributes.Int("dilation")});
+    return ScatterAdded(u, Reshaped(u.x[0], flat),
+                        Reshaped(positions, Replaced(Shape(flat.size(), 1), u.axis(), {count})),
+                        flat, u.axis());
   }
 
   Name Narrowed(const Use& u) {
@@ -289,8 +308,7 @@ class Exporter {
                    : Op("Transpose", u.x,
                         {With("perm", PermutationOf(u.attributes, u.result.shape))});
       case kNarrow: return Narrowed(u);
-      case kWindows:
-        return Op("Gather", {u.x[0], WindowPositions(u, u.result.shape)}, {With("axis", u.axis())});
+      case kWindows: return Patched(u);
       case kOverlapAdd: return OverlapAdded(u);
       case kConcat: return Op("Concat", u.x, {With("axis", u.axis())});
       case kBatchMatMul: return Op("MatMul", u.x);

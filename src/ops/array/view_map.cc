@@ -1,5 +1,6 @@
 #include "ops/array/view_map.h"
 
+#include "ops/array/windows.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
@@ -15,15 +16,22 @@ std::optional<IndexMap> ApplyView(const Node& view, const IndexMap& map) {
     }
     return result;
   }
-  const int64_t axis = NormalizeAxis(attributes.Int("axis"), ToShape(map.shape));
-  const auto stride_of = [&](int64_t new_axis, const char* step) {
-    return result.shape[new_axis] == 1 ? 0 : map.strides[axis] * attributes.Int(step);
+  // An axis of one element may have a step whose stride overflows.
+  const auto set_stride = [&](int64_t axis, int64_t along, int64_t step) {
+    result.strides[axis] = result.shape[axis] == 1 ? 0 : map.strides[along] * step;
   };
-  result.strides[axis] = stride_of(axis, "step");
   if (view.op->primitive == Primitive::kNarrow) {
+    const int64_t axis = NormalizeAxis(attributes.Int("axis"), view.types[0].shape);
+    set_stride(axis, axis, attributes.Int("step"));
     result.offset += attributes.Get<Dim>("start").size() * map.strides[axis];
-  } else {
-    result.strides.insert(result.strides.begin() + axis + 1, stride_of(axis + 1, "dilation"));
+    return result;
+  }
+  const Patching p = Patching::Of(attributes, ToShape(map.shape));
+  result.strides.insert(result.strides.begin() + p.axis + p.count(), p.sizes.size(), 0);
+  for (int64_t axis = p.axis; const auto& [step, dilation] : p.options) {
+    set_stride(axis, axis, step);
+    set_stride(axis + p.count(), axis, dilation);
+    ++axis;
   }
   return result;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/strided.h"
+#include "ops/array/windows.h"
 #include "ops/families.h"
 #include "ops/hiding.h"
 #include "ops/nn/sliding.h"
@@ -63,13 +64,10 @@ struct Filter {
 };
 
 // [batch, positions..., window..., channels].
-Value Patches(Value x, const Filter& filter) {
-  x = PadSpatial(x, filter.slides, 0);
-  for (int64_t axis = 1; const Slide& slide : filter.slides) {
-    x = MoveAxis(Windows(x, axis, slide.window, slide.options), axis + 1, -2);
-    ++axis;
-  }
-  return x;
+Value PaddedPatches(Value x, const Filter& filter) {
+  Patching patching = {.axis = 1, .sizes = filter.window};
+  for (const Slide& slide : filter.slides) patching.options.push_back(slide.options);
+  return Patches(PadSpatial(x, filter.slides, 0), patching);
 }
 
 // With one input to each group, products of a row and a column would waste the vectors. This is a
@@ -93,7 +91,7 @@ Value Depthwise(Value patches, Value weights, const Filter& f, const Shape& posi
 
 Value ExpandConv(const Call& call) {
   const Filter f(call, false);
-  const Value patches = Patches(call[0], f);
+  const Value patches = PaddedPatches(call[0], f);
   const Shape positions(patches.shape().begin(), patches.shape().begin() + 1 + f.spatial);
   const Dim rows = ElementCount(positions);
   Value result;

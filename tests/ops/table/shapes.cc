@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/array/windows.h"
 #include "ops/table/table.h"
 
 namespace pullback::table {
@@ -119,6 +120,11 @@ Rows ShapeRows() {
        [](X x) { return Windows(x[0], 0, 3, {.step = 2, .dilation = 2}); },
        {2, 3, 2},
        [](A a, I i) { return a[0](2 * i[0] + 2 * i[1], i[2]); }},
+      {"Patches",
+       {{{2, 5, 4, 2}}},
+       [](X x) { return internal::Patches(x[0], {1, {2, 2}, {{.step = 2}, {.dilation = 2}}}); },
+       {2, 2, 2, 2, 2, 2},
+       [](A a, I i) { return a[0](i[0], 2 * i[1] + i[3], i[2] + 2 * i[4], i[5]); }},
       {"OverlapAdd",
        {{{3, 4, 2}}},
        [](X x) { return OverlapAdd(x[0], 0, 9, {.step = 2}); },
