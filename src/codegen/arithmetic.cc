@@ -120,6 +120,9 @@ Expr ProductOrZero(Expr a, Expr b) {
 Expr Extreme(Op op, Expr a, Expr b) { return Choose(Plain(kNotEqual, a, a), a, Combine(op, a, b)); }
 
 Expr OnFloats(Primitive primitive, Expr a, Expr b) {
+  if (a.builder->dialect().prefers_calls && TraitsOf(primitive).costly) {
+    return Plain(primitive, a, b);
+  }
   switch (primitive) {
     case kNeg: return OppositeOf(a).ok() ? OppositeOf(a) : a ^ Like(a, -0.0);
     case kAbs: return a & a.builder->Bits(a.dtype(), a.builder->BitsOf(Like(a, -0.0)) - 1);

@@ -98,6 +98,7 @@ struct Dialect {
   bool partial_access = false;  // Whether it loads and stores fewer than all lanes.
   bool scales = false;          // Whether it has kScale.
   bool masks = false;           // Whether arithmetic can have a mask.
+  bool prefers_calls = false;   // Whether elementary functions stay calls, and are not written out.
 };
 
 // The primitive that statements were made for.

@@ -9,14 +9,6 @@
 namespace pullback::internal::codegen {
 namespace {
 
-// KeyStep::From, at a position that only a run knows.
-Expr KeyAt(Expr outer, Expr position, const KeyStep& first, const KeyStep& second) {
-  const auto bits = [&](uint64_t value) { return outer.builder->Bits(kInt64, value); };
-  const Expr advanced =
-      outer + (position * bits(second.advance - first.advance) + bits(first.advance));
-  return first.fold == 0 ? advanced : Compute(Primitive::kFoldKey, advanced, bits(first.fold));
-}
-
 // `leading` in place of the first of `all`.
 Arrays Replacing(Arrays all, const Arrays& leading) {
   std::ranges::copy(leading, all.begin());
@@ -26,6 +18,13 @@ Arrays Replacing(Arrays all, const Arrays& leading) {
 Extents Tail(const Extents& extents) { return {extents.begin() + 1, extents.end()}; }
 
 }  // namespace
+
+Expr KeyAt(Expr outer, Expr position, const KeyStep& first, const KeyStep& second) {
+  const auto bits = [&](uint64_t value) { return outer.builder->Bits(kInt64, value); };
+  const Expr advanced =
+      outer + (position * bits(second.advance - first.advance) + bits(first.advance));
+  return first.fold == 0 ? advanced : Compute(Primitive::kFoldKey, advanced, bits(first.fold));
+}
 
 Arrays Unroller::ControlFlow(const Node& node, Operands operands, Expr key,
                              Destinations destinations) {

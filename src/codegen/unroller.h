@@ -7,7 +7,7 @@
 
 #include "base/index_map.h"
 #include "codegen/packer.h"
-#include "graph/node.h"
+#include "graph/control_flow.h"
 
 namespace pullback::internal::codegen {
 
@@ -39,8 +39,11 @@ class Unroller {
   void Write(const Function& function);
   int64_t local_bytes() const { return local_bytes_; }
 
- private:
+  // Of one node that is no leaf, view or control flow. Only a varying index needs surroundings.
   using Operands = std::span<const Array* const>;
+  Exprs Elements(const Node& node, Operands operands);
+
+ private:
   using Destinations = std::span<const std::optional<Place>>;
 
   // unroller.cc
@@ -52,7 +55,6 @@ class Unroller {
   Place Reserve(int64_t bytes);
   Array Constant(const TensorPtr& tensor);
   Array View(const Node& node, const Array& x);
-  Exprs Elements(const Node& node, Operands operands);
   Exprs Elementwise(const Node& node, Operands operands);
   Exprs Reduction(const Node& node, const Array& x);
   Exprs Product(const Node& node, const Array& a, const Array& b);
@@ -76,6 +78,9 @@ class Unroller {
   Surroundings around_;
   int64_t local_bytes_ = 0;
 };
+
+// KeyStep::From at a position that only a run knows, given the steps at the first two.
+Expr KeyAt(Expr outer, Expr position, const KeyStep& first, const KeyStep& second);
 
 // The float whose width the lanes need to hold any array of the function.
 DType WidestOf(const Function& function);
