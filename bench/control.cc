@@ -256,6 +256,117 @@ Values Reactor(Problem& p) {
   return Scan(start, {}, step, {.length = 100}).carries;
 }
 
+// The state is position, velocity and attitude. The reading is specific force and body rates.
+Value Strapdown(Problem& p, Value state, Value reading) {
+  constexpr double kDt = 0.01;
+  const Value velocity = Slice(state, {.start = 3, .stop = 6});
+  const Value s = Select(state, 0, 6);
+  const Value v = Slice(state, {.start = 7});
+  const Value force = Slice(reading, {.stop = 3});
+  const Value rates = Slice(reading, {.start = 3});
+  const Value twice = 2 * MatMul(Skew(p, v), force);
+  const Value acceleration =
+      force + s * twice + MatMul(Skew(p, v), twice) - p.Vector({0, 0, kGravity});
+  const Value attitude = Concat({Unsqueeze(s - kDt / 2 * Dot(v, rates), 0),
+                                 v + kDt / 2 * (s * rates + MatMul(Skew(p, v), rates))},
+                                0);
+  return Concat({Slice(state, {.stop = 3}) + kDt * velocity, velocity + kDt * acceleration,
+                 attitude / Norm2(attitude)},
+                0);
+}
+
+// One step of an extended Kalman filter, with ranges to four beacons.
+Values Navigation(Problem& p) {
+  const Value state = p.Input("state", {10});
+  const Value root = p.Input("root", {10, 10});
+  const Value reading = p.Input("reading", {6});
+  const Value beacons = p.Input("beacons", {4, 3}, -10, 10);
+  const Value ranges = p.Input("ranges", {4}, 5, 15);
+  const Value predicted = Strapdown(p, state, reading);
+  const Value spread = MatMul(Jacobian(predicted, state), root);
+  const Value covariance =
+      MatMul(spread, spread, {.transpose_b = true}) + 0.01 * p.graph.Eye(10, kFloat64);
+  const Value expected = Norm2(beacons - Slice(predicted, {.stop = 3}), {.axes = {1}});
+  const Value h = Jacobian(expected, predicted);
+  const Value cross = MatMul(h, covariance);
+  const Value gain = Solve(MatMul(cross, Transpose(h)) + 0.1 * p.graph.Eye(4, kFloat64), cross);
+  return {predicted + MatMul(ranges - expected, gain), covariance - MatMul(Transpose(gain), cross)};
+}
+
+// The accelerations of four point masses on rods, from their Lagrangian, and their Jacobian.
+Values Pendulum(Problem& p) {
+  const Value z = p.Input("z", {2, 4});
+  const auto [angles, rates] = Unstack<2>(z);
+  const Value lengths = p.Vector({0.5, 0.4, 0.3, 0.2});
+  const Value heights = -CumSum(lengths * Cos(angles));
+  const Value speeds = Square(CumSum(lengths * Cos(angles) * rates)) +
+                       Square(CumSum(lengths * Sin(angles) * rates));
+  const Value lagrangian = Dot(p.Vector({1, 0.8, 0.6, 0.4}), 0.5 * speeds - kGravity * heights);
+  const auto [forces, momenta] = Grad(lagrangian, angles, rates);
+  const Value accelerations = Solve(Jacobian(momenta, rates), forces - Jvp(momenta, angles, rates));
+  return {accelerations, Jacobian(accelerations, z)};
+}
+
+// Around an oblate planet with an exponential atmosphere, in units of its radius.
+Value OrbitRates(Problem& p, Value state) {
+  const Value position = Slice(state, {.stop = 3});
+  const Value velocity = Slice(state, {.start = 3});
+  const Value r = Norm2(position);
+  const Value flattening =
+      1.5e-3 / Square(r) * (p.Vector({1, 1, 3}) - 5 * Square(Select(position, 0, 2) / r));
+  const Value drag = 1e-3 * Exp(50 * (1 - r)) * Norm2(velocity);
+  return Concat({velocity, -position / Pow(r, 3) * (1 + flattening) - drag * velocity}, 0);
+}
+
+// The state after 100 steps, and its transition matrix.
+Values Orbit(Problem& p) {
+  const Value start = p.Vector({1.1, 0, 0, 0, 0.7, 0.7}) + p.Input("offset", {6}, -0.01, 0.01);
+  const auto step = [&](const Values& state, const Values&) {
+    return ScanResult{{Rk4([&](Value x) { return OrbitRates(p, x); }, state[0], 0.05)}};
+  };
+  const Value end = Scan({start}, {}, step, {.length = 100}).carries[0];
+  return {end, Jacobian(end, start)};
+}
+
+// The cost of 15 steps of a unicycle among obstacles, with its gradient and its dense Hessian.
+Values Unicycle(Problem& p) {
+  const Value controls = p.Input("controls", {15, 2});
+  const Value obstacles = p.Input("obstacles", {3, 2});
+  const auto step = [&](const Values& state, const Values& rows) {
+    const auto [speed, turn] = Unstack<2>(rows[0]);
+    const Value heading = Select(state[0], 0, 2);
+    const Value next = state[0] + 0.1 * Stack({speed * Cos(heading), speed * Sin(heading), turn});
+    const Value place = Slice(next, {.stop = 2});
+    const Value danger = Sum(Exp(-4 * Sum(Square(obstacles - place), {.axes = {1}})));
+    return ScanResult{{next}, {Sum(Square(place - 1)) + danger + 0.1 * Sum(Square(rows[0]))}};
+  };
+  const Value cost = Sum(Scan({p.Vector({0, 0, 0})}, {controls}, step).outputs[0]);
+  return {cost, Grad(cost, controls), Hessian(cost, controls)};
+}
+
+// The rotation, velocity and position that 50 inertial readings add up to, and their Jacobian by
+// the sensors' biases.
+Values Preintegration(Problem& p) {
+  constexpr double kDt = 0.005;
+  const Value biases = p.Input("biases", {6}, -0.1, 0.1);
+  const Value readings = p.Input("readings", {50, 6});
+  const Value identity = p.graph.Eye(3, kFloat64);
+  const auto step = [&](const Values& sums, const Values& rows) {
+    const Value reading = rows[0] - biases;
+    const Value acceleration = MatMul(sums[0], Slice(reading, {.stop = 3}));
+    const Value turn = kDt * Slice(reading, {.start = 3});
+    const Value angle = Norm2(turn);
+    const Value axis = Skew(p, turn / angle);
+    const Value rotation = identity + Sin(angle) * axis + (1 - Cos(angle)) * MatMul(axis, axis);
+    return ScanResult{{MatMul(sums[0], rotation), sums[1] + kDt * acceleration,
+                       sums[2] + kDt * sums[1] + kDt * kDt / 2 * acceleration}};
+  };
+  const Value zero = p.Vector({0, 0, 0});
+  const Values sums = Scan({identity, zero, zero}, {readings}, step).carries;
+  const Value all = Concat({Reshape(sums[0], {9}), sums[1], sums[2]}, 0);
+  return {all, Jacobian(all, biases)};
+}
+
 }  // namespace
 
 void RegisterControl(const Settings& settings) {
@@ -272,6 +383,11 @@ void RegisterControl(const Settings& settings) {
   add("riccati", Riccati);
   add("policy", Policy);
   add("reactor", Reactor);
+  add("navigation", Navigation);
+  add("pendulum", Pendulum);
+  add("orbit", Orbit);
+  add("unicycle", Unicycle);
+  add("preintegration", Preintegration);
 }
 
 }  // namespace pullback::bench

@@ -1,5 +1,7 @@
 // Likelihoods, residuals and energies with their derivatives. peers/science.py has each in JAX, and
 // peers/loops.cc as a plain loop.
+#include <numbers>
+
 #include "problem.h"
 
 namespace pullback::bench {
@@ -188,6 +190,79 @@ Values Burgers(Problem& p) {
   return WithGradient(Sum(Square(end - observed)), {start, viscosity});
 }
 
+// The Poisson likelihood of 200 days' cases under an SEIR model with 8 age groups.
+Values Epidemic(Problem& p) {
+  const Value contacts = p.Input("contacts", {8, 8}, 0.01, 0.07);
+  const Value rates = p.Input("rates", {2}, 0.1, 0.3);
+  const Value cases = p.Input("cases", {200, 8}, 0, 0.01);
+  const auto step = [&](const Values& groups, const Values&) {
+    const auto [onset, recovery] = Unstack<2>(rates);
+    const Value exposed = groups[0] * (1 - Exp(-MatMul(contacts, groups[2])));
+    const Value ill = onset * groups[1];
+    return ScanResult{
+        {groups[0] - exposed, groups[1] + exposed - ill, groups[2] + ill - recovery * groups[2]},
+        {ill}};
+  };
+  const Value few = p.graph.Full({8}, 0.001, kFloat64);
+  const Value expected = Scan({1 - 2 * few, few, few}, {}, step, {.length = 200}).outputs[0];
+  return WithGradient(Sum(expected - cases * Log(expected)), {contacts, rates});
+}
+
+// Item response theory: 100,000 answers by 2,000 people to 200 questions.
+Values Answers(Problem& p) {
+  const Value ability = p.Input("ability", {2000});
+  const Value difficulty = p.Input("difficulty", {200});
+  const Value sharpness = p.Input("sharpness", {200}, 0.5, 2);
+  const Value person = p.Indices("person", {100'000}, 2000);
+  const Value question = p.Indices("question", {100'000}, 200);
+  const Value right = Cast(p.Indices("right", {100'000}, 2), kFloat64);
+  const Value logits =
+      Gather(sharpness, question) * (Gather(ability, person) - Gather(difficulty, question));
+  return WithGradient(Sum(Softplus(logits) - right * logits), {ability, difficulty, sharpness});
+}
+
+// How far 32 coupled oscillators are from given phases after 100 steps.
+Values Oscillators(Problem& p) {
+  const Value coupling = p.Input("coupling", {32, 32}, 0, 0.1);
+  const Value frequencies = p.Input("frequencies", {32});
+  const Value start = p.Input("start", {32}, -3, 3);
+  const auto step = [&](const Values& phases, const Values&) {
+    const Value pull = Sum(coupling * Sin(phases[0] - Unsqueeze(phases[0], 1)), {.axes = {1}});
+    return ScanResult{{phases[0] + 0.05 * (frequencies + pull)}};
+  };
+  const Value end = Scan({start}, {}, step, {.length = 100}).carries[0];
+  return WithGradient(Sum(1 - Cos(end - start)), {coupling, frequencies});
+}
+
+// The elastic energy of 20,000 triangles.
+Values Membrane(Problem& p) {
+  const Value points = p.Input("points", {10'000, 2});
+  const Value corners = Reshape(p.Indices("corners", {60'000}, 10'000), {20'000, 3});
+  const Value rest = p.Input("rest", {20'000, 2, 2});
+  const Value at = Gather(points, corners);
+  const Value edges = Slice(at, {.axis = 1, .start = 1}) - Slice(at, {.axis = 1, .stop = 1});
+  const Value deformation = MatMul(rest, edges);
+  const Value stretch = Sum(Square(deformation), {.axes = {1, 2}});
+  return WithGradient(Sum(stretch - Log1p(stretch) + 5 * Square(Determinant(deformation) - 1)),
+                      {points});
+}
+
+// The errors of Black-Scholes prices under a volatility smile with 5 parameters, for 5,000 quotes,
+// and their Jacobian.
+Values Smile(Problem& p) {
+  const Value theta = p.Input("theta", {5}, 0.1, 0.4);
+  const Value strikes = p.Input("strikes", {5000}, 0.7, 1.4);
+  const Value years = p.Input("years", {5000}, 0.1, 2);
+  const Value quotes = p.Input("quotes", {5000}, 0, 0.3);
+  const auto [level, slope, skew, centre, width] = Unstack<5>(theta);
+  const Value k = Log(strikes) - centre;
+  const Value deviation = Sqrt(years * (level + slope * (skew * k + Sqrt(k * k + width * width))));
+  const Value d = deviation / 2 - Log(strikes) / deviation;
+  const auto normal = [](Value x) { return 0.5 * Erfc(-x / std::numbers::sqrt2); };
+  const Value errors = normal(d) - strikes * normal(d - deviation) - quotes;
+  return {errors, Jacobian(errors, theta)};
+}
+
 }  // namespace
 
 void RegisterScience(const Settings& settings) {
@@ -207,6 +282,11 @@ void RegisterScience(const Settings& settings) {
   add("lennard_jones", LennardJones);
   add("counts", Counts);
   add("burgers", Burgers);
+  add("epidemic", Epidemic);
+  add("answers", Answers);
+  add("oscillators", Oscillators);
+  add("membrane", Membrane);
+  add("smile", Smile);
 }
 
 }  // namespace pullback::bench

@@ -49,6 +49,11 @@ def fold(step: ca.Function, unroll: int, start: Array, rows: Array, *shared: Arr
     return loop(start, rows, *shared)[:, -1]
 
 
+def solve_positive(a: Array, b: Array) -> Array:
+    """Takes fewer operations than solve(), which uses QR."""
+    return ca.ldl_solve(b, *ca.ldl(ca.tril2symm(ca.tril(a))))
+
+
 def quadrotor_rates(state: Array, thrusts: Array) -> Array:
     mass, arm, yaw, drag, jx, jy, jz = 0.9, 0.17, 0.016, 0.1, 0.007, 0.008, 0.012
     s, x, y, z, vx, vy, vz, p, q, r = ca.vertsplit(state[3:])
@@ -145,9 +150,7 @@ def chain(joints: int = 5) -> ca.Function:
         acceleration = transform @ acceleration + cross @ axis * rates[joint]
         mass += jacobian.T @ (inertia @ jacobian)
         bias += jacobian.T @ (inertia @ acceleration - cross.T @ (inertia @ velocity))
-    # Fewer operations than solve(), which uses QR.
-    factors = ca.ldl(ca.tril2symm(ca.tril(mass)))
-    return with_jacobian(ca.ldl_solve(torques - bias, *factors), z)
+    return with_jacobian(solve_positive(mass, torques - bias), z)
 
 
 def cartpole_rates(state: Array, force: Array) -> Array:
@@ -277,6 +280,98 @@ def reactor() -> ca.Function:
     return function([given], [path[:, -1], sensitivities[:, -3:].T])
 
 
+def strapdown(state: Array, reading: Array, dt: float = 0.01) -> Array:
+    velocity, s, v, force, rates = state[3:6], state[6], state[7:], reading[:3], reading[3:]
+    twice = 2 * ca.cross(v, force)
+    acceleration = force + s * twice + ca.cross(v, twice) - ca.DM([0, 0, GRAVITY])
+    attitude = ca.vertcat(
+        s - dt / 2 * ca.dot(v, rates), v + dt / 2 * (s * rates + ca.cross(v, rates))
+    )
+    return ca.vertcat(
+        state[:3] + dt * velocity, velocity + dt * acceleration, attitude / ca.norm_2(attitude)
+    )
+
+
+def navigation() -> ca.Function:
+    shapes = {"state": (10,), "root": (10, 10), "reading": (6,), "beacons": (3, 4), "ranges": (4,)}
+    state, root, reading, beacons, ranges = given = [ca.SX.sym(n, *s) for n, s in shapes.items()]
+    predicted = strapdown(state, reading)
+    spread = ca.jacobian(predicted, state) @ root.T
+    covariance = spread @ spread.T + 0.01 * ca.SX.eye(10)
+    expected = ca.sqrt(ca.sum1((beacons - state[:3]) ** 2)).T
+    expected, h = ca.substitute([expected, ca.jacobian(expected, state)], [state], [predicted])
+    cross = h @ covariance
+    gain = solve_positive(cross @ h.T + 0.1 * ca.SX.eye(4), cross)
+    after = ca.tril2symm(ca.tril(covariance - gain.T @ cross))
+    return function(given, [predicted + gain.T @ (ranges - expected), after])
+
+
+def pendulum() -> ca.Function:
+    angles, rates, lengths = ca.SX.sym("angles", 4), ca.SX.sym("rates", 4), [0.5, 0.4, 0.3, 0.2]
+    across, up = lengths * ca.cos(angles), lengths * ca.sin(angles)
+    speeds = ca.cumsum(across * rates) ** 2 + ca.cumsum(up * rates) ** 2
+    lagrangian = ca.dot(ca.DM([1, 0.8, 0.6, 0.4]), 0.5 * speeds + GRAVITY * ca.cumsum(across))
+    momenta = ca.gradient(lagrangian, rates)
+    forces = ca.gradient(lagrangian, angles) - ca.jtimes(momenta, angles, rates)
+    accelerations = solve_positive(ca.jacobian(momenta, rates), forces)
+    return with_jacobian(accelerations, ca.vertcat(angles, rates))
+
+
+def with_sensitivity(state: Array, after: Array, by: Array, row: Array) -> ca.Function:
+    """A step that carries its Jacobian by `by` along, which beats differentiating the loop."""
+    so_far = ca.SX.sym("so_far", state.numel(), 6)
+    onward = ca.jtimes(after, ca.vertcat(state, by), ca.vertcat(so_far, np.eye(6)[: by.numel()]))
+    carried = [ca.vertcat(x, ca.vec(slopes.T)) for x, slopes in ((state, so_far), (after, onward))]
+    return function([carried[0], row, by], [carried[1]], "step")
+
+
+def orbit_rates(state: Array) -> Array:
+    position, velocity = state[:3], state[3:]
+    r = ca.norm_2(position)
+    flattening = 1.5e-3 / r**2 * (ca.DM([1, 1, 3]) - 5 * (position[2] / r) ** 2)
+    drag = 1e-3 * ca.exp(50 * (1 - r)) * ca.norm_2(velocity)
+    return ca.vertcat(velocity, -position / r**3 * (1 + flattening) - drag * velocity)
+
+
+def orbit() -> ca.Function:
+    state, offset = ca.SX.sym("state", 6), ca.MX.sym("offset", 6)
+    after = rk4(orbit_rates, state, 0.05)
+    step = with_sensitivity(state, after, ca.SX.sym("by", 0), ca.SX.sym("row", 0))
+    start = ca.vertcat(offset + ca.DM([1.1, 0, 0, 0, 0.7, 0.7]), np.eye(6).ravel())
+    end = fold(step, 1, start, ca.MX(0, 100), ca.MX(0, 1))
+    return function([offset], [end[:6], end[6:]])
+
+
+def unicycle() -> ca.Function:
+    controls, obstacles = ca.SX.sym("controls", 2, 15), ca.SX.sym("obstacles", 2, 3)
+    state, cost = ca.SX(3, 1), ca.SX(0)
+    for control in ca.horzsplit(controls):
+        speed, turn = ca.vertsplit(control)
+        state += 0.1 * ca.vertcat(speed * ca.cos(state[2]), speed * ca.sin(state[2]), turn)
+        danger = ca.sum2(ca.exp(-4 * ca.sum1((obstacles - state[:2]) ** 2)))
+        cost += ca.sumsqr(state[:2] - 1) + danger + 0.1 * ca.sumsqr(control)
+    hessian, gradient = ca.hessian(cost, ca.vec(controls))
+    return function([controls, obstacles], [cost, gradient, ca.densify(hessian)])
+
+
+def preintegration(dt: float = 0.005) -> ca.Function:
+    sums, biases, row = ca.SX.sym("sums", 15), ca.SX.sym("biases", 6), ca.SX.sym("row", 6)
+    attitude, velocity, position = sums[:9].reshape((3, 3)).T, sums[9:12], sums[12:]
+    acceleration, turn = attitude @ (row - biases)[:3], dt * (row - biases)[3:]
+    angle = ca.norm_2(turn)
+    axis = ca.skew(turn / angle)
+    rotation = ca.SX.eye(3) + ca.sin(angle) * axis + (1 - ca.cos(angle)) * (axis @ axis)
+    after = ca.vertcat(
+        ca.vec((attitude @ rotation).T),
+        velocity + dt * acceleration,
+        position + dt * velocity + dt * dt / 2 * acceleration,
+    )
+    given, readings = ca.MX.sym("biases", 6), ca.MX.sym("readings", 6, 50)
+    start = np.concatenate([np.eye(3).ravel(), np.zeros(6 + 15 * 6)])
+    end = fold(with_sensitivity(sums, after, biases, row), 1, start, readings, given)
+    return function([given, readings], [end[:15], end[15:]])
+
+
 SMALL, NOISE = {"low": -0.1, "high": 0.1}, {"low": 0.1, "high": 0.5}
 HALF = {"low": -0.5, "high": 0.5}
 PROGRAMS: dict[str, tuple[Inputs, dict[str, Callable[[], ca.Function]]]] = {
@@ -313,6 +408,19 @@ PROGRAMS: dict[str, tuple[Inputs, dict[str, Callable[[], ca.Function]]]] = {
         {"mapaccum": policy},
     ),
     "reactor": (Inputs().uniform(3, low=0.5, high=1.5), {"fast_newton": reactor}),
+    "navigation": (
+        Inputs()
+        .uniform(10)
+        .uniform(10, 10)
+        .uniform(6)
+        .uniform(4, 3, low=-10, high=10)
+        .uniform(4, low=5, high=15),
+        {"SX": navigation},
+    ),
+    "pendulum": (Inputs().uniform(2, 4), {"SX": pendulum}),
+    "orbit": (Inputs().uniform(6, low=-0.01, high=0.01), {"mapaccum": orbit}),
+    "unicycle": (Inputs().uniform(15, 2).uniform(3, 2), {"SX": unicycle}),
+    "preintegration": (Inputs().uniform(6, **SMALL).uniform(50, 6), {"mapaccum": preintegration}),
 }
 
 

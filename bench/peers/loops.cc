@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 namespace {
 
@@ -414,6 +415,141 @@ void Burgers(const Vector<256>& start, const double& viscosity, const Vector<256
   }
   std::copy_n(&adjoints[0][1], kCells, dstart.begin());
   dviscosity = kDt * Sum(sums);
+}
+
+void Epidemic(const Matrix<8, 8>& contacts, const Vector<2>& rates, const Matrix<200, 8>& cases,
+              double& loss, Matrix<8, 8>& dcontacts, Vector<2>& drates) {
+  const auto [onset, recovery] = rates;
+  struct Day {
+    Vector<8> s, e, i, spared;
+  };
+  std::array<Day, 201> days;
+  days[0].s.fill(0.998);
+  days[0].e.fill(0.001);
+  days[0].i.fill(0.001);
+  loss = 0;
+  for (int t = 0; t < 200; ++t) {
+    auto& [s, e, i, spared] = days[t];
+    const Vector<8> ill = onset * e;
+    for (int g = 0; g < 8; ++g) {
+      spared[g] = std::exp(-Dot(contacts[g], i));
+      loss += ill[g] - cases[t][g] * std::log(ill[g]);
+    }
+    days[t + 1] = {s * spared, e + s - s * spared - ill, i + ill - recovery * i, {}};
+  }
+  Vector<8> ds = {}, de = {}, di = {};
+  dcontacts = {};
+  drates = {};
+  for (int t = 199; t >= 0; --t) {
+    const auto& [s, e, i, spared] = days[t];
+    Vector<8> dill = di - de;
+    for (int g = 0; g < 8; ++g) dill[g] += 1 - cases[t][g] / (onset * e[g]);
+    const Vector<8> dforce = (de - ds) * s * spared;
+    drates = drates + Vector<2>{Dot(dill, e), -Dot(di, i)};
+    ds = de + (ds - de) * spared;
+    de = de + onset * dill;
+    di = (1 - recovery) * di;
+    for (int g = 0; g < 8; ++g) {
+      dcontacts[g] = dcontacts[g] + dforce[g] * i;
+      di = di + dforce[g] * contacts[g];
+    }
+  }
+}
+
+void Answers(const double* ability, const double* difficulty, const double* sharpness,
+             const int* person, const int* question, const int* right, double& loss,
+             Vector<2000>& dability, Vector<200>& ddifficulty, Vector<200>& dsharpness) {
+  double sum = 0;
+  dability = {};
+  ddifficulty = dsharpness = {};
+  for (int n = 0; n < 100'000; ++n) {
+    const int q = question[n];
+    const double lead = ability[person[n]] - difficulty[q], logit = sharpness[q] * lead;
+    const double odds = std::exp(logit), error = odds / (1 + odds) - right[n];
+    sum += std::log(1 + odds) - right[n] * logit;
+    dability[person[n]] += error * sharpness[q];
+    ddifficulty[q] -= error * sharpness[q];
+    dsharpness[q] += error * lead;
+  }
+  loss = sum;
+}
+
+// Each pair's sine and cosine serve both its members.
+void Oscillators(const Matrix<32, 32>& coupling, const Vector<32>& frequencies,
+                 const Vector<32>& start, double& loss, Matrix<32, 32>& dcoupling,
+                 Vector<32>& dfrequencies) {
+  constexpr double kDt = 0.05;
+  static std::array<Matrix<32, 32>, 100> sines, cosines;
+  Vector<32> phases = start, later;
+  for (int t = 0; t < 100; ++t) {
+    for (int i = 0; i < 32; ++i) {
+      for (int j = 0; j < i; ++j) {
+        const double sine = std::sin(phases[j] - phases[i]),
+                     cosine = std::cos(phases[j] - phases[i]);
+        sines[t][j][i] = -(sines[t][i][j] = sine);
+        cosines[t][j][i] = cosines[t][i][j] = cosine;
+      }
+    }
+    for (int i = 0; i < 32; ++i)
+      phases[i] += kDt * (frequencies[i] + Dot(coupling[i], sines[t][i]));
+  }
+  loss = 0;
+  for (int i = 0; i < 32; ++i) {
+    loss += 1 - std::cos(phases[i] - start[i]);
+    later[i] = std::sin(phases[i] - start[i]);
+  }
+  dcoupling = {};
+  dfrequencies = {};
+  for (int t = 99; t >= 0; --t) {
+    const Vector<32> dpull = kDt * later;
+    dfrequencies = dfrequencies + dpull;
+    for (int i = 0; i < 32; ++i) {
+      const Vector<32> dgaps = dpull[i] * (coupling[i] * cosines[t][i]);
+      dcoupling[i] = dcoupling[i] + dpull[i] * sines[t][i];
+      later = later + dgaps;
+      later[i] -= Sum(dgaps);
+    }
+  }
+}
+
+void Membrane(const Vector<2>* points, const std::array<int, 3>* corners, const Matrix<2, 2>* rest,
+              double& energy, Matrix<10'000, 2>& dpoints) {
+  double sum = 0;
+  dpoints = {};
+  for (int n = 0; n < 20'000; ++n) {
+    const auto [a, b, c] = corners[n];
+    const Matrix<2, 2>& r = rest[n];
+    const Vector<2> u = points[b] - points[a], v = points[c] - points[a];
+    const Vector<2> f = r[0][0] * u + r[0][1] * v, g = r[1][0] * u + r[1][1] * v;
+    const double stretch = Dot(f, f) + Dot(g, g), growth = f[0] * g[1] - f[1] * g[0] - 1;
+    sum += stretch - std::log(1 + stretch) + 5 * growth * growth;
+    const double pull = 2 * stretch / (1 + stretch);
+    const Vector<2> df = pull * f + 10 * growth * Vector<2>{g[1], -g[0]};
+    const Vector<2> dg = pull * g + 10 * growth * Vector<2>{-f[1], f[0]};
+    const Vector<2> du = r[0][0] * df + r[1][0] * dg, dv = r[0][1] * df + r[1][1] * dg;
+    dpoints[a] = dpoints[a] - du - dv;
+    dpoints[b] = dpoints[b] + du;
+    dpoints[c] = dpoints[c] + dv;
+  }
+  energy = sum;
+}
+
+void Smile(const Vector<5>& theta, const double* strikes, const double* years, const double* quotes,
+           double* errors, Vector<5>* jacobian) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  const auto [level, slope, skew, centre, width] = theta;
+  const auto normal = [](double x) { return 0.5 * std::erfc(-x / sqrt2); };
+  for (int n = 0; n < 5000; ++n) {
+    const double moneyness = std::log(strikes[n]), k = moneyness - centre;
+    const double root = std::sqrt(k * k + width * width);
+    const double deviation = std::sqrt(years[n] * (level + slope * (skew * k + root)));
+    const double d = deviation / 2 - moneyness / deviation;
+    errors[n] = normal(d) - strikes[n] * normal(d - deviation) - quotes[n];
+    const double vega = inv_sqrtpi / sqrt2 * std::exp(-d * d / 2);
+    jacobian[n] =
+        vega * years[n] / (2 * deviation) *
+        Vector<5>{1, skew * k + root, slope * k, -slope * (skew + k / root), slope * width / root};
+  }
 }
 
 }  // extern "C"

@@ -132,6 +132,56 @@ def burgers(start: Array, viscosity: Array, observed: Array, unroll: int) -> Arr
     return jnp.sum((jax.lax.scan(step, start, length=400, unroll=unroll)[0] - observed) ** 2)
 
 
+def epidemic(contacts: Array, rates: Array, cases: Array, unroll: int) -> Array:
+    def step(groups: Array, _: None) -> Array:
+        s, e, i = groups
+        exposed, ill = s * (1 - jnp.exp(-contacts @ i)), rates[0] * e
+        return (s - exposed, e + exposed - ill, i + ill - rates[1] * i), ill
+
+    few = jnp.full(8, 0.001)
+    expected = jax.lax.scan(step, (1 - 2 * few, few, few), length=200, unroll=unroll)[1]
+    return jnp.sum(expected - cases * jnp.log(expected))
+
+
+def answers(
+    ability: Array,
+    difficulty: Array,
+    sharpness: Array,
+    person: Array,
+    question: Array,
+    right: Array,
+) -> Array:
+    logits = sharpness[question] * (ability[person] - difficulty[question])
+    return jnp.sum(jax.nn.softplus(logits) - right * logits)
+
+
+def oscillators(coupling: Array, frequencies: Array, start: Array, unroll: int) -> Array:
+    def step(phases: Array, _: None) -> Array:
+        pull = jnp.sum(coupling * jnp.sin(phases - phases[:, None]), 1)
+        return phases + 0.05 * (frequencies + pull), None
+
+    return jnp.sum(1 - jnp.cos(jax.lax.scan(step, start, length=100, unroll=unroll)[0] - start))
+
+
+def membrane(points: Array, corners: Array, rest: Array) -> Array:
+    at = points[corners.reshape(-1, 3)]
+    deformation = rest @ (at[:, 1:] - at[:, :1])
+    stretch = jnp.sum(deformation**2, (1, 2))
+    return jnp.sum(stretch - jnp.log1p(stretch) + 5 * (jnp.linalg.det(deformation) - 1) ** 2)
+
+
+def smile(theta: Array, strikes: Array, years: Array, quotes: Array) -> Array:
+    def errors(theta: Array) -> Array:
+        level, slope, skew, centre, width = theta
+        k = jnp.log(strikes) - centre
+        deviation = jnp.sqrt(years * (level + slope * (skew * k + jnp.sqrt(k * k + width * width))))
+        d = deviation / 2 - jnp.log(strikes) / deviation
+        normal = jax.scipy.special.ndtr
+        return (normal(d) - strikes * normal(d - deviation) - quotes,) * 2
+
+    return jax.jacfwd(errors, has_aux=True)(theta)[::-1]
+
+
 Forms = dict[str, Callable[..., Array]]
 
 
@@ -197,6 +247,39 @@ PROGRAMS: dict[str, tuple[Inputs, Forms]] = {
     "burgers": (
         Inputs().uniform(256).uniform(low=0.2, high=0.4).uniform(256),
         scanned(burgers, 2),
+    ),
+    "epidemic": (
+        Inputs()
+        .uniform(8, 8, low=0.01, high=0.07)
+        .uniform(2, low=0.1, high=0.3)
+        .uniform(200, 8, low=0, high=0.01),
+        scanned(epidemic, 2),
+    ),
+    "answers": (
+        Inputs()
+        .uniform(2000)
+        .uniform(200)
+        .uniform(200, low=0.5, high=2)
+        .indices(100_000, 2000)
+        .indices(100_000, 200)
+        .indices(100_000, 2),
+        with_gradient(answers, 3),
+    ),
+    "oscillators": (
+        Inputs().uniform(32, 32, low=0, high=0.1).uniform(32).uniform(32, low=-3, high=3),
+        scanned(oscillators, 2),
+    ),
+    "membrane": (
+        Inputs().uniform(10_000, 2).indices(60_000, 10_000).uniform(20_000, 2, 2),
+        with_gradient(membrane),
+    ),
+    "smile": (
+        Inputs()
+        .uniform(5, low=0.1, high=0.4)
+        .uniform(5000, low=0.7, high=1.4)
+        .uniform(5000, low=0.1, high=2)
+        .uniform(5000, low=0, high=0.3),
+        {"jit": smile},
     ),
 }
 
