@@ -3,6 +3,7 @@
 #include "graph/function.h"
 #include "passes/expand_small_kernels.h"
 #include "passes/hoist_from_scans.h"
+#include "passes/merge_scans.h"
 #include "passes/share_scan_values.h"
 #include "passes/simplify.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 // Values are shared while the bodies still match, and work moves out from the innermost loop first.
 Function OptimizeScans(Function function, const OpsPtr& ops) {
+  function = MergeScans(std::move(function), ops);
   ShareScanValues(function, ops);
   for (Node& node : function.nodes) {
     node.attributes = MapSubgraphs(std::move(node.attributes), [&](const Function& subgraph) {

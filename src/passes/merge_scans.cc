@@ -1,0 +1,254 @@
+// A node's depth is the most Scans on any path to it, so Scans of one depth cannot need each other.
+// Two carries are taken to be equal if they start equal, until the joint body tells them apart.
+#include "passes/merge_scans.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/control_flow.h"
+#include "graph/function.h"
+#include "ops/control/subgraphs.h"
+#include "passes/emitter.h"
+#include "passes/simplify.h"
+
+namespace pullback::internal {
+namespace {
+
+// Each level goes through the bodies below it a few times.
+constexpr int kMostLevels = 3;
+
+bool IsScan(const Node& node) { return node.op->primitive == Primitive::kScan; }
+
+Function Merge(Function function, const OpsPtr& ops, int levels);
+
+// A Scan that is yet to be added.
+struct Loop {
+  std::span<const Value> carries() const { return std::span(operands).first(form().carries); }
+  std::span<const Value> sequences() const {
+    return std::span(operands).subspan(form().carries, form().sequences);
+  }
+  std::span<const Value> captures() const {
+    return std::span(operands).subspan(form().carries + form().sequences);
+  }
+  ScanForm form() const { return ScanForm(attributes); }
+
+  const Node* node;
+  Values operands;
+  Attributes attributes;
+  // The results of the function's Scans, each with the result here that takes its place.
+  std::vector<std::pair<ValueId, int>> replaces;
+};
+
+// Items in order of their first appearance, and for each given item its position among those.
+template <typename Key>
+struct Distinct {
+  explicit Distinct(const std::vector<Key>& keys) {
+    absl::flat_hash_map<Key, int> known;
+    for (int i = 0; i < std::ssize(keys); ++i) {
+      const auto [entry, is_new] = known.try_emplace(keys[i], firsts.size());
+      if (is_new) firsts.push_back(i);
+      positions.push_back(entry->second);
+    }
+  }
+
+  std::vector<int> firsts;
+  std::vector<int> positions;
+};
+
+int64_t WorkingNodes(const Function& function) {
+  int64_t count = 0;
+  AnyNode(function, [&](const Node& node) {
+    count += IsLeaf(node.op->primitive) ? 0 : 1;
+    return false;
+  });
+  return count;
+}
+
+// Two loops side by side. Of each kind of operand and result, the first's come before the second's.
+class Pair {
+ public:
+  Pair(const Loop& a, const Loop& b)
+      : loops_{&a, &b},
+        given_{Joined(Joined({}, a.carries()), b.carries()),
+               Joined(Joined({}, a.sequences()), b.sequences()),
+               Joined(Joined({}, a.captures()), b.captures())},
+        distinct_{Distinct(IdsOf(given_[0])), Distinct(IdsOf(given_[1])),
+                  Distinct(IdsOf(given_[2]))} {}
+
+  // Nothing unless that spares half of the shorter body.
+  std::optional<Loop> Merged(const OpsPtr& ops, int levels) {
+    const int64_t a = WorkingNodes(*loops_[0]->form().body);
+    const int64_t b = WorkingNodes(*loops_[1]->form().body);
+    while (true) {
+      Function body = Merge(Simplify(JointBody(ops), false, ops), ops, levels - 1);
+      if (2 * (a + b - WorkingNodes(body)) < std::min(a, b)) return std::nullopt;
+      if (!TellApart(body)) return AsLoop(std::move(body));
+    }
+  }
+
+ private:
+  enum Kind : uint8_t { kCarries, kSequences, kCaptures };
+
+  // It gives every next carry, and then every row to stack.
+  Function JointBody(const OpsPtr& ops) const {
+    Builder builder(State(), ops);
+    builder.context.origin = loops_[0]->node->origin;
+    std::array<Values, 2> arguments;
+    for (const Kind kind : {kCarries, kSequences, kCaptures}) {
+      Values added;
+      for (const int first : distinct_[kind].firsts) {
+        const Value operand = given_[kind][first];
+        added.push_back(
+            builder.AddArgument(kind == kSequences ? RowType(operand) : TypeOf(operand)));
+      }
+      const Loop& a = *loops_[0];
+      const size_t of_first = std::array{a.carries(), a.sequences(), a.captures()}[kind].size();
+      for (size_t i = 0; const int position : distinct_[kind].positions) {
+        arguments[i++ < of_first ? 0 : 1].push_back(added[position]);
+      }
+    }
+    const int argument_count = builder.node_count();
+    Values next;
+    Values rows;
+    for (size_t i = 0; i < loops_.size(); ++i) {
+      const ScanForm scan = loops_[i]->form();
+      const Values results = Replay(builder, *scan.body, arguments[i]);
+      next = Joined(std::move(next), std::span(results).first(scan.carries));
+      rows = Joined(std::move(rows), std::span(results).subspan(scan.carries));
+    }
+    return TakeFunction(builder, argument_count, Joined(std::move(next), rows));
+  }
+
+  // Separates the carries whose next values differ, and returns whether there were any.
+  bool TellApart(const Function& body) {
+    Distinct<ValueId>& carries = distinct_[kCarries];
+    std::vector<std::pair<int, ValueId>> steps;
+    for (const int position : carries.positions) {
+      steps.emplace_back(position, body.results[steps.size()]);
+    }
+    Distinct finer(steps);
+    carries.positions = std::move(finer.positions);
+    return std::exchange(carries.firsts, finer.firsts).size() < finer.firsts.size();
+  }
+
+  Loop AsLoop(Function body) const {
+    const Distinct<ValueId>& carries = distinct_[kCarries];
+    const std::vector<ValueId> all = std::exchange(body.results, {});
+    const std::vector stacked(all.begin() + std::ssize(carries.positions), all.end());
+    const Distinct rows(stacked);
+    for (const int first : carries.firsts) body.results.push_back(all[first]);
+    for (const int first : rows.firsts) body.results.push_back(stacked[first]);
+
+    Loop merged = {loops_[0]->node};
+    for (const Kind kind : {kCarries, kSequences, kCaptures}) {
+      for (const int first : distinct_[kind].firsts) merged.operands.push_back(given_[kind][first]);
+    }
+    merged.attributes =
+        loops_[0]
+            ->attributes.With("body", FunctionPtr(std::make_shared<Function>(std::move(body))))
+            .With("carries", std::ssize(carries.firsts))
+            .With("sequences", std::ssize(distinct_[kSequences].firsts));
+    size_t earlier_carries = 0;
+    size_t earlier_rows = 0;
+    for (const Loop* loop : loops_) {
+      const ScanForm scan = loop->form();
+      for (const auto& [id, result] : loop->replaces) {
+        merged.replaces.emplace_back(
+            id, std::cmp_less(result, scan.carries)
+                    ? carries.positions[earlier_carries + result]
+                    : carries.firsts.size() + rows.positions[earlier_rows + result - scan.carries]);
+      }
+      earlier_carries += scan.carries;
+      earlier_rows += scan.body->results.size() - scan.carries;
+    }
+    return merged;
+  }
+
+  std::array<const Loop*, 2> loops_;
+  std::array<Values, 3> given_;
+  std::array<Distinct<ValueId>, 3> distinct_;
+};
+
+// How many operands two loops share, if they take the same steps.
+int64_t Likeness(const Loop& a, const Loop& b) {
+  const auto steps = [](const ScanForm& s) { return std::tuple(s.length, s.reverse, s.StepAt(1)); };
+  if (a.node->origin->source != b.node->origin->source || steps(a.form()) != steps(b.form()))
+    return 0;
+  return std::ranges::count_if(
+      a.operands, [&](Value x) { return std::ranges::count(b.operands, x.id(), &Value::id) > 0; });
+}
+
+void MergeInto(std::vector<Loop>& loops, Loop loop, const OpsPtr& ops, int levels) {
+  const auto likeness = [&](const Loop& other) { return Likeness(other, loop); };
+  const auto likest = std::ranges::max_element(loops, {}, likeness);
+  if (likest != loops.end() && likeness(*likest) > 0) {
+    if (std::optional<Loop> merged = Pair(*likest, loop).Merged(ops, levels)) {
+      *likest = *std::move(merged);
+      return;
+    }
+  }
+  loops.push_back(std::move(loop));
+}
+
+// The nodes by their depths.
+std::vector<std::vector<int>> Layers(const Function& function) {
+  std::vector<size_t> depths;
+  std::vector<std::vector<int>> layers;
+  for (int index = 0; const Node& node : function.nodes) {
+    size_t depth = 0;
+    for (const ValueId id : node.operands) {
+      depth = std::max(depth, depths[id.node] + (IsScan(function.nodes[id.node]) ? 1 : 0));
+    }
+    depths.push_back(depth);
+    layers.resize(std::max(layers.size(), depth + 1));
+    layers[depth].push_back(index++);
+  }
+  return layers;
+}
+
+Function Merge(Function function, const OpsPtr& ops, int levels) {
+  if (levels == 0) return function;
+  const std::vector<std::vector<int>> layers = Layers(function);
+  const auto has_two = [&](const std::vector<int>& layer) {
+    return std::ranges::count_if(layer, [&](int i) { return IsScan(function.nodes[i]); }) > 1;
+  };
+  if (std::ranges::none_of(layers, has_two)) return function;
+
+  Builder builder(State(), ops);
+  Emitter emitter(builder);
+  std::vector<Values> values(function.nodes.size());
+  const auto look_up = [&](std::span<const ValueId> ids) {
+    Values found;
+    for (const ValueId id : ids) found.push_back(values[id.node][id.result]);
+    return found;
+  };
+  for (const std::vector<int>& layer : layers) {
+    std::vector<Loop> loops;
+    for (const int index : layer) {
+      const Node& node = function.nodes[index];
+      builder.context.origin = node.origin;
+      if (!IsScan(node)) {
+        values[index] = emitter.Emit(*node.op, look_up(node.operands), node.attributes);
+        continue;
+      }
+      values[index].resize(node.types.size());
+      Loop loop = {&node, look_up(node.operands), node.attributes};
+      for (int i = 0; i < std::ssize(node.types); ++i) loop.replaces.push_back({{index, i}, i});
+      MergeInto(loops, std::move(loop), ops, levels);
+    }
+    for (const Loop& loop : loops) {
+      builder.context.origin = loop.node->origin;
+      const Values results = builder.Add(*loop.node->op, loop.operands, loop.attributes);
+      for (const auto& [id, result] : loop.replaces) values[id.node][id.result] = results[result];
+    }
+  }
+  return TakeFunction(builder, function.argument_count, look_up(function.results));
+}
+
+}  // namespace
+
+Function MergeScans(Function function, const OpsPtr& ops) {
+  return Merge(std::move(function), ops, kMostLevels);
+}
+
+}  // namespace pullback::internal
