@@ -41,17 +41,17 @@ Value Compact(Value bools, int rank) {
 
 }  // namespace
 
-Mask Mask::Of(Value condition, int rank, Hiding hiding, bool applied) {
+Mask Mask::Of(Value condition, int rank, Hiding hiding, Behind behind) {
   const bool negated = NodeOf(condition).op->Has(Trait::kNegates);
-  return {Compact(negated ? OperandOf(condition) : condition, rank), negated, hiding, applied};
+  return {Compact(negated ? OperandOf(condition) : condition, rank), negated, hiding, behind};
 }
 
-Mask Mask::OfFactor(Value factor, int rank, bool applied) {
+Mask Mask::OfFactor(Value factor, int rank) {
   while (Is(factor, Primitive::kBroadcast)) factor = OperandOf(factor);
   if (Is(factor, Primitive::kCast) && OperandOf(factor).dtype() == kBool) {
-    return Of(OperandOf(factor), rank, Hiding::kChoice, applied);
+    return Of(OperandOf(factor), rank, Hiding::kChoice, Behind::kZero);
   }
-  return Of(Nonzero(factor), rank, Hiding::kFactor, applied);
+  return Of(Nonzero(factor), rank, Hiding::kFactor, Behind::kZero);
 }
 
 Value Mask::Condition() const { return negated ? Not(bools) : bools; }
@@ -114,7 +114,8 @@ Masked Masked::InRank(int rank) const {
 void Masked::Add(const Mask& mask) {
   const auto same = std::ranges::find_if(masks, [&](const Mask& own) { return own.SameAs(mask); });
   if (same != masks.end()) {
-    same->applied |= mask.applied;
+    // A mask that is applied again relies on its first application, which may be the one waiting.
+    if (mask.behind == Behind::kZero) same->behind = Behind::kZero;
     return;
   }
   masks.push_back(mask);
@@ -128,9 +129,10 @@ void Masked::Add(const Mask& mask) {
 void Masked::Apply(MaskTest which) {
   // The latest first, where the compiler may find that the op which made it has applied it too.
   for (Mask& mask : std::views::reverse(masks)) {
-    if (mask.applied || !which(mask)) continue;
-    value = Hide(value, mask.Condition(), mask.hiding);
-    mask.applied = true;
+    if (mask.behind == Behind::kZero || !which(mask)) continue;
+    const bool again = mask.behind == Behind::kZeroIfFinite || mask.hiding >= Hiding::kFactor;
+    value = (again ? HideAgain : Hide)(value, mask.Condition(), mask.hiding);
+    mask.behind = Behind::kZero;
   }
 }
 
@@ -151,7 +153,7 @@ std::optional<Mask> Masked::ExtractLasting(MaskTest which) {
 }
 
 void Masked::MarkUnapplied() {
-  for (Mask& mask : masks) mask.applied = false;
+  for (Mask& mask : masks) mask.behind = std::min(mask.behind, Behind::kZeroIfFinite);
 }
 
 Value Masked::Plain() const {
@@ -163,14 +165,14 @@ Value Masked::Plain() const {
 Mask Both(const Mask& a, const Mask& b) {
   const Hiding last = std::max(a.hiding, b.hiding);
   return {a.Condition() & b.Condition(), false,
-          last == Hiding::kFlat ? std::min(a.hiding, b.hiding) : last, a.applied && b.applied,
+          last == Hiding::kFlat ? std::min(a.hiding, b.hiding) : last, std::min(a.behind, b.behind),
           a.brief && b.brief};
 }
 
 std::optional<Mask> Either(const Mask& a, const Mask& b) {
   if (a.negated != b.negated && SameComputation(a.bools, b.bools)) return std::nullopt;
   return Mask{a.Condition() | b.Condition(), false, std::max(a.hiding, b.hiding),
-              a.applied && b.applied};
+              std::min(a.behind, b.behind)};
 }
 
 std::vector<Mask> TakeShared(std::span<Masked> arrays, MaskTest which) {
@@ -186,7 +188,7 @@ std::vector<Mask> TakeShared(std::span<Masked> arrays, MaskTest which) {
     for (Masked& array : arrays) {
       const auto own = std::ranges::find_if(array.masks, same);
       if (own == array.masks.end()) continue;
-      mask.applied &= own->applied;
+      mask.behind = std::min(mask.behind, own->behind);
       array.masks.erase(own);
     }
     shared.push_back(mask);

@@ -9,21 +9,27 @@
 
 namespace pullback::internal {
 
+// What an array holds where a mask fails and its other masks do not.
+enum class Behind : uint8_t {
+  kAnything,      // The mask is applied only when that is needed.
+  kZeroIfFinite,  // It has been, before a product.
+  kZero,
+};
+
 // One condition that a selected element meets.
 struct Mask {
   // Bools of the array's rank, with size 1 on each axis along which they repeat; or one bool.
   Value bools;
   bool negated = false;
   Hiding hiding = Hiding::kChoice;
-  // Whether the array is 0 where the condition fails. Until it is needed so, it may be anything.
-  bool applied = false;
+  Behind behind = Behind::kAnything;
   // Whether the mask is given up where the array is added to one that lacks it.
   bool brief = false;
 
   // For any bools that broadcast to an array of the rank.
-  static Mask Of(Value condition, int rank, Hiding hiding, bool applied);
-  // Where a factor is not 0.
-  static Mask OfFactor(Value factor, int rank, bool applied);
+  static Mask Of(Value condition, int rank, Hiding hiding, Behind behind);
+  // Where a factor is not 0, for a product with it.
+  static Mask OfFactor(Value factor, int rank);
 
   Value Condition() const;
   bool IsUniform() const { return bools.rank() == 0; }

@@ -27,7 +27,8 @@ Masked ThroughRemark(const MaskedCall& call) {
   } else if (op == &OpOf(Remark::kAccounted)) {
     x.Extract([](const Mask& mask) { return !mask.IsUniform(); });
   } else if (x.kind == Masked::kSome) {
-    x.Add(Mask::Of(call.operands[1].value, call.rank(), HidingOf(call.node.attributes), true));
+    x.Add(Mask::Of(call.operands[1].value, call.rank(), HidingOf(call.node.attributes),
+                   Behind::kZero));
   }
   return x;
 }
@@ -64,7 +65,7 @@ MaskedValues ThroughNode(const MaskedCall& call) {
 
 Masked Seed(Value seed) {
   Masked masked = {seed, Masked::kSome};
-  if (ZerosIn(seed) != Zeros::kNone) masked.Add(Mask::OfFactor(seed, seed.rank(), true));
+  if (ZerosIn(seed) != Zeros::kNone) masked.Add(Mask::OfFactor(seed, seed.rank()));
   return masked;
 }
 

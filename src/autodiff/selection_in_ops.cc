@@ -55,7 +55,7 @@ Masked Scaled(const MaskedCall& call, size_t position) {
   }
   const Zeros zeros = ZerosIn(factor);
   if (zeros == Zeros::kNone) return y;
-  Mask mask = Mask::OfFactor(factor, call.rank(), true);
+  Mask mask = Mask::OfFactor(factor, call.rank());
   // In forward mode the product has hidden all that lies behind the factor. To track each of a
   // model's parameters further would cost as much as the derivative.
   mask.brief =
@@ -125,7 +125,7 @@ Masked Chosen(const MaskedCall& call) {
   const Value condition = call.operands[0].value;
   for (const size_t branch : {1, 2}) {
     if (!IsNothing(call.operands[3 - branch])) continue;
-    Mask mask = Mask::Of(condition, call.rank(), Hiding::kChoice, false);
+    Mask mask = Mask::Of(condition, call.rank(), Hiding::kChoice, Behind::kAnything);
     mask.negated ^= branch == 2;
     return Restricted(call, call.operands[branch], mask);
   }
@@ -133,7 +133,7 @@ Masked Chosen(const MaskedCall& call) {
   const Value value = Where(condition, t.values[0], t.values[1]);
   if (t.IsWhole(0) && t.IsWhole(1)) return t.Result(value, std::nullopt);
   const Value selected = Where(InRank(condition, call.rank()), t.Selected(0), t.Selected(1));
-  return t.Result(value, Mask::Of(selected, call.rank(), t.hiding, true));
+  return t.Result(value, Mask::Of(selected, call.rank(), t.hiding, Behind::kZero));
 }
 
 Masked Concatenated(const MaskedCall& call) {
@@ -156,7 +156,7 @@ Masked Concatenated(const MaskedCall& call) {
   for (size_t i = 0; i < t.own.size(); ++i) {
     parts.push_back(Broadcast(t.Selected(i), Replaced(shape, axis, {t.values[i].dim(axis)})));
   }
-  return t.Result(value, Mask::Of(Concat(parts, axis), call.rank(), t.hiding, true));
+  return t.Result(value, Mask::Of(Concat(parts, axis), call.rank(), t.hiding, Behind::kZero));
 }
 
 // Where any element along the axes is selected.
@@ -189,7 +189,7 @@ Mask Reach(Value x, const std::optional<Mask>& mask, const Ints& full,
   Shape shape = selected.shape();
   for (const int64_t axis : full) shape[axis] = x.dim(axis);
   const Value reached = Nonzero(op(Broadcast(Cast(selected, kFloat32), shape)));
-  return Mask::Of(reached, reached.rank(), mask ? mask->hiding : Hiding::kChoice, true);
+  return Mask::Of(reached, reached.rank(), mask ? mask->hiding : Hiding::kChoice, Behind::kZero);
 }
 
 // For an op that adds elements into zeros along `axes`, which become one.
@@ -253,7 +253,9 @@ Masked Multiplied(const MaskedCall& call, size_t position) {
       x.Extract([&](const Mask& m) { return varies(m) || (m.IsUniform() && terms == 1); });
   const auto applies_early = [&](const Mask& m) { return terms == 1 && m.hiding == Hiding::kFlat; };
   x.Apply(applies_early);
-  for (Mask& other : x.masks) other.applied = applies_early(other);
+  for (Mask& other : x.masks) {
+    if (!applies_early(other)) other.behind = std::min(other.behind, Behind::kZeroIfFinite);
+  }
   if (!mask) return Reapplied(call, std::move(x), position);
 
   // Rows that are hidden later on must not make the other operand's elements count as needed.
@@ -265,7 +267,8 @@ Masked Multiplied(const MaskedCall& call, size_t position) {
   operands[position] = x.value;
   x.value = MaskedMatMul(operands[0], operands[1], InRank(needed.Condition(), call.rank()),
                          static_cast<int>(position), needed.hiding);
-  mask->applied = !mask->VariesAlong(outer) || IsSmallProduct(operands[0], operands[1]);
+  const bool exact = !mask->VariesAlong(outer) || IsSmallProduct(operands[0], operands[1]);
+  mask->behind = exact ? Behind::kZero : Behind::kZeroIfFinite;
   x.Add(mask->IsUniform() ? *mask : AnyAlong(*mask, {inner}));
   return x;
 }
@@ -323,9 +326,10 @@ Masked Convolved(const MaskedCall& call, size_t position) {
 }
 
 Masked Hidden(const MaskedCall& call, size_t /*position*/) {
-  return Restricted(
-      call, call.operands[0],
-      Mask::Of(call.operands[1].value, call.rank(), HidingOf(call.node.attributes), false));
+  const Attributes& attributes = call.node.attributes;
+  const Behind behind = attributes.Bool("again") ? Behind::kZeroIfFinite : Behind::kAnything;
+  return Restricted(call, call.operands[0],
+                    Mask::Of(call.operands[1].value, call.rank(), HidingOf(attributes), behind));
 }
 
 Masked Kept(const MaskedCall& call, size_t /*position*/) {

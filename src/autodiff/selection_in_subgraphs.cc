@@ -45,7 +45,7 @@ class Crossing {
     for (size_t next = 0, i = 0; const Place& place : places_) {
       Masked& array = arrays.emplace_back(values[i++], place.Kind());
       if (!place.IsMasked()) continue;
-      array.Add(Mask::Of(masks[next++], array.value.rank(), place.hiding, true));
+      array.Add(Mask::Of(masks[next++], array.value.rank(), place.hiding, Behind::kZero));
     }
     return arrays;
   }
@@ -90,7 +90,7 @@ class Crossing {
 // A mask that hides all the derivatives at once can wait outside.
 std::vector<Mask> TakeUniform(MaskedValues& operands) {
   std::vector<Mask> masks = TakeShared(operands, [](const Mask& m) { return m.IsUniform(); });
-  for (Mask& mask : masks) mask.applied = false;
+  for (Mask& mask : masks) mask.behind = Behind::kAnything;
   return masks;
 }
 

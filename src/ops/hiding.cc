@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ops/families.h"
+#include "ops/hopes.h"
 #include "ops/rules.h"
 #include "pullback/ops/matrix.h"
 
@@ -16,16 +17,19 @@ AttributeSpec HidingSpec() { return {"by", NameOf(Hiding::kFactor)}; }
 
 Value ExpandHide(const Call& call) {
   RequireDomain(call[0], Domain::kFloats);
-  const bool keeps_finite = HidingOf(call.attributes) == Hiding::kLaterFactor;
-  return Where(keeps_finite ? call[1] | IsFinite(call[0]) : call[1], call[0], 0);
+  if (HidingOf(call.attributes) == Hiding::kLaterFactor) {
+    return ClearAgain(call[0], call[1] | IsFinite(call[0]));
+  }
+  return call.attributes.Bool("again") ? ClearAgain(call[0], call[1]) : Where(call[1], call[0], 0);
 }
 
 // A cotangent has not met the factor yet, since it passes the ops in the opposite order.
 Value HideDerivative(const Call& call, Value derivative, bool cotangent) {
   const Hiding hiding = HidingOf(call.attributes);
-  if (hiding < Hiding::kFactor) return Hide(derivative, call[1], hiding);
-  if (call.Moves(call[1])) return derivative;
-  return Hide(derivative, call[1], cotangent ? Hiding::kLaterFactor : hiding);
+  if (hiding >= Hiding::kFactor && call.Moves(call[1])) return derivative;
+  if (!cotangent && call.attributes.Bool("again")) return HideAgain(derivative, call[1], hiding);
+  return Hide(derivative, call[1],
+              cotangent && hiding == Hiding::kFactor ? Hiding::kLaterFactor : hiding);
 }
 
 // Term by term, or else by the rows or columns of the other operand that nothing selected meets.
@@ -46,7 +50,7 @@ Value ExpandMaskedMatMul(const Call& call) {
   Hiding hiding = HidingOf(call.attributes);
   if (!shared.empty() && IsSmallProduct(call[0], call[1])) {
     const Value terms = Unsqueeze(InRank(call[0], rank), -1) * Unsqueeze(InRank(call[1], rank), -3);
-    return Sum(Hide(terms, Unsqueeze(mask, masked == 0 ? -1 : -3), hiding), {{-2}});
+    return Sum(HideAgain(terms, Unsqueeze(mask, masked == 0 ? -1 : -3), hiding), {{-2}});
   }
   // Only the compiler, after which no derivative follows, may clear the finite elements as well.
   if (hiding == Hiding::kFactor && !call.builder.context.inline_composites) {
@@ -114,6 +118,10 @@ Value Hide(Value x, Value mask, Hiding hiding) {
   return Apply("Hide", {x, mask}, {{"by", NameOf(hiding)}});
 }
 
+Value HideAgain(Value x, Value mask, Hiding hiding) {
+  return Apply("Hide", {x, mask}, {{"by", NameOf(hiding)}, {"again", true}});
+}
+
 Value Nonzero(Value x) { return Apply("Nonzero", {x}); }
 
 Value MaskedMatMul(Value a, Value b, Value mask, int masked, Hiding hiding) {
@@ -149,16 +157,18 @@ Value Unread(Value x, Value cotangent) { return AddRemark(Remark::kUnread, {x, c
 Value Accounted(Value derivative) { return AddRemark(Remark::kAccounted, {derivative}); }
 
 void RegisterHiding(OpRegistry& ops) {
-  ops.Add({.name = "Hide",
-           .summary = "x where a mask holds, else 0. `by` says how later derivatives treat the "
-                      "mask, and with later_factor finite elements stay.",
-           .arity = 2,
-           .attributes = {HidingSpec()},
-           .traits = {Trait::kHides},
-           .expand = ExpandHide,
-           .jvp = [](const Call& c, const Values& t) { return HideDerivative(c, t[0], false); },
-           .transpose = [](const Call& c, Value g, int) { return HideDerivative(c, g, true); },
-           .batch = BatchElementwise});
+  ops.Add(
+      {.name = "Hide",
+       .summary =
+           "x where a mask holds, else 0. `by` says how later derivatives treat the "
+           "mask, and with later_factor finite elements stay. With `again` those are 0 already.",
+       .arity = 2,
+       .attributes = {HidingSpec(), {"again", false}},
+       .traits = {Trait::kHides},
+       .expand = ExpandHide,
+       .jvp = [](const Call& c, const Values& t) { return HideDerivative(c, t[0], false); },
+       .transpose = [](const Call& c, Value g, int) { return HideDerivative(c, g, true); },
+       .batch = BatchElementwise});
   OpDef nonzero = Unary("Nonzero", "x ≠ 0, as the mask that the factor x makes.",
                         [](Value x) { return x != 0; });
   nonzero.batch = BatchElementwise;

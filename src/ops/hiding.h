@@ -28,6 +28,8 @@ Hiding HidingOf(const Attributes& attributes);
 
 // x where the mask holds, and 0 elsewhere.
 Value Hide(Value x, Value mask, Hiding hiding);
+// The same for an x that is 0 there already, unless it is not finite.
+Value HideAgain(Value x, Value mask, Hiding hiding);
 // x != 0, as a mask that moves with x.
 Value Nonzero(Value x);
 // MatMul(a, b) without the terms in which the mask, of operand `masked`, is false. That operand is

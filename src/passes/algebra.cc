@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/array/reduction.h"
+#include "ops/hopes.h"
 #include "ops/provenance.h"
 
 namespace pullback::internal {
@@ -76,18 +77,23 @@ Value Negated(Value condition) {
   return negates ? OperandOf(condition) : Value();
 }
 
-Value SimplifyChoice(Emitter& e, Value condition, Value x, Value y) {
+Value SimplifyChoice(Emitter& e, Value condition, Value x, Value y, const Attributes& attributes) {
   if (ScalarOf(condition) == 1 || x.id() == y.id()) return x;
   if (ScalarOf(condition) == 0) return y;
+  if (HopeOf(attributes) == Hope::kHolds) return {};
   if (const Value opposite = Negated(condition); opposite.ok()) {
-    return e.Emit("Where", {opposite, y, x});
+    return e.Emit("Where", {opposite, y, x}, attributes);
   }
   // What has been chosen by the same condition already, perhaps before a product, need not be.
   const auto chosen = [&](Value v) { return Is(v, kWhere) && OperandOf(v).id() == condition.id(); };
-  if (chosen(x)) return e.Emit("Where", {condition, OperandOf(x, 1), y});
+  const auto both_hope = [&](Value earlier) {
+    return NodeOf(earlier).attributes == attributes ? attributes : Attributes();
+  };
+  if (chosen(x)) return e.Emit("Where", {condition, OperandOf(x, 1), y}, both_hope(x));
   if (!Is(x, kMul) || !chosen(OperandOf(x))) return {};
   return e.Emit("Where",
-                {condition, e.Emit("Mul", {OperandOf(OperandOf(x), 1), OperandOf(x, 1)}), y});
+                {condition, e.Emit("Mul", {OperandOf(OperandOf(x), 1), OperandOf(x, 1)}), y},
+                both_hope(OperandOf(x)));
 }
 
 // Masks become numbers to be moved or summed, and then masks again.
@@ -131,7 +137,7 @@ Value SimplifyElementwise(Emitter& e, const OpDef& op, const Values& x,
     case kMulOrZero: return SimplifyProduct(e, op.primitive, x[0], x[1]);
     case kDiv: return SimplifyQuotient(e, x[0], x[1]);
     case kPow: return SimplifyPower(e, x[0], x[1]);
-    case kWhere: return SimplifyChoice(e, x[0], x[1], x[2]);
+    case kWhere: return SimplifyChoice(e, x[0], x[1], x[2], attributes);
     case kNotEqual: return SimplifyInequality(x[0], x[1]);
     case kMaximum: return SimplifyLogic(x[0], x[1], 1);
     case kMinimum: return SimplifyLogic(x[0], x[1], 0);

@@ -1,10 +1,9 @@
 #include "pullback/ops/distance.h"
 
-#include <limits>
-
 #include "ops/array/reduction.h"
 #include "ops/families.h"
 #include "ops/hiding.h"
+#include "ops/hopes.h"
 #include "pullback/ops/math.h"
 
 namespace pullback {
@@ -49,19 +48,30 @@ Value HammingDistance(Operand x, Operand y, const ReduceOptions& options) {
 namespace internal {
 namespace {
 
-// The largest magnitude, held where it and its reciprocal are normal numbers. Dividing by it keeps
-// squares from overflowing or vanishing.
-Value SafeScale(Value x, const ReduceOptions& kept) {
-  RequireDomain(x, Domain::kFloats);
-  const double tiny = x.dtype() == kFloat32 ? std::numeric_limits<float>::min()
-                                            : std::numeric_limits<double>::min();
-  return StopGradient(Clip(Max(Abs(x), kept), tiny, 1 / tiny));
-}
+// The power of two that keeps the squares of x from overflowing or vanishing, which is usually 1.
+struct SafeScale {
+  SafeScale(Value x, const ReduceOptions& kept) {
+    RequireDomain(x, Domain::kFloats);
+    const bool wide = x.dtype() == kFloat64;
+    const double most = wide ? 0x1p250 : 0x1p30;
+    const double step = wide ? 0x1p600 : 0x1p86;
+    const Value size = Sum(Abs(StopGradient(x)), kept);
+    const Value usual = (size < most) & ((size > 1 / most) | (size == 0));
+    const auto unless_usual = [&](double if_small) {
+      return Usually(usual, 1, Where(size < 1, ScalarLike(x, if_small), 1 / if_small));
+    };
+    factor = unless_usual(step);
+    inverse = unless_usual(1 / step);
+  }
+
+  Value factor;
+  Value inverse;
+};
 
 OpDef Norm2Op() {
   OpDef op = Reducer("Norm2", "√Σ x².", 1, [](const Call& call, const Reduction& r) {
-    const Value scale = SafeScale(call[0], r.kept());
-    return r.Finish(scale * Sqrt(Sum(Square(call[0] * (1 / scale)), r.kept())));
+    const SafeScale scale(call[0], r.kept());
+    return r.Finish(scale.inverse * Sqrt(Sum(Square(call[0] * scale.factor), r.kept())));
   });
   op.jvp = [](const Call& call, const Values& tangents) {
     const Reduction r(call[0].shape(), call.attributes);
@@ -74,7 +84,7 @@ OpDef Norm2Op() {
 
 Value ExpandNormalize(const Call& call) {
   const ReduceOptions kept = {call.attributes.Get<Ints>("axes"), true};
-  const Value scaled = call[0] * (1 / SafeScale(call[0], kept));
+  const Value scaled = call[0] * SafeScale(call[0], kept).factor;
   const Value squares = Sum(Square(scaled), kept);
   // It jumps at 0, and hiding by a factor that moves keeps its derivative there from being finite.
   return scaled * Hide(Rsqrt(squares), Nonzero(squares), Hiding::kFactor);

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/families.h"
+#include "ops/hopes.h"
 #include "ops/rules.h"
 
 namespace pullback {
@@ -36,6 +37,7 @@ OpDef Logical(std::string name, std::string summary, Value (*formula)(Operand, O
 
 Type WhereType(const Call& call) {
   RequireDomain(call[0], Domain::kBools);
+  HopeOf(call.attributes);
   return {SharedDType(call.operands.subspan(1), Domain::kArithmetic), BroadcastOperandShapes(call)};
 }
 
@@ -64,8 +66,10 @@ void RegisterLogic(OpRegistry& ops) {
   ops.Add(Logical("Xor", "x or y, but not both.", NotEqual));
   ops.Add(Unary("Not", "Not x.", [](Value x) { return Xor(x, true); }), {Trait::kNegates});
   ops.Add({.name = "Where",
-           .summary = "x where the condition holds, and y elsewhere.",
+           .summary = "x where the condition holds, and y elsewhere. A `hope` tells the compiler "
+                      "the likely outcome.",
            .arity = 3,
+           .attributes = {HopeSpec()},
            .first_typed_operand = 1,
            .traits = {Trait::kKeepsSign},
            .primitive = kWhere,
