@@ -168,7 +168,7 @@ void RegisterPrimitives(OpRegistry& ops) {
                   CholeskyJvp, SmallCholesky));
   ops.Add(Batched("BatchCofactors",
                   "The cofactors of [batch, n, n], which are the determinant's gradient.",
-                  CofactorKernel(), SquareType, CofactorJvp));
+                  CofactorKernel(), SquareType, CofactorJvp, SmallCofactors));
   ops.Add(Batched(
       "BatchDeterminant", "The determinants of [batch, n, n], their signs and their logarithms.",
       DeterminantKernel(),

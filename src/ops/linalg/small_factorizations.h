@@ -8,6 +8,7 @@ namespace pullback::internal {
 
 Values SmallCholesky(const Call& call);
 Values SmallSolve(const Call& call);
+Values SmallCofactors(const Call& call);
 Values SmallDeterminant(const Call& call);
 
 }  // namespace pullback::internal
