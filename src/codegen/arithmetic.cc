@@ -81,8 +81,11 @@ Expr OnIntegers(Primitive primitive, Expr a, Expr b) {
   }
 }
 
+bool IsProduct(Expr x) { return Is(OppositeOf(x).ok() ? OppositeOf(x) : x, Op::kApply, kMul); }
+
 Expr FloatSum(Expr a, Expr b) {
-  Sort(a, b);
+  // The order decides which of two products contracts, and so must be the same for all elements.
+  if (!IsProduct(a) || !IsProduct(b)) Sort(a, b);
   if (NumberOf(b) == 0 && std::signbit(NumberOf(b))) return a;
   if (const Expr y = OppositeOf(b); y.ok()) return Plain(kSub, a, y);
   const Expr x = OppositeOf(a);
@@ -233,6 +236,7 @@ Expr ComputeNode(const Node& node, std::span<const Expr> operands) {
     a.builder->FailIf(Equals(b, 0), FailureOf(node, {}));
   }
   const Expr c = operands.size() > 2 ? operands[2] : Expr();
+  if (const Expr hoped = Hoped(node, a, b, c); hoped.ok()) return hoped;
   return node.origin->derivative ? ComputeInDerivative(primitive, a, b, c)
                                  : Compute(primitive, a, b, c);
 }

@@ -38,13 +38,13 @@ enum class Op : uint8_t {
   kShiftRight,
 
   kBroadcast,
-  kLane,     // Lane n of a, as a scalar or as an address.
+  kLane,     // Lane n of a, as a scalar, an address, or in every lane of a vector.
   kJoin,     // The first n lanes of a and then of b, for n a power of 2.
   kShuffle,  // Lane i is the one that Code::lane_bits[n][i] names, counting through a and then b.
 
   kAdvance,    // The address a + b + n, where b may be absent.
   kTimes,      // The address a·n.
-  kLoad,       // From a + b + n, likewise.
+  kLoad,       // From a + b + n, likewise. A vector with one active lane has that in all.
   kStore,      // Of c.
   kLoadFlags,  // The same between bools in memory and int32 values of 0 or 1.
   kStoreFlags,

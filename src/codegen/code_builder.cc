@@ -5,6 +5,7 @@
 
 #include "absl/hash/hash.h"
 #include "base/convert.h"
+#include "codegen/arithmetic.h"
 #include "codegen/assumptions.h"
 #include "codegen/contract.h"
 #include "codegen/fold.h"
@@ -117,6 +118,7 @@ int CodeBuilder::Append(Statement head, const std::array<Expr, 4>& operands) {
   head.source = source_;
   code_.statements.push_back(head);
   scope_of_.push_back(scope_);
+  lanes_of_.push_back(head.op == Op::kLoad ? head.active : static_cast<int8_t>(active));
   return size() - 1;
 }
 
@@ -126,6 +128,7 @@ Expr CodeBuilder::Pure(Statement head, Expr a, Expr b, Expr c, Expr d) {
     if (scopes_[scope_of_[*earlier]].open) {
       code_.statements.pop_back();
       scope_of_.pop_back();
+      lanes_of_.pop_back();
       return {this, *earlier};
     }
     known_.erase(earlier);
@@ -156,12 +159,26 @@ void CodeBuilder::FailIf(Expr condition, std::string cause) {
   code_.failures.push_back({code_.sources[source_].origin, std::move(cause)});
 }
 
-void CodeBuilder::AssumeFinite(Expr x) {
-  assumed_.emplace_back(Materialize(x), x.is_vector() ? active : 1);
+void CodeBuilder::Assume(Expr condition) {
+  const Expr fails = Materialize(Not(condition));
+  const int lanes = fails.is_vector() ? active : 1;
+  if (NumberOf(fails) == 0 || !scopes_[scope_].assumed.emplace(fails.index, lanes).second) return;
+  Effect({.op = Op::kFailIf, .active = static_cast<int8_t>(lanes), .number = kHopeFailed}, fails);
   code_.is_hopeful = true;
 }
 
-void CodeBuilder::CheckAssumptions() { CheckFinite(std::exchange(assumed_, {})); }
+void CodeBuilder::AssumeFinite(Expr x) {
+  assumed_.push_back({Materialize(x), x.is_vector() ? active : 1});
+  code_.is_hopeful = true;
+}
+
+void CodeBuilder::CheckAssumptions(std::span<const Expr> needed) {
+  if (assumed_.empty()) return;
+  const std::vector<int>& effects = scopes_[scope_].effects;
+  std::vector<int> roots(std::ranges::lower_bound(effects, straight_from_), effects.end());
+  for (const Expr value : needed) roots.push_back(value.index);
+  CheckFinite(std::exchange(assumed_, {}), roots, straight_from_);
+}
 
 Expr CodeBuilder::Pin(Expr x) {
   x = Materialize(x);
@@ -175,17 +192,17 @@ void CodeBuilder::KeepApart(int first) {
 Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
   Exprs carries;
   for (const Expr value : first) carries.push_back(Materialize(value));
-  CheckAssumptions();
+  CheckAssumptions(carries);
   const int outer = scope_;
   scope_ = static_cast<int>(scopes_.size());
   scopes_.push_back({scopes_[outer].depth + 1, iterations == 0 ? scope_ : scopes_[outer].floor});
   for (Expr& carry : carries) {
     carry = Effect({Op::kCarry, carry.dtype(), carry.statement().form}, carry);
   }
-  Effect({.op = Op::kBegin, .number = iterations});
+  straight_from_ = Effect({.op = Op::kBegin, .number = iterations}).index;
 
   Exprs next = body(carries);
-  CheckAssumptions();
+  CheckAssumptions(next);
   for (size_t i = 0; i < next.size(); ++i) {
     next[i] = carries[i].is_vector() ? Widen(next[i]) : Materialize(next[i]);
     // All carries change at once, which is simple as long as none is made from another.
@@ -193,7 +210,7 @@ Exprs CodeBuilder::Block(int64_t iterations, const Exprs& first, Body body) {
     if (is_another) next[i] = Pin(next[i]);
   }
   for (size_t i = 0; i < next.size(); ++i) Effect({Op::kNext}, carries[i], next[i]);
-  Effect({.op = Op::kEnd, .number = iterations});
+  straight_from_ = Effect({.op = Op::kEnd, .number = iterations}).index;
 
   Scope& scope = scopes_[std::exchange(scope_, outer)];
   scope.open = false;

@@ -39,6 +39,12 @@ struct Place {
   int64_t offset = 0;
 };
 
+// A value whose first lanes are taken to be finite.
+struct Assumed {
+  Expr value;
+  int lanes;
+};
+
 // Makes code in which constants are folded, equal values are computed once, and no loop holds what
 // could stand before it. A scalar operand beside a vector stands for all its lanes.
 class CodeBuilder {
@@ -50,6 +56,12 @@ class CodeBuilder {
   const Dialect& dialect() const { return code_.dialect; }
   const Statement& operator[](int index) const { return code_.statements[index]; }
   int size() const { return static_cast<int>(code_.statements.size()); }
+
+  bool IsOfDerivative(Expr x) const {
+    return code_.sources[x.statement().source].origin->derivative;
+  }
+  // The lanes that counted when the vector was made.
+  int LanesOf(Expr x) const { return lanes_of_[x.index]; }
 
   // What the statements from now on are made for.
   void SetSource(OriginPtr origin, std::string_view name);
@@ -71,6 +83,7 @@ class CodeBuilder {
   Expr Effect(Statement head, Expr a = {}, Expr b = {}, Expr c = {});
 
   void FailIf(Expr condition, std::string cause);
+  void Assume(Expr condition);
   // It is checked before the next block begins or ends.
   void AssumeFinite(Expr x);
   Expr Pin(Expr x);
@@ -99,6 +112,7 @@ class CodeBuilder {
     int floor = 0;  // The scope beyond which nothing moves out: a branch's work stays in it.
     bool open = true;
     std::vector<int> effects;
+    absl::flat_hash_set<std::pair<int, int>> assumed;  // Conditions, each with its lanes.
   };
   struct SameValue {
     size_t operator()(int index) const;
@@ -107,15 +121,17 @@ class CodeBuilder {
   };
 
   int Append(Statement head, const std::array<Expr, 4>& operands);
-  void CheckAssumptions();
+  void CheckAssumptions(std::span<const Expr> needed = {});
 
   Code code_;
   std::vector<Scope> scopes_ = {{}};
-  std::vector<std::pair<Expr, int>> assumed_;
+  std::vector<Assumed> assumed_;
   int scope_ = 0;
   int source_ = 0;
+  int straight_from_ = 0;  // No block begins or ends after this statement.
   absl::flat_hash_map<std::pair<const void*, const void*>, int> sources_;
   std::vector<int> scope_of_;
+  std::vector<int8_t> lanes_of_;
   absl::flat_hash_set<int, SameValue, SameValue> known_;
   absl::flat_hash_map<LaneBits, int64_t> lane_bits_;
 };

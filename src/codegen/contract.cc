@@ -30,6 +30,7 @@ class Contraction {
           statement.mask() == kAbsent && code_.sources[statement.source].origin->derivative) {
         AddProduct(statement);
       }
+      if (statement.op == Op::kBroadcast) AbsorbFetch(statement);
       if (statement.op == Op::kMulAdd) AbsorbNegations(statement);
     }
     for (int index = 0; index < std::ssize(statements_); ++index) {
@@ -44,6 +45,7 @@ class Contraction {
   }
   // Nothing moves into a loop.
   bool CanAbsorb(int value) const { return uses_[value] == 1 && value > first_in_block_; }
+  bool IsNearProduct(int value) const { return Is(value, kMul) && value > first_in_block_; }
   bool HasBits(int value, uint64_t bits) const {
     const Statement& constant = statements_[value];
     if (constant.op != Op::kConstant) return false;
@@ -63,11 +65,12 @@ class Contraction {
     absorbed_[value] = true;
   }
 
+  // Also one that has other uses, since those may differ between elements that have to round alike.
   void AddProduct(Statement& sum) {
-    const bool first = Is(sum.operands[0], kMul);
+    const bool first = !IsNearProduct(sum.operands[1]);
     const int product = sum.operands[first ? 0 : 1];
     const int addend = sum.operands[first ? 1 : 0];
-    if (!Is(product, kMul) || Is(addend, kMul) || !CanAbsorb(product)) return;
+    if (!IsNearProduct(product) || product == addend) return;
     const bool subtracts = sum.primitive == kSub;
     if (subtracts && first && statements_[product].mask() != kAbsent) return;
     sum.operands = statements_[product].operands;
@@ -75,7 +78,20 @@ class Contraction {
     sum.number = subtracts ? (first ? kNegatesAddend : kNegatesProduct) : 0;
     sum.op = Op::kMulAdd;
     sum.primitive = kNone;
-    absorbed_[product] = true;
+    absorbed_[product] = --uses_[product] == 0;
+    for (const int operand : statements_[product].operands) {
+      if (operand != kAbsent && !absorbed_[product]) ++uses_[operand];
+    }
+  }
+
+  void AbsorbFetch(Statement& broadcast) {
+    const int scalar = broadcast.operands[0];
+    const Statement& fetch = statements_[scalar];
+    if (!CanAbsorb(scalar) || (fetch.op != Op::kLane && (fetch.op != Op::kLoad || fetch.pinned)))
+      return;
+    broadcast = fetch;
+    broadcast.form = Form::kVector;
+    absorbed_[scalar] = true;
   }
 
   void AbsorbNegations(Statement& sum) {

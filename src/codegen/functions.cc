@@ -317,7 +317,7 @@ Expr WriteOut(Primitive primitive, Expr a, Expr b) {
   const Writer write = FindWriter(primitive, a.dtype());
   if (a.lane == kAbsent) return write(a);
   // The whole vector costs no more than one lane, and the others may be wanted too.
-  const Override active(a.builder->active, a.lane + 1);
+  const Override active(a.builder->active, std::max(a.builder->LanesOf(a), a.lane + 1));
   return Extract(write({a.builder, a.index}), a.lane);
 }
 

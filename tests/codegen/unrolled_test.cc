@@ -103,6 +103,21 @@ TEST_F(Unrolled, GradientsOfNestedLoopsMatchOnBothSidesOfSixteenSteps) {
   }
 }
 
+TEST_F(Unrolled, AHopeThatFailsChangesNoResult) {
+  const Value x = graph.Variable("x", Tensor(kFloat64, {3}));
+  const Value matrix = Unsqueeze(x, 1) * x + DiagonalMatrix(x);
+  const Value roots = Repeat(20, x, [](Value y) { return Sqrt(y) * y + y / 2; });
+  const Values outputs = {Norm2(x), Grad(Norm2(x), x), Jacobian(roots, x), Cholesky(matrix),
+                          Jacobian(Solve(matrix, x), x, JacobianMode::kReverse)};
+  for (const Numbers& point : {Numbers{0.1, 0.2, 0.15}, Numbers{0, 0.1, 0.2}, Numbers{0, 0, 0},
+                               Numbers{3e-200, 4e-200, 0}, Numbers{NAN, 0.1, 0.2}}) {
+    Ok(graph.state().Set("x", MakeTensor({3}, point, kFloat64)));
+    for (const Value output : outputs) {
+      EXPECT_TRUE(MatchesThePlainEvaluator({output}, 1e-9)) << testing::PrintToString(point);
+    }
+  }
+}
+
 TEST_F(Unrolled, AFailureInALoopNamesItsLineAndLeavesTheState) {
   const Value table = Vector({1, 2, 3});
   const Value count = graph.Variable("count", {}, Zeros());

@@ -111,6 +111,7 @@ class CodeEmitter {
       case Op::kLoad:
       case Op::kLoadFlags: {
         const Memory from = {InRegister(a), s.number, InRegister(b)};
+        if (s.form == Form::kVector && s.active == 1) return EmitRepeated(s, from);
         return assembler_->Access(s, registers_.Define(), from);
       }
       case Op::kStore:
@@ -158,7 +159,19 @@ class CodeEmitter {
     }
     Memory lane = registers_.InMemory(vector);
     lane.offset += s.number * SizeOf(s.dtype);
-    assembler_->Fetch(s, registers_.Define(), lane);
+    s.form == Form::kVector ? EmitRepeated(s, lane)
+                            : assembler_->Fetch(s, registers_.Define(), lane);
+  }
+
+  void EmitRepeated(const Statement& s, Memory element) {
+    const Statement broadcast = {Op::kBroadcast, s.dtype, Form::kVector};
+    const int result = registers_.Define();
+    Operand operand = {.memory = element};
+    if (!assembler_->MemoryOperand(broadcast, s.dtype)) {
+      assembler_->Access({Op::kLoad, s.dtype, Form::kScalar}, result, element);
+      operand = {result};
+    }
+    assembler_->Compute(broadcast, s.dtype, result, {operand}, nullptr);
   }
 
   const Helper* AddHelper(Statement s, DType given) {
