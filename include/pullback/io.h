@@ -17,10 +17,15 @@ namespace pullback {
 
 using NamedTensors = std::map<std::string, Tensor>;
 
+struct SaveOptions {
+  std::map<std::string, int64_t> dims = {};  // For .c: the size of each named dimension.
+};
+
 // Saves the graph with the present values of its parameters and variables, and its random state.
 // The path ends in .pb for the binary form or .pbtxt for text. With .onnx it exports what the
 // graph's outputs compute in inference.
-absl::Status Save(const Graph& graph, const std::filesystem::path& path);
+absl::Status Save(const Graph& graph, const std::filesystem::path& path,
+                  const SaveOptions& options = {});
 
 struct LoadOptions {
   std::shared_ptr<const OpRegistry> ops = StandardOps();

@@ -202,7 +202,8 @@ Graph LoadGraph(const std::filesystem::path& path, const LoadOptions& options) {
 }  // namespace
 }  // namespace internal
 
-absl::Status Save(const Graph& graph, const std::filesystem::path& path) {
+absl::Status Save(const Graph& graph, const std::filesystem::path& path,
+                  const SaveOptions& /*options*/) {
   if (!graph.status().ok()) return graph.status();
   return internal::AboutFile(path, [&] { internal::SaveGraph(graph, path); });
 }
