@@ -60,8 +60,32 @@ enum class JacobianMode : uint8_t {
   kReverse,  // One for each element of y.
 };
 
-// The derivative of each element of y by each element of x, in the axes of y and then those of x.
-Value Jacobian(Operand y, Value x, JacobianMode mode = JacobianMode::kByShape);
+struct JacobianOptions {
+  JacobianMode mode = JacobianMode::kByShape;
+  // Gives zeros for a value that y does not depend on, instead of an error.
+  bool zeros_if_unused = false;
+};
+
+// For each x of `wrt`, the derivative of each element of y by each element of x, in the axes of y
+// and then those of x. One pass computes them all.
+Values Jacobian(Operand y, const Values& wrt, const JacobianOptions& options = {});
+
+inline Value Jacobian(Operand y, std::same_as<Value> auto x, const JacobianOptions& options = {}) {
+  return Jacobian(y, Values{x}, options)[0];
+}
+
+inline Value Jacobian(Operand y, Value x, JacobianMode mode) {
+  return Jacobian(y, x, JacobianOptions{.mode = mode});
+}
+
+// For `auto [a, b] = Jacobian(next, x, u);`.
+template <std::same_as<Value>... Wrt>
+  requires(sizeof...(Wrt) > 1)
+std::array<Value, sizeof...(Wrt)> Jacobian(Operand y, Wrt... wrt) {
+  std::array<Value, sizeof...(Wrt)> jacobians;
+  std::ranges::copy(Jacobian(y, Values{wrt...}), jacobians.begin());
+  return jacobians;
+}
 
 // For a scalar y. The Hessian has the axes of x twice, and `vector` the shape of x.
 Value Hessian(Operand y, Value x);
