@@ -50,9 +50,28 @@ struct CompileOptions {
 struct Feed {
   Feed(std::string_view name, TensorView data) : name(name), data(std::move(data)) {}
   Feed(Value input, TensorView data);
+  // A scalar of the input's dtype, as in `{t, time}` or `{"dt", 0.01}`. A temporary is copied.
+  template <Element T>
+  Feed(const auto& input, const T& scalar) : Feed(input, TensorView(&scalar, {})) {}
+  template <Element T>
+  Feed(const auto& input, const T&& scalar) : Feed(input, TensorView(&scalar, {})) {
+    HoldScalar();
+  }
+  Feed(const Feed& other) : name(other.name), data(other.data) {
+    if (other.holds_scalar()) HoldScalar();
+  }
+  Feed& operator=(const Feed& other);
+
+  // Whether `data` lies in the feed itself.
+  bool holds_scalar() const { return data.data() == &scalar_; }
 
   std::string_view name;
   TensorView data;
+
+ private:
+  void HoldScalar();
+
+  int64_t scalar_ = 0;
 };
 using Feeds = absl::Span<const Feed>;
 
@@ -120,8 +139,8 @@ class Runner {
   ~Runner();
 
   // Reads the inputs as they are now, and writes the outputs. It stays on the calling thread, and
-  // unless it fails it never allocates, locks or makes a system call. Since it takes no lock, no
-  // other thread may write the state meanwhile, or read it if the program updates it.
+  // unless it fails or has a Print it never allocates, locks or makes a system call. Since it takes
+  // no lock, no other thread may write the state meanwhile, or read it if the program updates it.
   absl::Status Run(const std::stop_token& stop = {});
 
  private:

@@ -24,11 +24,12 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
                          std::span<const MutableTensorView> outputs, const State* state)
     : program_(std::move(program)),
       state_(state == nullptr ? program_->state() : *state),
+      feeds_(feeds.begin(), feeds.end()),
       plan_(program_->PlanFor(program_->Match(feeds, outputs), outputs)),
       workspace_(plan_, 1) {
   RequireNoAllocation(plan_);
   workspace_.Touch();
-  SetArrays(workspace_, program_->Match(feeds, outputs), outputs);
+  SetArrays(workspace_, program_->Match(feeds_, outputs), outputs);
   const std::shared_lock lock(state_.store().mutex);
   program_->SetState(workspace_, state_.store());
   if (!plan_.draws && plan_.state_count == 0 && plan_.stages.size() == 1 &&

@@ -16,6 +16,7 @@ class PreparedRun {
  private:
   std::shared_ptr<const CompiledProgram> program_;  // It keeps the op definitions alive.
   State state_;
+  std::vector<Feed> feeds_;  // Some hold their scalar.
   Plan plan_;
   Workspace workspace_;
   // If the plan is one piece of code. The executor's loops around it would take as long as it may.

@@ -1,6 +1,7 @@
 #include "pullback/program.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "graph/function.h"
@@ -96,6 +97,19 @@ using internal::Open;
 
 Feed::Feed(Value input, TensorView data)
     : name(internal::InputName(input)), data(std::move(data)) {}
+
+Feed& Feed::operator=(const Feed& other) {
+  if (this == &other) return *this;
+  name = other.name;
+  data = other.data;
+  if (other.holds_scalar()) HoldScalar();
+  return *this;
+}
+
+void Feed::HoldScalar() {
+  std::memcpy(&scalar_, data.data(), SizeOf(data.dtype()));
+  data = {data.dtype(), &scalar_, data.shape(), data.strides()};
+}
 
 absl::StatusOr<std::vector<Tensor>> Program::Run(Feeds inputs, const RunOptions& options) const {
   return CatchErrors([&] { return Open(compiled_).Run(inputs, options); });
