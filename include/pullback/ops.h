@@ -19,6 +19,7 @@
 #include "pullback/ops/normalization.h"
 #include "pullback/ops/random.h"
 #include "pullback/ops/reduce.h"
+#include "pullback/ops/rotation.h"
 #include "pullback/ops/rounding.h"
 #include "pullback/ops/search.h"
 #include "pullback/ops/sequence.h"

@@ -21,6 +21,7 @@ enum class Trait : uint8_t {
   kKeyOfStream,
   kHasBackprop,  // The op of its name with "Grad" after it repeats its draws on a cotangent.
   kDropsElements,
+  kPrints,  // Is neither folded nor repeated, and keeps its order among those that print.
 
   // How it makes or passes on a sum of squares, whose root is a norm.
   kSquares,

@@ -18,6 +18,10 @@ Value OnesLike(Operand x);
 // `message`.
 Value Check(Operand x, Operand condition, std::string message);
 
+// x. A run that computes it, or a derivative through it, writes the label and x as one line to
+// stderr. Lines come in the order of the calls, and of a loop's steps.
+Value Print(Operand x, std::string label = "");
+
 struct Update {
   Value target;  // A parameter or a variable.
   Value value;

@@ -17,6 +17,8 @@ Value Log(Operand x);
 Value Log1p(Operand x);
 
 Value Sin(Operand x);
+// sin(x) / x, which is 1 at 0, with accurate derivatives there. NumPy's sinc is this of πx.
+Value Sinc(Operand x);
 Value Cos(Operand x);
 Value Tan(Operand x);
 Value Asin(Operand x);
