@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <iosfwd>
 #include <string_view>
 
 namespace pullback {
@@ -32,6 +33,7 @@ struct BFloat16 {
 
 // The NumPy spelling, such as "float32".
 std::string_view DTypeName(DType dtype);
+std::ostream& operator<<(std::ostream& out, DType dtype);
 
 // Bytes per element.
 int64_t SizeOf(DType dtype);

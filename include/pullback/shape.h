@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <string>
@@ -71,5 +72,7 @@ Dim ElementCount(const Shape& shape);
 
 // For example "[batch, 784]".
 std::string ToString(const Shape& shape);
+std::ostream& operator<<(std::ostream& out, const Shape& shape);
+std::ostream& operator<<(std::ostream& out, const Dim& dim);
 
 }  // namespace pullback

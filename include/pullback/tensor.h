@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -16,8 +17,10 @@
 
 namespace pullback {
 
-// One integer per axis: sizes, strides or an index.
-using Extents = absl::InlinedVector<int64_t, 8>;
+// One integer per axis: sizes, strides or an index. It is no alias, so that `<<` finds it.
+struct Extents : absl::InlinedVector<int64_t, 8> {
+  using InlinedVector::InlinedVector;
+};
 
 int64_t ElementCount(const Extents& shape);
 
@@ -26,6 +29,7 @@ Extents RowMajorStrides(const Extents& shape);
 
 // For example "[32, 784]".
 std::string ToString(const Extents& extents);
+std::ostream& operator<<(std::ostream& out, const Extents& extents);
 
 // A vector, array or span of elements.
 template <typename R>
@@ -165,5 +169,7 @@ class Tensor {
 
 // For example "float32[2, 2] [[1, 2], [3, 4]]". Long axes are abridged.
 std::string ToString(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+std::ostream& operator<<(std::ostream& out, const TensorView& view);
 
 }  // namespace pullback

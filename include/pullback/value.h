@@ -2,6 +2,8 @@
 
 #include <concepts>
 #include <cstdint>
+#include <iosfwd>
+#include <optional>
 #include <source_location>
 #include <variant>
 #include <vector>
@@ -27,14 +29,30 @@ struct ValueId {
 };
 }  // namespace internal
 
+class Operand;
+
+// Python's start:stop:step, for `x[{1, 4}]` or `x[{.start = 1, .axis = -1}]`.
+struct Interval {
+  std::optional<int64_t> start = {};
+  std::optional<int64_t> stop = {};
+  int64_t step = 1;
+  int64_t axis = 0;
+  std::source_location where = std::source_location::current();
+};
+
 // A handle to an array that a graph computes. It is valid while the graph or a program of it lives.
+// An elementwise op on literals alone, such as Sqrt(2.0), has no graph. It is computed at once, in
+// float64, and its Value serves as a literal.
 class Value {
  public:
   Value() = default;
   Value(internal::Builder* builder, internal::ValueId id) : builder_(builder), id_(id) {}
+  Value(const Value&) = default;
+  // Not to a temporary, so that `x[0] = y` does not compile. UpdateSlice does that.
+  Value& operator=(const Value&) & = default;
 
-  // False for a default-constructed value and for the result of an op that failed. Such a value
-  // reads as a float32 scalar.
+  // False for a default-constructed value, a literal and the result of an op that failed. Such a
+  // value reads as a float32 scalar.
   bool ok() const { return id_.node >= 0; }
 
   DType dtype() const;
@@ -43,13 +61,30 @@ class Value {
   // A negative axis counts from the end. An axis out of range is the graph's error.
   Dim dim(int64_t axis, std::source_location where = std::source_location::current()) const;
 
-  internal::Builder* builder() const { return builder_; }
+  // Along the first axis, Select for an integer and Gather for a value of indices.
+  Value operator[](Operand index) const;
+  Value operator[](const Interval& interval) const;
+
+  internal::Builder* builder() const { return id_.node < -1 ? nullptr : builder_; }
   internal::ValueId id() const { return id_; }
+  static Value OfLiteral(double number, bool is_bool);
 
  private:
-  internal::Builder* builder_ = nullptr;
+  friend class Operand;
+  // In place of a node.
+  static constexpr int32_t kRealLiteral = -2;
+  static constexpr int32_t kBoolLiteral = -3;
+
+  union {
+    internal::Builder* builder_ = nullptr;
+    double literal_;
+  };
   internal::ValueId id_;
 };
+
+// What is known before a run, such as "float32[batch, 10] from model.cc:41: MatMul". The Print op
+// shows the elements.
+std::ostream& operator<<(std::ostream& out, Value value);
 
 using Values = std::vector<Value>;
 
@@ -60,7 +95,15 @@ class Operand {
   using Literal = std::variant<std::monostate, double, int64_t, bool>;
 
   Operand(Value value = {}, std::source_location where = std::source_location::current())
-      : value_(value), where_(where) {}
+      : where_(where) {
+    if (value.id_.node == Value::kRealLiteral) {
+      literal_ = value.literal_;
+    } else if (value.id_.node == Value::kBoolLiteral) {
+      literal_ = value.literal_ != 0;
+    } else {
+      value_ = value;
+    }
+  }
   template <typename T>
     requires std::is_arithmetic_v<T>
   Operand(T literal, std::source_location where = std::source_location::current()) : where_(where) {

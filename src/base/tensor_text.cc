@@ -1,9 +1,11 @@
 #include <array>
 #include <charconv>
+#include <ostream>
 #include <string>
 
 #include "base/convert.h"
 #include "base/error.h"
+#include "pullback/shape.h"
 #include "pullback/tensor.h"
 
 namespace pullback {
@@ -51,5 +53,16 @@ std::string ToString(const Tensor& tensor) {
   return internal::Text(tensor.dtype(), tensor.shape(), " ",
                         tensor.size() == 0 ? "[]" : BlockText(tensor, 0, 0));
 }
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  return out << ToString(tensor);
+}
+std::ostream& operator<<(std::ostream& out, const TensorView& view) { return out << Tensor(view); }
+std::ostream& operator<<(std::ostream& out, const Extents& extents) {
+  return out << ToString(extents);
+}
+std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << ToString(shape); }
+std::ostream& operator<<(std::ostream& out, const Dim& dim) { return out << dim.ToString(); }
+std::ostream& operator<<(std::ostream& out, DType dtype) { return out << DTypeName(dtype); }
 
 }  // namespace pullback

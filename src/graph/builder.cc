@@ -153,7 +153,8 @@ void Builder::Compact(int first, Values& kept) {
 }
 
 void Builder::RequireOwn(Value value) const {
-  Require(value.builder() != nullptr, "a Value is empty");
+  Require(value.builder() != nullptr,
+          "a Value is empty, or made of literals alone, which have no graph; use Graph::Constant");
   Require(value.builder() == this, "a Value belongs to another graph");
   Require(value.ok() && !NodeOf(value).retired,
           "a Value is used outside the loop body or branch that made it; return it from there");

@@ -1,5 +1,8 @@
 #include "ops/apply_op.h"
 
+#include <algorithm>
+
+#include "ops/fold_literals.h"
 #include "ops/untyped.h"
 
 namespace pullback::internal {
@@ -11,6 +14,9 @@ Value Apply(std::string_view op, const Operands& operands, const Attributes& att
 Values Apply(std::string_view op, size_t result_count, const Operands& operands,
              const Attributes& attributes) {
   if (operands.empty()) return Values(result_count);
+  if (result_count == 1 && std::ranges::all_of(operands, &Operand::is_literal)) {
+    return {FoldLiterals(op, operands, attributes)};
+  }
   return Build(BuilderOf(operands), {op, operands[0].where()}, result_count, [&](Builder& builder) {
     const OpDef& def = builder.ops()->At(op);
     return AddWithUntyped(builder, def, Resolve(builder, def, operands), attributes);

@@ -41,6 +41,7 @@ inline Value operator+(Operand x, Operand y) { return Add(x, y); }
 inline Value operator-(Operand x, Operand y) { return Sub(x, y); }
 inline Value operator*(Operand x, Operand y) { return Mul(x, y); }
 inline Value operator/(Operand x, Operand y) { return Div(x, y); }
+inline Value operator+(Value x) { return x; }
 inline Value operator-(Operand x) { return Neg(x); }
 inline Value& operator+=(Value& x, Operand y) { return x = Add({x, y.where()}, y); }
 inline Value& operator-=(Value& x, Operand y) { return x = Sub({x, y.where()}, y); }

@@ -32,6 +32,9 @@ inline Value operator>(Operand x, Operand y) { return Greater(x, y); }
 inline Value operator>=(Operand x, Operand y) { return GreaterEqual(x, y); }
 inline Value operator&(Operand x, Operand y) { return And(x, y); }
 inline Value operator|(Operand x, Operand y) { return Or(x, y); }
+// Elementwise, like & and |: both sides are computed.
+inline Value operator&&(Operand x, Operand y) { return And(x, y); }
+inline Value operator||(Operand x, Operand y) { return Or(x, y); }
 inline Value operator!(Operand x) { return Not(x); }
 
 }  // namespace pullback

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <source_location>
 #include <vector>
@@ -37,6 +38,12 @@ Value Concat(const Values& parts, int64_t axis,
 // Joins arrays of one shape along a new axis.
 Value Stack(const Values& parts, int64_t axis = 0,
             std::source_location where = std::source_location::current());
+// The same with literals among the values, each of which fills their shape: `Stack({x, 0, -x})`.
+Value Stack(std::initializer_list<Operand> parts, int64_t axis = 0,
+            std::source_location where = std::source_location::current());
+// Likewise along two new last axes, row by row: `StackMatrix({{c, -s}, {s, c}, {0, 1}})`.
+Value StackMatrix(std::initializer_list<std::initializer_list<Operand>> rows,
+                  std::source_location where = std::source_location::current());
 // Repeats the whole array repeats[i] times along axis i.
 Value Tile(Operand x, const Shape& repeats);
 

@@ -1,11 +1,32 @@
 // Ops that put arrays together. They are declared beside their inverses, in ops/slice.h.
+#include <algorithm>
 #include <array>
 
 #include "ops/families.h"
 #include "ops/rules.h"
+#include "ops/untyped.h"
 #include "pullback/ops/slice.h"
 
 namespace pullback {
+
+namespace internal {
+namespace {
+
+// Each literal fills the shape of the first value.
+Value StackAt(const Operands& parts, int64_t axis, std::source_location where) {
+  return Build(BuilderOf(parts), {"Stack", where}, 1, [&](Builder& builder) {
+    const OpDef& stack = builder.ops()->At("Stack");
+    const Shape& shape = std::ranges::find_if_not(parts, &Operand::is_literal)->value().shape();
+    Values values = Resolve(builder, stack, parts);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i].is_literal()) values[i] = BroadcastIfNeeded(values[i], shape);
+    }
+    return AddWithUntyped(builder, stack, values, {{"axis", axis}});
+  })[0];
+}
+
+}  // namespace
+}  // namespace internal
 
 using internal::Apply;
 
@@ -13,7 +34,26 @@ Value Concat(const Values& parts, int64_t axis, std::source_location where) {
   return Apply("Concat", internal::ToOperands(parts, where), {{"axis", axis}});
 }
 Value Stack(const Values& parts, int64_t axis, std::source_location where) {
-  return Apply("Stack", internal::ToOperands(parts, where), {{"axis", axis}});
+  return internal::StackAt(internal::ToOperands(parts, where), axis, where);
+}
+Value Stack(std::initializer_list<Operand> parts, int64_t axis, std::source_location where) {
+  return internal::StackAt(parts, axis, where);
+}
+Value StackMatrix(std::initializer_list<std::initializer_list<Operand>> rows,
+                  std::source_location where) {
+  internal::Operands elements;
+  for (const auto& row : rows) elements.insert(elements.end(), row);
+  return internal::Build(
+      internal::BuilderOf(elements), {"StackMatrix", where}, 1, [&](internal::Builder&) {
+        const size_t columns = rows.begin()->size();
+        for (const auto& row : rows) {
+          internal::Require(row.size() == columns, "the rows have ", columns, " and ", row.size(),
+                            " elements");
+        }
+        const Value flat = internal::StackAt(elements, -1, where);
+        return Reshape(flat,
+                       internal::Replaced(flat.shape(), flat.rank() - 1, {rows.size(), columns}));
+      })[0];
 }
 Value Tile(Operand x, const Shape& repeats) { return Apply("Tile", {x}, {{"repeats", repeats}}); }
 Value Pad(Operand x, const Shape& before, const Shape& after, const PadOptions& options) {

@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "ops/families.h"
 #include "ops/rules.h"
+#include "pullback/ops/index.h"
 
 namespace pullback {
 namespace {
@@ -28,6 +29,15 @@ Value Narrow(Operand x, int64_t axis, const Dim& start, const Dim& count, int64_
 }
 Value Select(Operand x, int64_t axis, int64_t index) {
   return Apply("Select", {x}, {{"axis", axis}, {"index", index}});
+}
+Value Value::operator[](Operand index) const {
+  const Operand x(*this, index.where());
+  if (const auto* position = std::get_if<int64_t>(&index.literal())) return Select(x, 0, *position);
+  return Gather(x, index);
+}
+Value Value::operator[](const Interval& interval) const {
+  return Slice({*this, interval.where},
+               {interval.axis, interval.start, interval.stop, interval.step});
 }
 Value Reverse(Operand x, int64_t axis) { return Apply("Reverse", {x}, {{"axis", axis}}); }
 Value UpdateSlice(Operand x, Operand update, const SliceOptions& options) {
