@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -17,13 +18,15 @@ namespace pullback {
 
 using NamedTensors = std::map<std::string, Tensor>;
 
+// For generated C only.
 struct SaveOptions {
-  std::map<std::string, int64_t> dims = {};  // For .c: the size of each named dimension.
+  std::map<std::string, int64_t> dims = {};  // The size of each named dimension.
+  std::optional<bool> training = {};         // As in CompileOptions.
 };
 
 // Saves the graph with the present values of its parameters and variables, and its random state.
 // The path ends in .pb for the binary form or .pbtxt for text. With .onnx it exports what the
-// graph's outputs compute in inference.
+// graph's outputs compute in inference. With .c it writes them as C99, and a header beside that.
 absl::Status Save(const Graph& graph, const std::filesystem::path& path,
                   const SaveOptions& options = {});
 
