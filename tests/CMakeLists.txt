@@ -21,7 +21,7 @@ target_link_libraries(pullback_tests PRIVATE
 add_dependencies(pullback_tests pullback_command)
 
 # docs_test.cc runs the code of these pages.
-foreach(page cuda derivatives guide limits onnx training)
+foreach(page cuda derivatives guide limits onnx rotations training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake
@@ -62,6 +62,7 @@ add_example_test(check_gradients "^passed")
 add_example_test(fashion_mlp "test accuracy: (8[89]|9[0-9])\\.[0-9]%")
 add_example_test(fit_ode "stiffness 4.000, damping 0.300")
 add_example_test(newton "minimum at 1.000000 1.000000 1.000000 1.000000")
+add_example_test(align_points "twist: 1.000000 -2.000000 0.500000 0.300000 -0.600000 0.900000")
 add_example_test(pinn "largest error: 0\\.00[0-9]")
 add_example_test(option_greeks "all within 1% of Black-Scholes")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)

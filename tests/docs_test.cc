@@ -21,6 +21,11 @@ absl::Status DerivativesPage() {
   return absl::OkStatus();
 }
 
+absl::Status RotationsPage() {
+#include "docs/rotations.inc"
+  return absl::OkStatus();
+}
+
 absl::Status TrainingPage() {
 #include "docs/training.inc"
   return absl::OkStatus();
@@ -57,7 +62,8 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 }
 
 TEST(Docs, TheirCodeRuns) {
-  for (const auto page : {GuidePage, DerivativesPage, TrainingPage, OnnxPage, LimitsPage}) {
+  for (const auto page :
+       {GuidePage, DerivativesPage, RotationsPage, TrainingPage, OnnxPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }

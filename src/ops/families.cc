@@ -27,6 +27,7 @@ std::span<const internal::Family> internal::Families() {
       {"Matrices", RegisterMatrix},
       {"Einsum", RegisterEinsum},
       {"Linear algebra", RegisterLinearAlgebra},
+      {"Rotations", RegisterRotation},
       {"Convolution", RegisterConvolution},
       {"Pooling and resizing", RegisterPooling},
       {"Normalization", RegisterNormalization},

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/elementwise/series.h"
 #include "ops/families.h"
 #include "ops/provenance.h"
 #include "ops/rules.h"
@@ -18,6 +19,7 @@ Value Expm1(Operand x) { return Apply("Expm1", {x}); }
 Value Log(Operand x) { return Apply("Log", {x}); }
 Value Log1p(Operand x) { return Apply("Log1p", {x}); }
 Value Sin(Operand x) { return Apply("Sin", {x}); }
+Value Sinc(Operand x) { return Apply("Sinc", {x}); }
 Value Cos(Operand x) { return Apply("Cos", {x}); }
 Value Tan(Operand x) { return Apply("Tan", {x}); }
 Value Asin(Operand x) { return Apply("Asin", {x}); }
@@ -59,6 +61,13 @@ Value OverSquaredRadius(Value along, Value a, Value b) {
 // √(1 + x²), which is |x| to rounding long before the square overflows.
 Value Hypotenuse(Value x) { return Where(Abs(x) > 1e9, Abs(x), Sqrt(1 + Square(x))); }
 
+Value ExpandSinc(Value x) {
+  RequireDomain(x, Domain::kFloats);
+  const Value near = Square(x) < kStumpffReach;
+  const Value far = Where(near, 1, x);
+  return Where(near, StumpffSeries(1, Square(x)), Sin(far) / far);
+}
+
 Value ExpandLogNormalCdf(Value x) {
   RequireDomain(x, Domain::kFloats);
   const Value z = x * (1 / std::numbers::sqrt2);
@@ -91,6 +100,7 @@ void RegisterMath(OpRegistry& ops) {
   ops.Add(Smooth("Log1p", "ln(1 + x).", kLog1p, [](Value x, Value) { return 1 / (1 + x); }));
 
   ops.Add(Smooth("Sin", "sin x.", kSin, [](Value x, Value) { return Cos(x); }));
+  ops.Add(Unary("Sinc", "sin(x) / x, and 1 at 0.", ExpandSinc));
   ops.Add(Smooth("Cos", "cos x.", kCos, [](Value x, Value) { return -Sin(x); }));
   ops.Add(Smooth("Tan", "tan x.", kTan, [](Value, Value y) { return 1 + Square(y); }));
   ops.Add(Smooth("Asin", "The inverse of sin.", kAsin,

@@ -164,6 +164,8 @@ Rows MathRows() {
       Unary("Log", Log, log, 0.2, 4),
       Unary("Log1p", Log1p, log1p, -0.8, 4),
       Unary("Sin", Sin, sin),
+      Unary(
+          "Sinc", Sinc, [](double x) { return std::sin(x) / x; }, -4, 4),
       Unary("Cos", Cos, cos),
       Unary("Tan", Tan, tan, -1.3, 1.3),
       Unary("Asin", Asin, asin, -0.9, 0.9),

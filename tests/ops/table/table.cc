@@ -61,7 +61,8 @@ Rows Concatenated(std::initializer_list<Rows (*)()> parts) {
 
 Rows AllRows() {
   return Concatenated({ElementwiseRows, ReductionRows, ShapeRows, IndexRows, MatrixRows, LossRows,
-                       RandomRows, StateRows, NetworkRows, LinearAlgebraRows, ControlFlowRows});
+                       RandomRows, StateRows, NetworkRows, LinearAlgebraRows, RotationRows,
+                       ControlFlowRows});
 }
 
 }  // namespace pullback::table

@@ -80,6 +80,7 @@ Rows RandomRows();
 Rows StateRows();
 Rows NetworkRows();
 Rows LinearAlgebraRows();
+Rows RotationRows();
 Rows ControlFlowRows();
 
 Rows Concatenated(std::initializer_list<Rows (*)()> parts);
