@@ -1,9 +1,13 @@
 #include "pullback/autodiff.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "autodiff/forward.h"
 #include "autodiff/path.h"
 #include "autodiff/reverse.h"
 #include "autodiff/selection.h"
+#include "ops/print.h"
 #include "ops/rules.h"
 
 namespace pullback {
@@ -37,6 +41,21 @@ Values Derive(Builder& builder, int first, Mode mode, const Values& seeds, const
   return derivatives;
 }
 
+// A derivative may need none of the values that are printed on the way, so it waits for the
+// results.
+Values KeepingPrints(Values derivatives, const Values& results, const Values& wrt) {
+  const Builder& builder = *results[0].builder();
+  const int first = std::min(FirstNodeOf(wrt), builder.node_count());
+  const std::vector<bool> live = FindLive(builder.nodes(), IdsOf(results), first);
+  const auto prints = [&](int node) { return live[node - first] && Prints(builder.nodes()[node]); };
+  if (std::ranges::none_of(std::views::iota(first, builder.node_count()), prints))
+    return derivatives;
+  for (Value& derivative : derivatives) {
+    for (const Value result : results) derivative = WaitingFor(derivative, result);
+  }
+  return derivatives;
+}
+
 Values BuildGrad(Builder& builder, Value result, const Values& wrt, const GradOptions& options) {
   RequireFloats(builder, {result});
   RequireFloats(builder, wrt);
@@ -53,8 +72,9 @@ Values BuildGrad(Builder& builder, Value result, const Values& wrt, const GradOp
             " and not a scalar; reduce it, or give an upstream gradient");
     upstream = Full(builder, TypeOf(result), 1);
   }
-  return Derive(builder, first, Mode::kReverse, {upstream}, wrt,
-                [&](const Values& seeds) { return PullBack({result}, wrt, seeds); });
+  const auto pull = [&](const Values& seeds) { return PullBack({result}, wrt, seeds); };
+  return KeepingPrints(Derive(builder, first, Mode::kReverse, {upstream}, wrt, pull), {result},
+                       wrt);
 }
 
 Values BuildJvp(Builder& builder, const Values& results, const Values& wrt, Values tangents) {
@@ -65,8 +85,9 @@ Values BuildJvp(Builder& builder, const Values& results, const Values& wrt, Valu
   }
   const int first = builder.node_count();
   for (size_t i = 0; i < wrt.size(); ++i) tangents[i] = Matching(tangents[i], wrt[i], "a tangent");
-  return Derive(builder, first, Mode::kForward, tangents, results,
-                [&](const Values& seeds) { return PushForward(results, wrt, seeds); });
+  const auto push = [&](const Values& seeds) { return PushForward(results, wrt, seeds); };
+  return KeepingPrints(Derive(builder, first, Mode::kForward, tangents, results, push), results,
+                       wrt);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "graph/builder.h"
 #include "ops/control/motion.h"
+#include "ops/print.h"
 #include "ops/provenance.h"
 
 namespace pullback::internal {
@@ -72,8 +73,9 @@ void RequireUsed(const Builder& builder, Value result, const Values& wrt, const 
 RuleCall::RuleCall(Builder& builder, int node, const Path& path)
     : operands_(builder.ValuesOf(builder.nodes()[node].operands)),
       results_(builder.ResultsOf(node)),
+      attributes_(Silenced(*builder.ops(), builder.nodes()[node].attributes)),
       call_{builder,       *builder.nodes()[node].op,
-            operands_,     builder.nodes()[node].attributes,
+            operands_,     attributes_,
             results_,      path.motion().linear ? &kLinearDifferentiator : &kDifferentiator,
             &path.motion()},
       origin_(builder.context.origin, AsDerivative(builder.nodes()[node].origin)),

@@ -43,6 +43,7 @@ class RuleCall {
  private:
   Values operands_;
   Values results_;
+  Attributes attributes_;
   Call call_;
   Override<OriginPtr> origin_;
   Override<bool> inference_;  // A scope that is open now says nothing about an earlier node.

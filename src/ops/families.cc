@@ -10,6 +10,7 @@ std::span<const internal::Family> internal::Families() {
   static constexpr auto kFamilies = std::to_array<Family>({
       {"Leaves", RegisterLeaves},
       {"Identity and state", RegisterIdentity},
+      {"Printing", RegisterPrint},
       {"Arithmetic", RegisterArithmetic},
       {"Rounding and casts", RegisterRounding},
       {"Comparisons and logic", RegisterLogic},

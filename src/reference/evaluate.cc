@@ -85,6 +85,7 @@ Tensor EvaluateLeaf(const Node& node, const Environment& environment) {
 
 List EvaluateAny(const Node& node, const std::vector<const Evaluated*>& operands,
                  const Environment& environment) {
+  if (node.op->Has(Trait::kPrints)) return {{Tensor(node.types[0].dtype, {})}};  // The run did.
   List list;
   if (IsControlFlow(node.op->primitive)) {
     for (const Evaluated* operand : operands) list.push_back(*operand);

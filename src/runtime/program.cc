@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
+#include "ops/print.h"
 #include "runtime/compiled_program.h"
 #include "runtime/finite_check.h"
 #include "runtime/prepared_run.h"
@@ -73,6 +74,9 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
   const bool trains = CollectBoundary(source.function, signature);
   if (!options.training && !trains) RequireInferenceIsMeant(graph, source.function);
   source.training = options.training.value_or(trains);
+  if (std::ranges::any_of(source.function.nodes, Prints)) {
+    source.function = WithPrinting(source.function, source.ops);
+  }
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
   const auto owner = std::make_shared<const WithGraph>(
       builder.shared_from_this(), std::move(source), std::move(signature), graph.state(), options);

@@ -25,7 +25,8 @@ void SeparateRows(Loops& loops, int carries, int64_t steps) {
   Group joined = {.stage = loops.groups.back().stage, .repeats = steps};
   double earlier_nanoseconds = 0;
   for (int index = 0; const Operation& operation : loops.operations) {
-    if (operation.holds_loops || !KeepsRowsApart(loops, operation, carries)) {
+    if (operation.holds_loops || operation.node->op->Has(Trait::kPrints) ||
+        !KeepsRowsApart(loops, operation, carries)) {
       return;
     }
     if (operation.stage == joined.stage) {

@@ -117,6 +117,11 @@ Rows ArithmeticRows() {
       Unary("OnesLike", OnesLike, [](double) { return 1; }),
       Unary(
           "Check", [](Operand x) { return Check(x, x < 5, "too large"); }, std::identity()),
+      {"Print",
+       {{{2}}},
+       [](X x) { return Print(x[0], "x"); },
+       {2},
+       [](A a, I i) { return a[0].At(i); }},
   };
 }
 
