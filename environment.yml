@@ -8,6 +8,7 @@ dependencies:
   - ninja
   - pkg-config
   - cli11
+  - dlpack
   - eigen
   - libabseil
   - libhwy
@@ -22,3 +23,4 @@ dependencies:
   - benchmark
   - gmock
   - gtest
+  - numpy

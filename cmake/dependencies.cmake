@@ -1,5 +1,6 @@
 find_package(absl REQUIRED)
 find_package(asmjit QUIET)
+find_package(dlpack REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^(cli|cpu/kernels/wide|cuda|train/mpi)/|^cpu/emit/sets/")
+list(FILTER sources EXCLUDE REGEX "^(c_api|cli|cpu/kernels/wide|cuda|train/mpi)/|^cpu/emit/sets/")
 
 # The shared library exports only the API, so the tests of what lies behind it link these objects.
 add_library(pullback_objects OBJECT ${sources})
@@ -82,6 +82,8 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_6
     target_link_libraries(pullback_objects PUBLIC pullback_${set})
   endforeach()
 endif()
+
+add_subdirectory(c_api)
 
 if(MPI_FOUND)
   add_library(pullback_mpi MODULE train/mpi/communicator.cc)
