@@ -1,4 +1,7 @@
 // What a call and a compilation cost when the arithmetic is next to nothing.
+#include <pullback/c_api.h>
+#include <unistd.h>
+
 #include "suites.h"
 
 namespace pullback::bench {
@@ -49,6 +52,47 @@ absl::Status MeasureCall(benchmark::State& state, const Settings& settings, cons
                   : TimeRuns(state, settings, *program, feeds, outputs);
 }
 
+absl::Status StatusOf(PullbackError* error) {
+  if (error == nullptr) return absl::OkStatus();
+  absl::Status status = absl::UnknownError(pullback_error_message(error));
+  pullback_error_free(error);
+  return status;
+}
+
+// The same call on vectors, from a graph file through the C API.
+absl::Status MeasureCallFromC(benchmark::State& state) {
+  Graph graph;
+  const Value x = graph.Input("x", kFloat64, {3});
+  const Value v = graph.Input("v", kFloat64, {3});
+  graph.Output("energy", Energy(x, v));
+  const std::filesystem::path path =
+      std::filesystem::temp_directory_path() / ("pullback-" + std::to_string(getpid()) + ".pb");
+  absl::Status status = Save(graph, path);
+  const std::array names = {"x", "v"};
+  PullbackGraph* loaded = nullptr;
+  PullbackProgram* program = nullptr;
+  status.Update(StatusOf(pullback_graph_load(path.c_str(), &loaded)));
+  std::filesystem::remove(path);
+  status.Update(
+      StatusOf(pullback_graph_add_gradients(loaded, "energy", names.data(), 2, "d", nullptr)));
+  status.Update(StatusOf(pullback_compile(loaded, nullptr, 0, nullptr, &program)));
+
+  std::array<double, 13> memory = {0.3, -0.8, 1.1, 0.5, 0.2, -0.6};
+  int64_t size = 3;
+  const auto at = [&](size_t first, int rank) {
+    return DLTensor{&memory[first], {kDLCPU, 0}, rank, {kDLFloat, 64, 1}, &size, nullptr, 0};
+  };
+  const std::array inputs = {at(0, 1), at(3, 1)};
+  const std::array outputs = {at(6, 0), at(7, 1), at(10, 1)};
+  while (status.ok() && state.KeepRunning()) {
+    status =
+        StatusOf(pullback_program_run(program, names.data(), inputs.data(), 2, outputs.data(), 3));
+  }
+  pullback_program_free(program);
+  pullback_graph_free(loaded);
+  return status;
+}
+
 // A chain with skip connections. Each link is five nodes, its constant included.
 absl::Status MeasureCompile(benchmark::State& state, const Settings& settings, int nodes) {
   absl::Status status;
@@ -77,6 +121,7 @@ void RegisterOverheads(const Settings& settings) {
           });
     }
   }
+  Register("call/vectors_from_c", MeasureCallFromC);
   for (const int nodes : {10'000, 100'000}) {
     Register("compile/" + std::to_string(nodes), [&, nodes](benchmark::State& state) {
       return MeasureCompile(state, settings, nodes);

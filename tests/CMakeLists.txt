@@ -67,6 +67,12 @@ add_example_test(pinn "largest error: 0\\.00[0-9]")
 add_example_test(option_greeks "all within 1% of Black-Scholes")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)
 
+# The Python that the package manager has put NumPy in.
+find_program(PULLBACK_PYTHON python3 HINTS ${CMAKE_PREFIX_PATH} /usr PATH_SUFFIXES bin NO_DEFAULT_PATH)
+add_test(NAME CApi.ServesCAndNumPyOnceInstalled COMMAND
+  ${CMAKE_CURRENT_SOURCE_DIR}/c_api/check ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} ${PULLBACK_PYTHON})
+set_tests_properties(CApi.ServesCAndNumPyOnceInstalled PROPERTIES LABELS package)
+
 add_test(NAME Package.InstallsAndServesTheQuickstart COMMAND
   ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_PREFIX_PATH}")
 set_tests_properties(Package.InstallsAndServesTheQuickstart PROPERTIES LABELS package)
