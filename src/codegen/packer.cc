@@ -8,6 +8,7 @@
 #include "codegen/arithmetic.h"
 #include "codegen/lanes.h"
 #include "codegen/memory.h"
+#include "graph/op_def.h"
 
 namespace pullback::internal::codegen {
 namespace {
@@ -141,7 +142,7 @@ Exprs Packer::Compute(const Node& node, const Spread& spread, Formula formula) {
   const int64_t size = ElementCount(spread.shape);
   if (lanes() == 1 || size * spread.terms == 1) return AcrossResults(spread, {}, formula);
   std::vector<Lines> candidates = PreferredLines(spread.shape);
-  if (!packing_.elsewhere) {
+  if (!packing_.elsewhere && !TraitsOf(node.op->primitive).costly) {
     if (!node.origin->derivative) return AcrossResults(spread, {}, formula);
     AddMergedLines(spread.shape, packing_.size, candidates);
     candidates.emplace_back();

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/rounds.h"
 #include "codegen/unroller.h"
 #include "codegen/work.h"
 #include "graph/function.h"
@@ -11,7 +12,10 @@ namespace pullback::internal::codegen {
 DType WidestOf(const Function& function) {
   const auto is_wide = [](const Type& type) { return SizeOf(type.dtype) == 8 && SizeOf(type) > 1; };
   return AnyNode(function,
-                 [&](const Node& node) { return std::ranges::any_of(node.types, is_wide); })
+                 [&](const Node& node) {
+                   return std::ranges::any_of(node.types, is_wide) ||
+                          (IsShortCall(node) && node.types[0].dtype == kFloat64);
+                 })
              ? kFloat64
              : kFloat32;
 }

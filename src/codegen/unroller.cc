@@ -8,6 +8,7 @@
 #include "codegen/functions.h"
 #include "codegen/lanes.h"
 #include "codegen/memory.h"
+#include "codegen/rounds.h"
 #include "codegen/work.h"
 #include "graph/failure.h"
 #include "ops/array/reduction.h"
@@ -70,6 +71,30 @@ std::vector<std::optional<Place>> DestinationsOf(const Function& function, size_
   return destinations;
 }
 
+using NodeArrays = std::vector<absl::InlinedVector<Array, 1>>;
+
+void CallTogether(const Function& function, std::span<const int> nodes, NodeArrays& values) {
+  std::vector<ShortCall> calls;
+  for (const int index : nodes) {
+    const Node& node = function.nodes[index];
+    const size_t first = calls.size();
+    calls.resize(first + SizeOf(node.types[0]), {node.op->primitive});
+    for (Expr ShortCall::* operand = &ShortCall::a; const ValueId id : node.operands) {
+      const Array& x = values[id.node][id.result];
+      const IndexMap map = BroadcastMap(IndexMap::Dense(x.shape), ShapeOf(node));
+      for (size_t i = first; const Expr element : Pick(x.elements, map))
+        calls[i++].*operand = element;
+      operand = &ShortCall::b;
+    }
+  }
+  const Exprs results = ComputeTogether(calls);
+  for (auto next = results.begin(); const int index : nodes) {
+    const Node& node = function.nodes[index];
+    const auto first = std::exchange(next, next + SizeOf(node.types[0]));
+    values[index] = {{node.types[0].dtype, ShapeOf(node), {first, next}}};
+  }
+}
+
 int64_t ValueOf(Expr constant) { return static_cast<int64_t>(constant.builder->BitsOf(constant)); }
 
 }  // namespace
@@ -92,25 +117,32 @@ void Unroller::Write(const Function& function) {
 
 Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
                      std::span<const Place> results) {
-  std::vector<absl::InlinedVector<Array, 1>> values(function.nodes.size());
+  NodeArrays values(function.nodes.size());
   for (size_t i = 0; i < arguments.size(); ++i) values[i] = {std::move(arguments[i])};
-  for (size_t index = arguments.size(); index < values.size(); ++index) {
-    const Node& node = function.nodes[index];
-    const Primitive primitive = node.op->primitive;
-    builder_.SetSource(node.origin, node.op->name);
-    absl::InlinedVector<const Array*, 3> operands;
-    for (const ValueId id : node.operands) operands.push_back(&values[id.node][id.result]);
-    if (primitive == kConstant) {
-      values[index] = {Constant(node.attributes.Get<TensorPtr>("value"))};
-    } else if (IsView(primitive)) {
-      values[index] = {View(node, *operands[0])};
-    } else if (!IsControlFlow(primitive)) {
-      values[index] = {{node.types[0].dtype, ShapeOf(node),
-                        primitive == kRandomKey ? Exprs{key} : Elements(node, operands)}};
-    } else {
-      const Arrays made =
-          ControlFlow(node, operands, key, DestinationsOf(function, index, results));
-      values[index].assign(made.begin(), made.end());
+  for (const Round& round : RoundsOf(function)) {
+    for (const int index : round.others) {
+      const Node& node = function.nodes[index];
+      const Primitive primitive = node.op->primitive;
+      builder_.SetSource(node.origin, node.op->name);
+      absl::InlinedVector<const Array*, 3> operands;
+      for (const ValueId id : node.operands) operands.push_back(&values[id.node][id.result]);
+      if (primitive == kConstant) {
+        values[index] = {Constant(node.attributes.Get<TensorPtr>("value"))};
+      } else if (IsView(primitive)) {
+        values[index] = {View(node, *operands[0])};
+      } else if (!IsControlFlow(primitive)) {
+        values[index] = {{node.types[0].dtype, ShapeOf(node),
+                          primitive == kRandomKey ? Exprs{key} : Elements(node, operands)}};
+      } else {
+        const Arrays made =
+            ControlFlow(node, operands, key, DestinationsOf(function, index, results));
+        values[index].assign(made.begin(), made.end());
+      }
+    }
+    for (const std::vector<int>& nodes : round.calls) {
+      const Node& first = function.nodes[nodes[0]];
+      builder_.SetSource(first.origin, first.op->name);
+      CallTogether(function, nodes, values);
     }
   }
   Arrays made;
