@@ -121,7 +121,4 @@ struct Code {
   bool is_hopeful = false;
 };
 
-// For each source, about how many instructions' time one run spends on it.
-std::vector<double> EstimateCosts(const Code& code);
-
 }  // namespace pullback::internal::codegen

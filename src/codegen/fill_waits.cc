@@ -4,25 +4,17 @@
 #include <numeric>
 #include <queue>
 
+#include "codegen/costs.h"
 #include "codegen/order.h"
 
 namespace pullback::internal::codegen {
 namespace {
 
-// Time counts in the slots of a processor that starts this many instructions in a cycle.
-constexpr int kSlotsPerCycle = 4;
 // A wait of up to this many slots is not worth filling.
 constexpr int kHiddenSlots = 8;
 constexpr int kFarthestAhead = 400;
 // The most values that may be alive because they were computed ahead of their turn.
 constexpr int kMostAhead = 12;
-
-int LatencyOf(const Statement& statement) {
-  using enum Primitive;
-  if (statement.op == Op::kConstant) return 0;
-  if (statement.op == Op::kLane) return 10;
-  return statement.primitive == kDiv || statement.primitive == kSqrt ? 15 : 3;
-}
 
 bool IsMovable(const Statement& statement) {
   switch (statement.op) {
@@ -115,8 +107,7 @@ class WaitFiller {
     placed_[index] = true;
     order_.push_back(index);
     if (statements_[index].op == Op::kConstant) return;
-    const int done =
-        std::max(now_++, ready_at_[index]) + kSlotsPerCycle * LatencyOf(statements_[index]);
+    const int done = std::max(now_++, ready_at_[index]) + SlotsToWaitFor(statements_[index]);
     for (const int operand : statements_[index].operands) {
       if (operand != kAbsent) --unused_[operand];
     }

@@ -65,6 +65,7 @@ class Assembler {
   virtual void Fetch(const Statement& value, int reg, Memory from) = 0;
   virtual void Spill(const Statement& value, int reg, Memory to) = 0;
   virtual void Move(const Statement& value, int to, int from) = 0;
+  virtual void MoveLane(const Statement& lane, int to, int from) = 0;
   // Where the constant lies in the pool.
   Memory Constant(const Statement& value, const codegen::LaneBits& bits);
 

@@ -151,11 +151,12 @@ class CodeEmitter {
                         s.op == Op::kShuffle ? &code_.lane_bits[s.number] : nullptr);
   }
 
-  // Through the frame: one store serves all the lanes.
   void EmitLane(const Statement& s) {
     const int vector = s.operands[0];
-    if (s.number == 0 && s.form == Form::kScalar && registers_.IsInRegister(vector)) {
-      return registers_.DefineAsCopy();
+    if (s.form == Form::kScalar && registers_.IsInRegister(vector)) {
+      if (s.number == 0) return registers_.DefineAsCopy();
+      const int from = InRegister(vector);
+      return assembler_->MoveLane(s, registers_.Define(), from);
     }
     Memory lane = registers_.InMemory(vector);
     lane.offset += s.number * SizeOf(s.dtype);

@@ -1,7 +1,6 @@
 #include "cpu/emit/write_unrolled.h"
 
-#include <numeric>
-
+#include "codegen/costs.h"
 #include "codegen/fill_waits.h"
 #include "codegen/unroller.h"
 #include "cpu/emit/places.h"
@@ -9,11 +8,6 @@
 namespace pullback::internal::emit {
 
 namespace {
-
-double CostOf(const codegen::Code& code) {
-  const std::vector<double> costs = codegen::EstimateCosts(code);
-  return std::reduce(costs.begin(), costs.end());
-}
 
 // Then another packing would gain little for the time that trying it takes.
 bool UsesLanesWell(const codegen::Code& code) {
@@ -51,14 +45,14 @@ Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
   double least = std::numeric_limits<double>::infinity();
   for (const codegen::Packing& packing : codegen::PackingsToTry(function)) {
     codegen::Code tried = write(packing, true);
-    const double cost = CostOf(tried);
+    const double cost = codegen::EstimateTime(tried);
     if (cost >= least) continue;
     least = cost;
     best.code = std::move(tried);
     if (UsesLanesWell(best.code)) break;
   }
   if (best.code.is_hopeful) best.careful = write({}, false);
-  if (best.careful && CostOf(*best.careful) < 1.05 * least) {
+  if (best.careful && codegen::EstimateTime(*best.careful) < 1.05 * least) {
     best.code = *std::exchange(best.careful, std::nullopt);
   }
   codegen::FillWaits(best.code);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "codegen/costs.h"
 #include "codegen/outline_small.h"
 #include "cpu/emit/write_nest.h"
 #include "cpu/emit/write_unrolled.h"

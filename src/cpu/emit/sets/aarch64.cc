@@ -71,6 +71,10 @@ class AArch64 final : public AsmJitAssembler<a64::Assembler> {
                                  : a_.mov(Bytes(to), Bytes(from));
   }
 
+  void MoveLane(const Statement& lane, int to, int from) override {
+    a_.ext(Bytes(to), Bytes(from), Bytes(from), lane.number * SizeOf(lane.dtype));
+  }
+
   bool Casts(DType from, DType to) const override {
     return IsFloat(from) ? IsFloat(to) : from == kInt32 || to == kFloat64;
   }

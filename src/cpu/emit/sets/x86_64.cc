@@ -78,6 +78,16 @@ class X86 final : public AsmJitAssembler<x86::Assembler> {
             RegisterOf(value, to), RegisterOf(value, from));
   }
 
+  void MoveLane(const Statement& lane, int to, int from) override {
+    const int64_t bytes = lane.number * SizeOf(lane.dtype);
+    if (bytes >= 16 && wide_) {
+      a_.valignd(x86::zmm(to), x86::zmm(from), x86::zmm(from), bytes / 4);
+      return;
+    }
+    if (bytes >= 16) a_.vextractf128(x86::xmm(to), x86::ymm(std::exchange(from, to)), 1);
+    if (bytes % 16 != 0) a_.vpsrldq(x86::xmm(to), x86::xmm(from), bytes % 16);
+  }
+
   bool Casts(DType from, DType to) const override { return CastOf(from, to) != Inst::kIdNone; }
   bool MultipliesInt64() const override { return wide_; }
 
