@@ -11,7 +11,6 @@
 #include "codegen/fold.h"
 #include "codegen/lanes.h"
 #include "codegen/memory.h"
-#include "codegen/order.h"
 
 namespace pullback::internal::codegen {
 namespace {
@@ -185,6 +184,13 @@ Expr CodeBuilder::Pin(Expr x) {
   return Effect({Op::kPin, x.dtype(), x.statement().form}, x);
 }
 
+void CodeBuilder::NoteFillers(Expr pin, int first, int end) {
+  for (int index = first; index < end; ++index) {
+    const Op op = code_.statements[index].op;
+    if (op == Op::kStore || op == Op::kStoreFlags) fillers_[pin.index].push_back(index);
+  }
+}
+
 void CodeBuilder::KeepApart(int first) {
   for (Statement& statement : std::span(code_.statements).subspan(first)) statement.apart = true;
 }
@@ -247,7 +253,7 @@ Code CodeBuilder::Finish() && {
   std::vector<int> depths;
   depths.reserve(scope_of_.size());
   for (const int scope : scope_of_) depths.push_back(scopes_[scope].depth);
-  code_.statements = Order(code_.statements, scopes_[0].effects, depths);
+  code_.statements = Order(code_.statements, scopes_[0].effects, depths, fillers_);
   Contract(code_);
   return std::move(code_);
 }

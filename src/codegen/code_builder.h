@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "codegen/code.h"
+#include "codegen/order.h"
 
 namespace pullback::internal::codegen {
 
@@ -87,6 +88,8 @@ class CodeBuilder {
   // It is checked before the next block begins or ends.
   void AssumeFinite(Expr x);
   Expr Pin(Expr x);
+  // The stores among the statements [first, end) are needed only if the pin is.
+  void NoteFillers(Expr pin, int first, int end);
   // No sum from this statement on becomes one instruction with a product.
   void KeepApart(int first);
 
@@ -126,6 +129,7 @@ class CodeBuilder {
   Code code_;
   std::vector<Scope> scopes_ = {{}};
   std::vector<Assumed> assumed_;
+  Fillers fillers_;
   int scope_ = 0;
   int source_ = 0;
   int straight_from_ = 0;  // No block begins or ends after this statement.

@@ -11,12 +11,17 @@ bool IsOptional(Op op) {
          op == Op::kLoad || op == Op::kLoadFlags;
 }
 
-std::vector<bool> FindNeeded(std::span<const Statement> statements, std::span<const int> effects) {
+std::vector<bool> FindNeeded(std::span<const Statement> statements, std::span<const int> effects,
+                             const Fillers& fillers) {
+  std::vector<bool> fills(statements.size());
+  for (const auto& [pin, stores] : fillers) {
+    for (const int store : stores) fills[store] = true;
+  }
   std::vector<int> next_of(statements.size(), kAbsent);
   std::vector<int> pending;
   for (const int index : effects) {
     if (statements[index].op == Op::kNext) next_of[statements[index].operands[0]] = index;
-    if (!IsOptional(statements[index].op)) pending.push_back(index);
+    if (!IsOptional(statements[index].op) && !fills[index]) pending.push_back(index);
   }
   std::vector<bool> needed(statements.size());
   while (!pending.empty()) {
@@ -25,6 +30,9 @@ std::vector<bool> FindNeeded(std::span<const Statement> statements, std::span<co
     if (index == kAbsent || needed[index]) continue;
     needed[index] = true;
     pending.push_back(next_of[index]);
+    if (statements[index].op == Op::kPin && fillers.contains(index)) {
+      std::ranges::copy(fillers.at(index), std::back_inserter(pending));
+    }
     std::ranges::copy(statements[index].operands, std::back_inserter(pending));
   }
   return needed;
@@ -33,8 +41,8 @@ std::vector<bool> FindNeeded(std::span<const Statement> statements, std::span<co
 }  // namespace
 
 std::vector<Statement> Order(std::span<const Statement> statements, std::span<const int> effects,
-                             std::span<const int> depths) {
-  const std::vector<bool> needed = FindNeeded(statements, effects);
+                             std::span<const int> depths, const Fillers& fillers) {
+  const std::vector<bool> needed = FindNeeded(statements, effects, fillers);
   // A block joins the one around it when it ends, so what moves out of it comes before it.
   std::vector<std::vector<int>> open(*std::ranges::max_element(depths) + 1);
   std::vector<std::vector<int>> nexts(open.size());

@@ -131,8 +131,9 @@ void BuildBody(const Function& function, const std::vector<int>& part_of, const 
     for (ValueId& id : node.operands) id = part.inner.at(id);
     for (int result = 0; result < std::ssize(node.types); ++result) {
       part.inner[{index, result}] = {static_cast<int>(part.body.nodes.size()) - 1, result};
-      // What a Scan stacks gets its room from the plan.
-      if (!IsLeaf(node.op->primitive) && !IsSmall(node.types[result])) {
+      // The plan gives room to what a Scan stacks, unless a thread's scratch can spare it.
+      constexpr int64_t kMostOwnBytes = 1 << 17;
+      if (IsControlFlow(node.op->primitive) && node.types[result].Bytes().size() > kMostOwnBytes) {
         part.ResultFor({index, result});
       }
     }

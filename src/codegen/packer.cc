@@ -237,6 +237,12 @@ void Packer::Store(const Place& place, const Extents& shape, const Exprs& elemen
   }
 }
 
+std::optional<size_t> Packer::AxisOfLanes(const Extents& shape) const {
+  const auto axis = std::ranges::find(shape, packing_.size);
+  if (axis == shape.end() || std::ranges::count(shape, packing_.size) > 1) return std::nullopt;
+  return axis - shape.begin();
+}
+
 // A loop's body is written before it is known what it makes of the carry.
 Lines Packer::LinesOfCarry(const Extents& shape) const {
   const int64_t size = ElementCount(shape);

@@ -48,6 +48,8 @@ class Packer {
   Exprs Load(const Place& place, DType dtype, const Extents& shape, const Extents& strides);
   // Densely.
   void Store(const Place& place, const Extents& shape, const Exprs& elements);
+  // The axis that has to be last in memory for the array's vectors to be stored as they are.
+  std::optional<size_t> AxisOfLanes(const Extents& shape) const;
 
   // An array as the carries of a block, and back. Both append to their last argument.
   void ToCarries(const Extents& shape, const Exprs& elements, Exprs& carries);

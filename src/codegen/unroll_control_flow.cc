@@ -1,4 +1,6 @@
 // Loops and branches become blocks, with their carries in registers.
+#include <numeric>
+
 #include "base/strided.h"
 #include "codegen/arithmetic.h"
 #include "codegen/memory.h"
@@ -16,6 +18,23 @@ Arrays Replacing(Arrays all, const Arrays& leading) {
 }
 
 Extents Tail(const Extents& extents) { return {extents.begin() + 1, extents.end()}; }
+
+// The shape and the elements of an array without gaps, with its axes in the order of its strides.
+Extents InMemoryOrder(const Array& array) {
+  Extents axes(array.shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) { return array.strides[axis]; });
+  for (int64_t& axis : axes) axis = array.shape[axis];
+  return axes;
+}
+
+Exprs InMemoryOrder(const Array& array, const Exprs& elements) {
+  Exprs placed(elements.size());
+  for (size_t i = 0; const int64_t offset : OffsetsOf({0, array.shape, array.strides})) {
+    placed[offset] = elements[i++];
+  }
+  return placed;
+}
 
 }  // namespace
 
@@ -101,6 +120,23 @@ Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key) {
   return FromCarries(node.types, carries);
 }
 
+// Where nothing else decides the order, the elements of a vector become neighbours.
+Array Unroller::RoomToStack(const Type& type, const Destination& destination) {
+  const Extents shape = ToExtents(type.shape);
+  Extents strides = RowMajorStrides(shape);
+  const std::optional<size_t> lanes = packer_.AxisOfLanes(Tail(shape));
+  if (lanes && destination.may_be_strided) {
+    const size_t axis = *lanes + 1;
+    for (int64_t& stride : std::span(strides).subspan(axis + 1)) stride *= shape[axis];
+    strides[axis] = 1;
+  }
+  return {type.dtype,
+          shape,
+          {},
+          destination.place ? *destination.place : Reserve(type.Bytes().size()),
+          strides};
+}
+
 // Without its elements, so that it also serves for a row that is yet to be written.
 Array Unroller::Row(const Array& sequence, Expr counter, bool reverse) {
   const int64_t bytes = sequence.strides[0] * SizeOf(sequence.dtype);
@@ -121,11 +157,10 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations 
   for (Array& sequence : sequences) sequence = InMemory(sequence);
   Arrays stacked;
   for (size_t i = scan.carries; i < node.types.size(); ++i) {
-    const Extents shape = ToExtents(node.types[i].shape);
-    const Place place = destinations[i] ? *destinations[i] : Reserve(node.types[i].Bytes().size());
-    stacked.push_back({node.types[i].dtype, shape, {}, place, RowMajorStrides(shape)});
+    stacked.push_back(RoomToStack(node.types[i], destinations[i]));
   }
 
+  std::vector<int> stores;  // Where the statements of each stacked row begin, and the last end.
   Exprs carries = ToCarries(std::span(operands).first(scan.carries));
   carries.push_back(builder_.Bits(kInt64, scan.reverse ? length - 1 : 0));
   carries = builder_.Count(
@@ -141,17 +176,23 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations 
                                 KeyAt(key, position, scan.StepAt(0), scan.StepAt(1)));
         builder_.SetSource(node.origin, node.op->name);
         for (size_t i = scan.carries; const Array& output : stacked) {
-          packer_.Store(*Row(output, counter, scan.reverse).place, made[i].shape, made[i].elements);
-          ++i;
+          stores.push_back(builder_.size());
+          const Array row = Row(output, counter, scan.reverse);
+          packer_.Store(*row.place, InMemoryOrder(row), InMemoryOrder(row, made[i++].elements));
         }
+        stores.push_back(builder_.size());
         Exprs next = ToCarries(std::span(made).first(scan.carries));
         next.push_back(position + (scan.reverse ? -1 : 1));
         Poll(first_statement);
         return next;
       });
   Arrays results = FromCarries(carry_types, carries);
-  for (const Array& output : stacked) {
-    results.push_back(At(AfterStores(*output.place), output.dtype, output.shape, output.strides));
+  for (size_t i = 0; const Array& output : stacked) {
+    const Place filled = AfterStores(*output.place);
+    if (!destinations[scan.carries + i].place)
+      builder_.NoteFillers(filled.base, stores[i], stores[i + 1]);
+    results.push_back(At(filled, output.dtype, output.shape, output.strides));
+    ++i;
   }
   return results;
 }

@@ -59,14 +59,32 @@ Exprs CheckedIndices(const Node& node, const Array& indices, const Extents& inde
   return checked;
 }
 
-// Where each result of a node is wanted, if it is one of the function's.
-std::vector<std::optional<Place>> DestinationsOf(const Function& function, size_t node,
-                                                 std::span<const Place> results) {
-  std::vector<std::optional<Place>> destinations(function.nodes[node].types.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (std::cmp_equal(function.results[i].node, node)) {
-      destinations[function.results[i].result] = results[i];
+// Each is a large array of which something other than a Scan reads more than a row at a time.
+absl::flat_hash_set<ValueId> ReadWhole(const Function& function) {
+  absl::flat_hash_set<ValueId> ids;
+  for (const Node& node : function.nodes) {
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      if (function.nodes[node.operands[i].node].op->primitive != kScan ||
+          IsSmall(function.TypeOf(node.operands[i])))
+        continue;
+      const bool by_rows =
+          node.op->primitive == kScan &&
+          i < ScanForm(node.attributes).carries + ScanForm(node.attributes).sequences;
+      if (!by_rows) ids.insert(node.operands[i]);
     }
+  }
+  return ids;
+}
+
+std::vector<Destination> DestinationsOf(const Function& function, int node,
+                                        std::span<const Place> results,
+                                        const absl::flat_hash_set<ValueId>& read_whole) {
+  std::vector<Destination> destinations(function.nodes[node].types.size());
+  for (int i = 0; Destination & destination : destinations) {
+    destination.may_be_strided = !read_whole.contains({node, i++});
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (function.results[i].node == node) destinations[function.results[i].result] = {results[i]};
   }
   return destinations;
 }
@@ -119,6 +137,7 @@ Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
                      std::span<const Place> results) {
   NodeArrays values(function.nodes.size());
   for (size_t i = 0; i < arguments.size(); ++i) values[i] = {std::move(arguments[i])};
+  const absl::flat_hash_set<ValueId> read_whole = ReadWhole(function);
   for (const Round& round : RoundsOf(function)) {
     for (const int index : round.others) {
       const Node& node = function.nodes[index];
@@ -135,7 +154,7 @@ Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
                           primitive == kRandomKey ? Exprs{key} : Elements(node, operands)}};
       } else {
         const Arrays made =
-            ControlFlow(node, operands, key, DestinationsOf(function, index, results));
+            ControlFlow(node, operands, key, DestinationsOf(function, index, results, read_whole));
         values[index].assign(made.begin(), made.end());
       }
     }

@@ -30,6 +30,12 @@ struct Surroundings {
   std::function<Place(const TensorPtr&)> constant;
 };
 
+// What becomes of one result of a node.
+struct Destination {
+  std::optional<Place> place;  // If it is a result of the function.
+  bool may_be_strided = false;
+};
+
 class Unroller {
  public:
   Unroller(CodeBuilder& builder, const Packing& packing, Surroundings around)
@@ -44,7 +50,7 @@ class Unroller {
   Exprs Elements(const Node& node, Operands operands);
 
  private:
-  using Destinations = std::span<const std::optional<Place>>;
+  using Destinations = std::span<const Destination>;
 
   // unroller.cc
   Arrays Run(const Function& function, Arrays arguments, Expr key,
@@ -70,6 +76,7 @@ class Unroller {
   Arrays While(const Node& node, const Arrays& operands, Expr key);
   Arrays Scan(const Node& node, Arrays operands, Expr key, Destinations destinations);
   Arrays ScanStepByStep(const Node& node, const Arrays& operands, Expr key);
+  Array RoomToStack(const Type& type, const Destination& destination);
   Array Row(const Array& sequence, Expr counter, bool reverse);
   void Poll(int first_statement);
 
