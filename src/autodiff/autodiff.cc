@@ -48,8 +48,9 @@ Values KeepingPrints(Values derivatives, const Values& results, const Values& wr
   const int first = std::min(FirstNodeOf(wrt), builder.node_count());
   const std::vector<bool> live = FindLive(builder.nodes(), IdsOf(results), first);
   const auto prints = [&](int node) { return live[node - first] && Prints(builder.nodes()[node]); };
-  if (std::ranges::none_of(std::views::iota(first, builder.node_count()), prints))
+  if (std::ranges::none_of(std::views::iota(first, builder.node_count()), prints)) {
     return derivatives;
+  }
   for (Value& derivative : derivatives) {
     for (const Value result : results) derivative = WaitingFor(derivative, result);
   }

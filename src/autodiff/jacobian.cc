@@ -35,8 +35,9 @@ Values AlongEachElement(const Values& like,
   const Dim count = TotalSize(like);
   Values units =
       PartsFor(like, like[0].builder()->Add("Eye", {}, {{"size", count}, {"dtype", kBool}}), 1);
-  for (size_t i = 0; i < like.size(); ++i)
+  for (size_t i = 0; i < like.size(); ++i) {
     units[i] = Reshape(units[i], Joined({count}, like[i].shape()));
+  }
   return Vmap(units, [&](Values seeds) {
     for (size_t i = 0; i < like.size(); ++i) seeds[i] = Cast(seeds[i], like[i].dtype());
     return derivative(seeds);

@@ -20,8 +20,12 @@ namespace {
 // A label may come from a file, and must neither break the line nor command the terminal.
 std::string WithControlsEscaped(std::string_view label) {
   std::string text;
-  for (const char c : label) {
-    text += absl::ascii_iscntrl(c) ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+  for (size_t i = 0; i < label.size(); ++i) {
+    // U+0080 to U+009F are controls too.
+    const bool is_wide = label.substr(i, 2) >= "\xc2\x80" && label.substr(i, 2) <= "\xc2\x9f";
+    const char c = label[is_wide ? ++i : i];
+    const bool is_control = is_wide || absl::ascii_iscntrl(c);
+    text += is_control ? absl::StrFormat("\\x%02x", static_cast<uint8_t>(c)) : std::string(1, c);
   }
   return text;
 }
@@ -59,8 +63,9 @@ Attributes Silenced(const OpRegistry& ops, Attributes attributes) {
   for (auto& [name, attribute] : attributes) {
     const auto* subgraph = std::get_if<FunctionPtr>(&attribute);
     if (subgraph == nullptr || name == "backward" ||
-        std::ranges::none_of((*subgraph)->nodes, Prints))
+        std::ranges::none_of((*subgraph)->nodes, Prints)) {
       continue;
+    }
     Function silent = **subgraph;
     for (Node& node : silent.nodes) {
       const bool prints = node.op->Has(Trait::kPrints);

@@ -91,6 +91,19 @@ static void RunsInPlaceWithAnyStrides(PullbackGraph* graph) {
   pullback_program_free(program);
 }
 
+static void WritesBoolsAsBytes(PullbackGraph* graph) {
+  const char* name = "smaller";
+  PullbackProgram* program = NULL;
+  OK(pullback_compile(graph, &name, 1, NULL, &program));
+  double x[4] = {1, 0, -1, 0};
+  uint8_t smaller[4] = {7, 7, 7, 7};
+  const DLTensor in = Doubles(x, 2, square);
+  const DLTensor out = {smaller, {kDLCPU, 0}, 2, {6, 8, 1}, square, NULL, 0};
+  OK(pullback_program_run(program, NULL, &in, 1, &out, 1));
+  EXPECT(memcmp(smaller, "\0\1\0\0", 4) == 0);
+  pullback_program_free(program);
+}
+
 static void TakesAnUpstreamGradient(PullbackGraph* graph) {
   const char* wrt = "x";
   const char* output = "dx";
@@ -253,11 +266,15 @@ static void RefusesNull(PullbackGraph* graph) {
 }
 
 int main(int argc, char** argv) {
-  void (*const tests[])(PullbackGraph*) = {
-      ListsItsArrays,          RunsInPlaceWithAnyStrides,
-      TakesAnUpstreamGradient, ARefusedGradientLeavesTheGraphSound,
-      FollowsItsOptions,       SavesItsState,
-      RefusesMalformedTensors, RefusesNull};
+  void (*const tests[])(PullbackGraph*) = {ListsItsArrays,
+                                           RunsInPlaceWithAnyStrides,
+                                           WritesBoolsAsBytes,
+                                           TakesAnUpstreamGradient,
+                                           ARefusedGradientLeavesTheGraphSound,
+                                           FollowsItsOptions,
+                                           SavesItsState,
+                                           RefusesMalformedTensors,
+                                           RefusesNull};
   if (argc != 3) return EXIT_FAILURE;
   file_to_write = argv[2];
   for (size_t i = 0; i < sizeof tests / sizeof *tests; ++i) {

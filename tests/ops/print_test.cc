@@ -120,7 +120,8 @@ TEST_F(Printing, ARunThatFailsHasPrintedOnce) {
 }
 
 TEST_F(Printing, ALabelStaysTextOnOneLine) {
-  ExpectPrints({Print(Scalar(1), "%s {} θ\n\x1b[2J")}, "%s {} θ\\x0a\\x1b[2J: float32[] 1\n");
+  ExpectPrints({Print(Scalar(1), "%s {} θ\n\x1b[2J\u009b")},
+               "%s {} θ\\x0a\\x1b[2J\\x9b: float32[] 1\n");
 }
 
 TEST_F(Printing, GraphFilesKeepItAndOnnxLeavesItOut) {
