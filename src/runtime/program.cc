@@ -8,43 +8,13 @@
 #include "graph/stateful.h"
 #include "ops/print.h"
 #include "runtime/compiled_program.h"
+#include "runtime/describe_program.h"
 #include "runtime/finite_check.h"
 #include "runtime/prepared_run.h"
-#include "runtime/training_mode.h"
 
 namespace pullback {
 namespace internal {
 namespace {
-
-// Lists the leaves in the signature, and makes each update a further result. Returns whether one of
-// those is of a parameter.
-bool CollectBoundary(Function& function, Signature& signature) {
-  absl::flat_hash_map<int, int> state_index;
-  absl::flat_hash_map<int, ValueId> new_values;
-  bool trains = false;
-  for (int index = 0; index < std::ssize(function.nodes); ++index) {
-    const Node& node = function.nodes[index];
-    if (node.op->primitive == Primitive::kInput) {
-      std::ranges::find(signature.inputs, LeafName(node), &NamedType::name)->needed = true;
-    } else if (IsStateful(node.op->primitive)) {
-      state_index[index] = static_cast<int>(signature.state.size());
-      signature.state.push_back({LeafName(node), node.types[0]});
-    }
-    for (size_t i = 1; IsUpdate(node) && i < node.operands.size(); i += 2) {
-      const int target = node.operands[i].node;
-      const auto [earlier, is_new] = new_values.emplace(target, node.operands[i + 1]);
-      if (earlier->second != node.operands[i + 1]) {
-        Fail(*node.origin, ": \"", LeafName(function.nodes[target]),
-             "\" is updated twice in one program");
-      }
-      if (!is_new) continue;
-      function.results.push_back(earlier->second);
-      signature.updated.push_back(state_index.at(target));
-      trains |= function.nodes[target].op->primitive == Primitive::kParameter;
-    }
-  }
-  return trains;
-}
 
 // A program keeps its graph's nodes, since a run may name its inputs by their values.
 struct WithGraph {
@@ -60,26 +30,16 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
   RequireOk(graph.status());
   Require(!outputs.empty(), "there are no outputs to compute");
   Require(options.threads >= 0, "the number of threads cannot be ", options.threads);
-  const Builder& builder = graph.builder();
-  Signature signature = SignatureOfInputs(graph);
-  for (const Value output : outputs) {
-    Within([&] { return Text("output ", signature.outputs.size()); },
-           [&] { builder.RequireOwn(output); });
-    signature.outputs.push_back(TypeOf(output));
-  }
-  Source source = {.function = ExtractFunction(builder, outputs),
-                   .ops = builder.ops(),
-                   .fuse = options.fuse,
-                   .limits = builder.limits};
-  const bool trains = CollectBoundary(source.function, signature);
-  if (!options.training && !trains) RequireInferenceIsMeant(graph, source.function);
-  source.training = options.training.value_or(trains);
+  auto [source, signature] =
+      DescribeProgram(graph, outputs, options.training, "CompileOptions::training");
+  source.fuse = options.fuse;
   if (std::ranges::any_of(source.function.nodes, Prints)) {
     source.function = WithPrinting(source.function, source.ops);
   }
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
-  const auto owner = std::make_shared<const WithGraph>(
-      builder.shared_from_this(), std::move(source), std::move(signature), graph.state(), options);
+  const auto owner =
+      std::make_shared<const WithGraph>(graph.builder().shared_from_this(), std::move(source),
+                                        std::move(signature), graph.state(), options);
   return Program({owner, &owner->program});
 }
 

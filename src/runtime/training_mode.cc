@@ -46,7 +46,8 @@ bool HasGradientOfParameter(const Function& function, const std::vector<NamedVal
 
 }  // namespace
 
-void RequireInferenceIsMeant(const Graph& graph, const Function& function) {
+void RequireInferenceIsMeant(const Graph& graph, const Function& function,
+                             std::string_view option) {
   OriginPtr first;
   AnyNode(function, [&](const Node& node) {
     if (DependsOnMode(node)) first = node.origin;
@@ -55,8 +56,8 @@ void RequireInferenceIsMeant(const Graph& graph, const Function& function) {
   if (first == nullptr || !HasGradientOfParameter(function, graph.parameters())) return;
   Fail(*first,
        ": is this program for training or for inference? It computes gradients of parameters but "
-       "updates none, and this op differs between the two; set CompileOptions::training to true or "
-       "false");
+       "updates none, and this op differs between the two; set ",
+       option, " to true or false");
 }
 
 }  // namespace pullback::internal
