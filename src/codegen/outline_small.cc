@@ -22,14 +22,6 @@ const OpDef& OutlinedOp() {
   return kOp;
 }
 
-// A loop along such an axis fills its lanes as well, in a fraction of the code.
-bool HasLongAxis(const Node& node) {
-  constexpr int64_t kLong = 32;
-  return !IsControlFlow(node.op->primitive) && SizeOf(node.types[0]) > 4 * kLong &&
-         std::ranges::any_of(node.types[0].shape,
-                             [](const Dim& dim) { return dim.size() >= kLong; });
-}
-
 std::vector<bool> FindSmall(const Function& function) {
   // Beside large arrays, those above this do better in their neighbours' loops.
   constexpr int64_t kMostWorkBesideLarge = 16;

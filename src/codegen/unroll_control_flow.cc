@@ -17,6 +17,10 @@ Arrays Replacing(Arrays all, const Arrays& leading) {
   return all;
 }
 
+void Poll(CodeBuilder& builder, int first_statement) {
+  builder.Effect({.op = Op::kPoll, .number = builder.size() - first_statement + 1});
+}
+
 Extents Tail(const Extents& extents) { return {extents.begin() + 1, extents.end()}; }
 
 // The shape and the elements of an array without gaps, with its axes in the order of its strides.
@@ -70,10 +74,6 @@ Arrays Unroller::FromCarries(std::span<const Type> types, std::span<const Expr> 
   return arrays;
 }
 
-void Unroller::Poll(int first_statement) {
-  builder_.Effect({.op = Op::kPoll, .number = builder_.size() - first_statement + 1});
-}
-
 Arrays Unroller::Cond(const Node& node, const Arrays& operands, Expr key) {
   Arrays results;
   for (const Type& type : node.types) {
@@ -94,30 +94,44 @@ Arrays Unroller::Cond(const Node& node, const Arrays& operands, Expr key) {
   return FromCarries(node.types, carries);
 }
 
-Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key) {
+Exprs WriteWhile(const Node& node, Exprs carries, Expr key, WhilePart<Expr> condition,
+                 WhilePart<Exprs> body) {
   constexpr int64_t kLikelyIterations = 10;
   const WhileForm loop(node.attributes);
-  Exprs carries = ToCarries(std::span(operands).first(node.types.size()));
-  carries.push_back(builder_.Bits(kInt64, 0));
-  carries = builder_.Block(kLikelyIterations, carries, [&](const Exprs& given) {
-    const int first_statement = builder_.size();
+  CodeBuilder& builder = *key.builder;
+  carries.push_back(builder.Bits(kInt64, 0));
+  return builder.Block(kLikelyIterations, carries, [&](const Exprs& given) {
+    const int first_statement = builder.size();
     const Expr iteration = given.back();
-    const Arrays arguments = Replacing(operands, FromCarries(node.types, given));
     const Expr inner_key = KeyAt(key, iteration, KeyStep::OfIteration(0), KeyStep::OfIteration(1));
-    builder_.ExitUnless(Run(*loop.condition, arguments, inner_key)[0].elements[0]);
-    builder_.SetSource(node.origin, node.op->name);
+    builder.ExitUnless(condition(given, inner_key));
+    builder.SetSource(node.origin, node.op->name);
     if (loop.max_iterations) {
-      builder_.FailIf(Not(iteration < builder_.Bits(kInt64, *loop.max_iterations)),
-                      loop.BoundPassed());
+      builder.FailIf(Not(iteration < builder.Bits(kInt64, *loop.max_iterations)),
+                     loop.BoundPassed());
     }
-    const Arrays made = Run(*loop.body, arguments, inner_key);
-    builder_.SetSource(node.origin, node.op->name);
-    Exprs next = ToCarries(made);
+    Exprs next = body(given, inner_key);
+    builder.SetSource(node.origin, node.op->name);
     next.push_back(iteration + 1);
-    Poll(first_statement);
+    Poll(builder, first_statement);
     return next;
   });
-  return FromCarries(node.types, carries);
+}
+
+Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key) {
+  const WhileForm loop(node.attributes);
+  const auto run = [&](const Function& function, const Exprs& carries, Expr inner_key) {
+    return Run(function, Replacing(operands, FromCarries(node.types, carries)), inner_key);
+  };
+  const Exprs last = WriteWhile(
+      node, ToCarries(std::span(operands).first(node.types.size())), key,
+      [&](const Exprs& given, Expr inner_key) {
+        return run(*loop.condition, given, inner_key)[0].elements[0];
+      },
+      [&](const Exprs& given, Expr inner_key) {
+        return ToCarries(run(*loop.body, given, inner_key));
+      });
+  return FromCarries(node.types, last);
 }
 
 // Where nothing else decides the order, the elements of a vector become neighbours.
@@ -183,7 +197,7 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations 
         stores.push_back(builder_.size());
         Exprs next = ToCarries(std::span(made).first(scan.carries));
         next.push_back(position + (scan.reverse ? -1 : 1));
-        Poll(first_statement);
+        Poll(builder_, first_statement);
         return next;
       });
   Arrays results = FromCarries(carry_types, carries);

@@ -78,7 +78,6 @@ class Unroller {
   Arrays ScanStepByStep(const Node& node, const Arrays& operands, Expr key);
   Array RoomToStack(const Type& type, const Destination& destination);
   Array Row(const Array& sequence, Expr counter, bool reverse);
-  void Poll(int first_statement);
 
   CodeBuilder& builder_;
   Packer packer_;
@@ -88,6 +87,12 @@ class Unroller {
 
 // KeyStep::From at a position that only a run knows, given the steps at the first two.
 Expr KeyAt(Expr outer, Expr position, const KeyStep& first, const KeyStep& second);
+
+// The block of a While. Its two parts get the carries and the iteration's key.
+template <typename Result>
+using WhilePart = absl::FunctionRef<Result(const Exprs& carries, Expr key)>;
+Exprs WriteWhile(const Node& node, Exprs carries, Expr key, WhilePart<Expr> condition,
+                 WhilePart<Exprs> body);
 
 // The float whose width the lanes need to hold any array of the function.
 DType WidestOf(const Function& function);

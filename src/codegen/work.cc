@@ -98,6 +98,13 @@ Work WorkOf(const Function& function, const Node& node) {
   return work <= kMostProducts ? Work(work) : std::nullopt;
 }
 
+bool HasLongAxis(const Node& node) {
+  constexpr int64_t kLong = 32;
+  return !IsControlFlow(node.op->primitive) && SizeOf(node.types[0]) > 4 * kLong &&
+         std::ranges::any_of(node.types[0].shape,
+                             [](const Dim& dim) { return dim.size() >= kLong; });
+}
+
 bool IsWorthUnrolling(const Function& function, int64_t work) {
   int64_t nodes = 0;
   AnyNode(function, [&](const Node&) {

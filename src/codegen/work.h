@@ -18,6 +18,9 @@ using pullback::SizeOf;
 // operands are taken to be dense.
 std::optional<int64_t> WorkOf(const Function& function, const Node& node);
 
+// A loop along such an axis fills its lanes as well, in a fraction of the code.
+bool HasLongAxis(const Node& node);
+
 // Whether a function with so much work runs faster written out than in loops, and compiles quickly.
 bool IsWorthUnrolling(const Function& function, int64_t work);
 
