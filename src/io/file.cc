@@ -121,10 +121,13 @@ void AtomicFile::Write(std::string_view bytes) {
       "write");
 }
 
+void AtomicFile::Flush() {
+  RequireDone(std::fflush(file_.get()) == 0 && fsync(fileno(file_.get())) == 0, "write");
+}
+
 void AtomicFile::Commit() {
-  RequireDone(std::fflush(file_.get()) == 0 && fsync(fileno(file_.get())) == 0 &&
-                  std::rename(draft_.c_str(), target_.c_str()) == 0,
-              "write");
+  Flush();
+  RequireDone(std::rename(draft_.c_str(), target_.c_str()) == 0, "write");
   if (const File folder(std::fopen(target_.parent_path().c_str(), "re")); folder) {
     fsync(fileno(folder.get()));
   }

@@ -52,6 +52,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void Write(std::string_view bytes);
+  // After this, a full disk can no longer make Commit fail.
+  void Flush();
   // Without this, nothing changes.
   void Commit();
 
