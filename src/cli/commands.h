@@ -74,6 +74,8 @@ void Draw(const DrawArguments& arguments);
 
 struct ConvertArguments : GraphArguments {
   std::string out;
+  std::vector<std::string> dims;
+  std::optional<bool> training;
 };
 void Convert(const ConvertArguments& arguments);
 

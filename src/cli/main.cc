@@ -155,11 +155,16 @@ void AddDraw(CLI::App& app) {
 
 void AddConvert(CLI::App& app) {
   auto [command, arguments] =
-      AddCommand(app, "convert", "Save a graph in another form, or its weights alone",
-                 "model.onnx model.pb", Convert);
-  command.add_option("out", arguments.out, "A .pb, .pbtxt, .onnx, .safetensors or .npz file")
+      AddCommand(app, "convert", "Save a graph in another form, as C, or its weights alone",
+                 "model.onnx model.c --dim batch=1", Convert);
+  command.add_option("out", arguments.out, "A .pb, .pbtxt, .onnx, .c, .safetensors or .npz file")
       ->required()
       ->type_name("FILE");
+  AddDimOption(command, arguments.dims)->description("For C, a named dimension's size");
+  command.add_flag_function(
+      "--training,!--inference",
+      [&training = arguments.training](int64_t count) { training = count > 0; },
+      "For C, whether dropout and its kin act");
 }
 
 void AddBench(CLI::App& app) {

@@ -9,6 +9,7 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "graph/builder.h"
 #include "graph/state_store.h"
+#include "io/export_c.h"
 #include "io/file.h"
 #include "io/onnx/onnx.h"
 #include "io/read_graph.h"
@@ -28,10 +29,10 @@ constexpr const char* kDamaged = "it is cut short, damaged or not a binary Pullb
 // 2 is the wire type of bytes.
 constexpr int kDataTag = proto::GraphFile::kDataFieldNumber << 3 | 2;
 
-std::string GraphExtensionOf(const std::filesystem::path& path) {
+std::string GraphExtensionOf(const std::filesystem::path& path, const char* others = "") {
   std::string extension = ExtensionOf(path);
   Require(extension == ".pb" || extension == ".pbtxt" || extension == ".onnx",
-          "a graph file's name must end in .pb, .pbtxt or .onnx");
+          "a graph file's name must end in .pb, .pbtxt or .onnx", others);
   return extension;
 }
 
@@ -177,8 +178,11 @@ void WriteBinary(const proto::GraphFile& file, const TensorSink& sink, AtomicFil
   }
 }
 
-void SaveGraph(const Graph& graph, const std::filesystem::path& path) {
-  const std::string extension = GraphExtensionOf(path);
+void SaveGraph(const Graph& graph, const std::filesystem::path& path, const SaveOptions& options) {
+  if (ExtensionOf(path) == ".c") return ExportC(graph, path, options);
+  const std::string extension = GraphExtensionOf(path, ", or in .c for generated C");
+  Require(options.dims.empty() && !options.training,
+          "sizes of dimensions and a mode are only for a .c file");
   if (extension == ".onnx") return ExportOnnx(graph, path);
   const auto lock = graph.builder().state().store().LockToRead();
   TensorSink sink = {.readable = extension == ".pbtxt"};
@@ -203,9 +207,9 @@ Graph LoadGraph(const std::filesystem::path& path, const LoadOptions& options) {
 }  // namespace internal
 
 absl::Status Save(const Graph& graph, const std::filesystem::path& path,
-                  const SaveOptions& /*options*/) {
+                  const SaveOptions& options) {
   if (!graph.status().ok()) return graph.status();
-  return internal::AboutFile(path, [&] { internal::SaveGraph(graph, path); });
+  return internal::AboutFile(path, [&] { internal::SaveGraph(graph, path, options); });
 }
 
 absl::StatusOr<Graph> Load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -121,6 +121,21 @@ TEST_F(Command, ConvertGoesThroughEveryFormAndTakesOtherWeights) {
   EXPECT_TRUE(Near(Ok(LoadNpz(folder / "back.npz")).at("w"), {1, 1, 1}));
 }
 
+TEST_F(Command, ConvertWritesCForTheGivenSizesAndMode) {
+  Graph graph;
+  graph.Output("y", Dropout(graph.Input("x", kFloat32, {"batch", 3}), {.rate = 0.5}));
+  Ok(Save(graph, folder / "noisy.pb"));
+  EXPECT_EQ(Call("convert noisy.pb noisy.c"), 1);
+  EXPECT_THAT(err, HasSubstr("needs a size for the dimension \"batch\""));
+  for (const std::string mode : {"", " --inference", " --training"}) {
+    ASSERT_EQ(Call("convert noisy.pb noisy.c --dim batch=2" + mode), 0) << err;
+    const std::string header = ReadWholeFile(folder / "noisy.h");
+    EXPECT_THAT(header, HasSubstr("const float in_x[6]"));
+    EXPECT_EQ(header.find("seed") != std::string::npos, mode == " --training");
+  }
+  EXPECT_EQ(Call("convert noisy.pb noisy.npz --dim batch=2"), 1);
+}
+
 TEST_F(Command, DrawKeepsNamesTextAndTellsGradientsApart) {
   Graph graph;
   const Value x = graph.Input("<b>\"x\" & \\N", kFloat32, {3});
