@@ -1,0 +1,103 @@
+// Every row of the op table with its derivatives, as C. Many rows share a graph, and so a compiler.
+#include <deque>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "base/type.h"
+#include "codegen/c/built_c.h"
+#include "ops/table/instance.h"
+
+namespace pullback::table {
+namespace {
+
+using Names = std::set<std::string>;
+
+const Names kRefused = {"ArgSort",
+                        "BatchCofactorSlope",
+                        "BatchSymmetricEigen",
+                        "Digamma",
+                        "Digamma_negative",
+                        "Polygamma",
+                        "RankRows",
+                        "Sort",
+                        "SymmetricEigen",
+                        "TopK",
+                        "TopK_indices"};
+const Names kRefusedDerivatives = {"BatchCofactors", "Lgamma"};
+// They ask for float64, the first for its bias correction.
+const Names kWithDoubles = {"AdamUpdate", "Cast"};
+
+struct Trial {
+  bool writes_value = false;
+  bool writes_derivatives = false;
+  bool has_doubles = false;
+};
+
+Trial TryAlone(const Row& row) {
+  const TempFolder folder;
+  const auto writes = [&](bool derivatives) {
+    Instance alone(row, kFloat32);
+    DeclareOutputs(alone.graph, derivatives ? alone.WithDerivatives() : Values{alone.result});
+    const absl::Status status = Save(alone.graph, folder / "row.c", {.training = true});
+    EXPECT_TRUE(status.ok() || absl::StrContains(status.message(), "cannot be written as C") ||
+                absl::StrContains(status.message(), "C99 has no"))
+        << status;
+    return status.ok();
+  };
+  Trial trial = {.writes_derivatives = writes(true)};
+  trial.writes_value = trial.writes_derivatives || writes(false);
+  trial.has_doubles =
+      trial.writes_value && absl::StrContains(ReadWholeFile(folder / "row.c"), "double");
+  return trial;
+}
+
+class OpsAsC : public testing::TestWithParam<int> {
+ public:
+  static constexpr int kShares = 8;
+
+ protected:
+  void Add(const Row& row, DType dtype, bool derivatives) {
+    const NameScope scope(graph, row.name);
+    Values inputs;
+    for (const Draw& draw : row.inputs) {
+      const Tensor& tensor = data.emplace_back(
+          RandomTensor(draw.shape, 1 + inputs.size(), IsFloat(draw.dtype) ? dtype : draw.dtype,
+                       draw.low, draw.high));
+      inputs.push_back(graph.Input("x" + std::to_string(inputs.size()), tensor.dtype(),
+                                   internal::ToShape(draw.shape)));
+      feeds.emplace_back(inputs.back(), tensor);
+    }
+    const Value result = row.build(inputs);
+    for (int i = 0;
+         const Value x : derivatives ? WithDerivatives(result, inputs) : Values{result}) {
+      graph.Output(row.name + std::to_string(i++), x);
+    }
+  }
+
+  Graph graph;
+  std::deque<Tensor> data;
+  std::vector<Feed> feeds;
+};
+
+TEST_P(OpsAsC, MatchTheLibraryOrAreRefusedByName) {
+  const int share = GetParam();
+  // Another --gtest_random_seed gives each row the other dtype.
+  const DType dtype = (share + GTEST_FLAG_GET(random_seed)) % 2 == 0 ? kFloat32 : kFloat64;
+  for (int index = 0; const Row& row : AllRows()) {
+    if (index++ % kShares != share) continue;
+    SCOPED_TRACE(row.name);
+    const Trial trial = TryAlone(row);
+    EXPECT_EQ(!trial.writes_value, kRefused.contains(row.name));
+    if (!trial.writes_value) continue;
+    EXPECT_EQ(!trial.writes_derivatives, kRefusedDerivatives.contains(row.name));
+    EXPECT_EQ(trial.has_doubles, kWithDoubles.contains(row.name));
+    Add(row, dtype, trial.writes_derivatives);
+  }
+  ExpectLikeTheLibrary(BuiltC(graph, {.training = true}), graph, feeds,
+                       dtype == kFloat32 ? 1e-3 : 1e-6, 1, true);
+}
+
+INSTANTIATE_TEST_SUITE_P(Shares, OpsAsC, testing::Range(0, OpsAsC::kShares));
+
+}  // namespace
+}  // namespace pullback::table
