@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|control|science|epochs|overheads]...    default: all
+usage: compare.py [steps|variants|ops|transforms|control|c|science|epochs|overheads]...    default: all
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
 """
@@ -205,6 +205,7 @@ def main(parts: Sequence[str]) -> None:
         "ops": compare_ops,
         "transforms": compare_transforms,
         "control": compare_problems.control,
+        "c": compare_problems.generated_c,
         "science": compare_problems.science,
         "epochs": compare_epochs,
         "overheads": measure_overheads,

@@ -1,4 +1,4 @@
-"""The parts `control` and `science` of compare.py."""
+"""The parts `control`, `c` and `science` of compare.py."""
 
 import math
 import statistics
@@ -7,10 +7,10 @@ import sys
 from harness import Row, names, peer, print_header, print_row, pullback
 
 
-def measure(name: str, peer_name: str) -> tuple[Row, list[Row]]:
+def measure(name: str, peer_name: str, prefix: str = "") -> tuple[Row, list[Row]]:
     """Pullback's row and those of the peer's forms, whose outputs must all agree."""
     part, program = name.split("/")
-    theirs, ours = peer(peer_name, f"{part}.py", program), pullback(name)
+    theirs, ours = peer(peer_name, f"{part}.py", program), pullback(prefix + name)
     checksums = [ours[key] for key in sorted(ours) if key.startswith("checksum")]
     for row in theirs:
         pairs = zip(checksums, row["checksums"], strict=True)
@@ -57,6 +57,17 @@ def control(_: str) -> None:
             starts[-1],
         )
     print_summary({"Running": speeds, "The first result": starts})
+
+
+def generated_c(_: str) -> None:
+    print_header("Program", "Pullback's C, µs", "CasADi's C, µs", "Ratio")
+    speeds = []
+    for name in names("control/"):
+        ours, theirs = measure(name, "casadi", prefix="c/")
+        best = min(row["step_us"] for row in theirs)
+        speeds.append(best / ours["step_us"])
+        print_row(f"`{name.removeprefix('control/')}`", ours["step_us"], best, speeds[-1])
+    print_summary({"Running": speeds})
 
 
 def science(_: str) -> None:

@@ -22,12 +22,7 @@ absl::Status Measure(benchmark::State& state, const Settings& settings, Through 
   for (const NamedValue& input : problem.graph.inputs()) {
     feeds.emplace_back(input.value, data[feeds.size()]);
   }
-  std::vector<Tensor> results;
-  for (const Value output : outputs) {
-    Extents shape;
-    for (const Dim& dim : output.shape()) shape.push_back(dim.size());
-    results.emplace_back(kFloat64, shape);
-  }
+  std::vector<Tensor> results = RoomFor(outputs);
   const std::vector<MutableTensorView> views(results.begin(), results.end());
   start += Clock::now() - compiled;  // The peers are not charged for their arrays either.
 
@@ -49,9 +44,7 @@ absl::Status Measure(benchmark::State& state, const Settings& settings, Through 
     note_first();
     status.Update(TimeRuns(state, settings, *program, feeds, views));
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    state.counters["checksum" + std::to_string(i)] = problem.Checksum(outputs[i], results[i]);
-  }
+  problem.CountChecksums(state, outputs, results);
   return status;
 }
 
@@ -117,12 +110,30 @@ double Problem::Checksum(Value output, const Tensor& result) const {
   return sum;
 }
 
+void Problem::CountChecksums(benchmark::State& state, const Values& outputs,
+                             const std::vector<Tensor>& results) const {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    state.counters["checksum" + std::to_string(i)] = Checksum(outputs[i], results[i]);
+  }
+}
+
+std::vector<Tensor> RoomFor(const Values& outputs) {
+  std::vector<Tensor> results;
+  for (const Value output : outputs) {
+    Extents shape;
+    for (const Dim& dim : output.shape()) shape.push_back(dim.size());
+    results.emplace_back(kFloat64, shape);
+  }
+  return results;
+}
+
 void RegisterProblem(const Settings& settings, const std::string& name, Through through,
                      Values (*build)(Problem&)) {
   Register(name,
            [=, &settings, first_ms = std::optional<double>()](benchmark::State& state) mutable {
              return Measure(state, settings, through, build, first_ms);
            });
+  RegisterGeneratedC(name, build);
 }
 
 Values WithGradient(Value loss, const Values& wrt) {

@@ -23,8 +23,9 @@ class Problem {
 
   // One array for each input, in order.
   std::vector<Tensor> Draw() const;
-  // Weighs each element by its position, so that a transposed or shifted result shows.
-  double Checksum(Value output, const Tensor& result) const;
+  // Sets the counter checksumN for output N.
+  void CountChecksums(benchmark::State& state, const Values& outputs,
+                      const std::vector<Tensor>& results) const;
 
   Graph graph;
 
@@ -36,16 +37,22 @@ class Problem {
     double high;
   };
   Value AddInput(const std::string& name, const Range& range);
+  // Weighs each element by its position, so that a transposed or shifted result shows.
+  double Checksum(Value output, const Tensor& result) const;
 
   std::vector<Range> ranges_;
   std::map<int32_t, std::vector<int64_t>> dense_positions_;  // By node.
 };
 
+std::vector<Tensor> RoomFor(const Values& outputs);
+
 enum class Through : uint8_t { kRunner, kRunInto };
 
-// The counters are first_ms, from an empty graph to the first result, and checksumN for output N.
+// The counters are first_ms, from an empty graph to the first result, and the checksums.
 void RegisterProblem(const Settings& settings, const std::string& name, Through through,
                      Values (*build)(Problem&));
+// c/NAME, which that registers too.
+void RegisterGeneratedC(const std::string& name, Values (*build)(Problem&));
 
 // For `const auto [x, y, z] = Unstack<3>(v);`.
 template <int kCount>
