@@ -1,5 +1,5 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo package bench interop gpu-bundle sanitize fuzz lint format linters docs clean
+.PHONY: build setup test demo package bench interop cortex-m4 gpu-bundle sanitize fuzz lint format linters docs clean
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h' '*.cuh')
 
@@ -25,6 +25,12 @@ package: setup
 	@tools/install-packages package
 	$(MAKE) build
 	cd build && cpack
+
+cortex-m4: setup
+	@tools/install-packages cortex-m4
+	$(MAKE) build/build.ninja
+	cmake --build --preset release --target write_firmware
+	examples/firmware/run build/bin/write_firmware cortex-m4
 
 # A folder to copy to a machine with a GPU, where its `run` tests and times Pullback.
 gpu-bundle: setup

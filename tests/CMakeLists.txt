@@ -21,7 +21,7 @@ target_link_libraries(pullback_tests PRIVATE
 add_dependencies(pullback_tests pullback_command)
 
 # docs_test.cc runs the code of these pages.
-foreach(page cuda derivatives guide limits onnx rotations training)
+foreach(page cuda derivatives generated_c guide limits onnx rotations training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake
@@ -66,6 +66,8 @@ add_example_test(align_points "twist: 1.000000 -2.000000 0.500000 0.300000 -0.60
 add_example_test(pinn "largest error: 0\\.00[0-9]")
 add_example_test(option_greeks "all within 1% of Black-Scholes")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)
+add_test(NAME Example.firmware COMMAND ${PROJECT_SOURCE_DIR}/examples/firmware/run $<TARGET_FILE:write_firmware>)
+set_tests_properties(Example.firmware PROPERTIES LABELS examples)
 
 # The Python that the package manager has put NumPy in.
 find_program(PULLBACK_PYTHON python3 HINTS ${CMAKE_PREFIX_PATH} /usr PATH_SUFFIXES bin NO_DEFAULT_PATH)

@@ -36,6 +36,11 @@ absl::Status OnnxPage() {
   return absl::OkStatus();
 }
 
+absl::Status GeneratedCPage() {
+#include "docs/generated_c.inc"
+  return absl::OkStatus();
+}
+
 absl::Status LimitsPage() {
 #include "docs/limits.inc"
   return absl::OkStatus();
@@ -62,8 +67,8 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 }
 
 TEST(Docs, TheirCodeRuns) {
-  for (const auto page :
-       {GuidePage, DerivativesPage, RotationsPage, TrainingPage, OnnxPage, LimitsPage}) {
+  for (const auto page : {GuidePage, DerivativesPage, RotationsPage, TrainingPage, OnnxPage,
+                          GeneratedCPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }
