@@ -138,9 +138,7 @@ Expr OnFloats(Primitive primitive, Expr a, Expr b) {
     case kPolygamma: return NumberOf(a) == 0 ? WriteOut(kPolygamma, a, b) : Plain(kPolygamma, a, b);
     case kMaximum: return Extreme(Op::kAtLeast, a, b);
     case kMinimum: return Extreme(Op::kAtMost, a, b);
-    default:
-      return IsWrittenOut(primitive, a.dtype()) ? WriteOut(primitive, a, b)
-                                                : Plain(primitive, a, b);
+    default: return IsWrittenOut(primitive) ? WriteOut(primitive, a, b) : Plain(primitive, a, b);
   }
 }
 

@@ -235,37 +235,55 @@ Expr Power(Expr x, Expr exponent) {
   return Redone(NumberOf(exponent) < 0 ? Like(x, 1) / power : power, kPow, x, Not(usual), exponent);
 }
 
-// In float32, which GELU spends its time in. The polynomials are minimax fits, each good to a
-// quarter of an ULP.
-Expr Erf(Expr x) {
-  const Expr a = AtMost(Abs(x), 4);
-  const Expr near_zero = MulAdd(Polynomial(a * a, {0.128379151, -0.376124978, 0.112818465,
-                                                   -0.0267677251, 0.00499483524, -0.000599942519}),
-                                a, a);
-  const Expr log_erfc = MulAdd(Polynomial(a, {-0.128461167, -0.63591677, -0.104972616, 0.0226843543,
-                                              -0.00314375036, 0.000204383876}),
-                               a, -a);
-  return Choose(a > 0.92, Like(x, 1) - Exp(log_erfc), near_zero) | SignOf(x);
-}
-
-// (1 + 2a)·exp(a²)·erfc(a) stays near 1, and is smooth in (a − 2) / (a + 2).
+// (1 + 2a)·exp(a²)·erfc(a) stays near 1, and is smooth in (a − c) / (a + c). The polynomials here
+// and in Erf are minimax or Chebyshev fits, each good to a third of an ULP.
 Expr Erfc(Expr x) {
-  const Expr a = AtMost(Abs(x), 10.25);
+  const Expr a = AtMost(Abs(x), IsWide(x) ? 27.5 : 10.25);
   const Expr excess =
-      Polynomial((a - 2) / (a + 2),
-                 {0.276978403, -0.0927639827, -0.16603142, 0.164055347, -0.0542043, -0.00805987511,
-                  0.00863168016, 0.00131352269, -0.00122992683, -0.000400576537});
+      IsWide(x)
+          ? Polynomial((a - 4) / (a + 4),
+                       {0.23299511862555256,    -0.1396211168405626,     0.015379652102606335,
+                        0.06809705425470826,    -0.10103906603558883,    0.09373283499780011,
+                        -0.06633036582719405,   0.03716751554495891,     -0.016197733896081708,
+                        0.0050319699333652435,  -0.000757774311953688,   -0.00019925661348791846,
+                        0.00015062572040252812, -2.4398824898573882e-05, -1.1232269801279568e-05,
+                        5.707145040289054e-06,  3.103102566197293e-07,   -8.189831956867985e-07,
+                        5.845493461944841e-08,  1.0181275012136232e-07,  -9.297814102078907e-09,
+                        -8.85115922344989e-09})
+          : Polynomial((a - 2) / (a + 2), {0.276978403, -0.0927639827, -0.16603142, 0.164055347,
+                                           -0.0542043, -0.00805987511, 0.00863168016, 0.00131352269,
+                                           -0.00122992683, -0.000400576537});
   const Expr lost = MulAdd(-a, a, a * a);  // What rounding took from the square.
   const Expr tail =
       (MulAdd(excess, lost, excess + lost) + 1) / MulAdd(a, 2, Like(x, 1)) * Exp(-(a * a));
   return Choose(x < 0, Like(x, 2) - tail, tail);
 }
 
+// GELU spends its time here, so in float32 the tail does without a division.
+Expr Erf(Expr x) {
+  const Expr a = AtMost(Abs(x), IsWide(x) ? 6 : 4);
+  const Expr series =
+      IsWide(x)
+          ? Polynomial(a * a,
+                       {0.1283791670955126, -0.37612638903183715, 0.1128379167095309,
+                        -0.026866170644681348, 0.005223977620300657, -0.0008548326676330844,
+                        0.0001205531809955552, -1.4925229256877962e-05, 1.6454133176578e-06,
+                        -1.6265217135070095e-07, 1.3991163028791848e-08, -8.355359029630742e-10})
+          : Polynomial(a * a, {0.128379151, -0.376124978, 0.112818465, -0.0267677251, 0.00499483524,
+                               -0.000599942519});
+  const Expr tail = IsWide(x)
+                        ? Erfc(a)
+                        : Exp(MulAdd(Polynomial(a, {-0.128461167, -0.63591677, -0.104972616,
+                                                    0.0226843543, -0.00314375036, 0.000204383876}),
+                                     a, -a));
+  return Choose(a > 0.92, Like(x, 1) - tail, MulAdd(series, a, a)) | SignOf(x);
+}
+
 Expr IsNotPositive(Expr x) { return Not((x > 0) & (x < kInfinity)); }
 
 using Writer = Expr (*)(Expr);
 
-Writer FindWriter(Primitive primitive, DType dtype) {
+Writer FindWriter(Primitive primitive) {
   switch (primitive) {
     case kExp: return Exp;
     case kExpm1: return Expm1;
@@ -279,8 +297,8 @@ Writer FindWriter(Primitive primitive, DType dtype) {
     case kAtan: return [](Expr x) { return Angle(x, Like(x, 1)); };
     case kLgamma:
       return [](Expr x) { return Redone(LogGammaOfPositive(x), kLgamma, x, IsNotPositive(x)); };
-    case kErf: return dtype == kFloat32 ? Erf : nullptr;
-    case kErfc: return dtype == kFloat32 ? Erfc : nullptr;
+    case kErf: return Erf;
+    case kErfc: return Erfc;
     default: return nullptr;
   }
 }
@@ -299,8 +317,8 @@ Expr Polynomial(Expr x, const std::vector<double>& coefficients) {
   return terms[0];
 }
 
-bool IsWrittenOut(Primitive primitive, DType dtype) {
-  return primitive == kAtan2 || FindWriter(primitive, dtype) != nullptr;
+bool IsWrittenOut(Primitive primitive) {
+  return primitive == kAtan2 || FindWriter(primitive) != nullptr;
 }
 
 bool IsPlainExponent(Expr exponent) {
@@ -314,7 +332,7 @@ Expr WriteOut(Primitive primitive, Expr a, Expr b) {
     return Redone(DigammaOfPositive(b), kPolygamma, a, IsNotPositive(b), b);
   }
   if (primitive == kAtan2) return Atan2(a, b);
-  const Writer write = FindWriter(primitive, a.dtype());
+  const Writer write = FindWriter(primitive);
   if (a.lane == kAbsent) return write(a);
   // The whole vector costs no more than one lane, and the others may be wanted too.
   const Override active(a.builder->active, std::max(a.builder->LanesOf(a), a.lane + 1));

@@ -9,7 +9,7 @@ namespace pullback::internal::codegen {
 // Σ c[k]·xᵏ by Estrin's scheme, whose steps do not all wait for each other.
 Expr Polynomial(Expr x, const std::vector<double>& coefficients);
 
-bool IsWrittenOut(Primitive primitive, DType dtype);
+bool IsWrittenOut(Primitive primitive);
 // Pow is too for such an exponent, and Polygamma for the order 0.
 bool IsPlainExponent(Expr exponent);
 Expr WriteOut(Primitive primitive, Expr a, Expr b = {});

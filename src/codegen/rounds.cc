@@ -26,8 +26,7 @@ bool AreAlike(const Node& a, const Node& b) {
 
 bool IsShortCall(const Node& node) {
   constexpr int64_t kMostElements = 4;
-  return IsWrittenOut(node.op->primitive, node.types[0].dtype) &&
-         SizeOf(node.types[0]) <= kMostElements;
+  return IsWrittenOut(node.op->primitive) && SizeOf(node.types[0]) <= kMostElements;
 }
 
 std::vector<Round> RoundsOf(const Function& function) {

@@ -258,7 +258,7 @@ Exprs Unroller::Elementwise(const Node& node, Operands operands) {
   }
   Spread spread = {.shape = ShapeOf(node)};
   if (primitive == kDiv || primitive == kSqrt) spread.cost = 8;
-  if (IsWrittenOut(primitive, node.types[0].dtype)) spread.cost = 25;
+  if (IsWrittenOut(primitive)) spread.cost = 25;
   for (const Array* x : operands) {
     spread.operands.push_back(Spreading(*x, BroadcastMap(IndexMap::Dense(x->shape), spread.shape)));
   }

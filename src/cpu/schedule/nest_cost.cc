@@ -36,14 +36,13 @@ double CostOfAccess(int64_t stride, size_t columns, int lanes) {
 
 double CostOfFormula(const Loops& loops, const NestMember& member, int lanes) {
   const Primitive primitive = loops.operations[member.operation].computes;
-  const DType dtype = loops.buffers[member.arrays[0].buffer].dtype;
   if (primitive == kPow && loops.buffers[member.arrays[2].buffer].home == Home::kConstant) return 3;
   if (primitive == kBroadcast) return 0;
   if (primitive == kGatherRows) return 0.15 * lanes;
   if (primitive == kScatterAddRows) return 0.4 * lanes;
   const bool is_exponential = primitive == kExp || primitive == kExpm1 || primitive == kTanh ||
                               primitive == kSigmoid || primitive == kErf || primitive == kErfc;
-  if (codegen::IsWrittenOut(primitive, dtype)) return is_exponential ? 3 : 7;
+  if (codegen::IsWrittenOut(primitive)) return is_exponential ? 3 : 7;
   if (TraitsOf(primitive).costly) return 15;
   return primitive == kDiv || primitive == kSqrt ? 1.2 : 0.12;
 }
