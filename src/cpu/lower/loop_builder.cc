@@ -27,7 +27,7 @@ void LoopBuilder::Copy(const View& from, const View& to, Operation::Kind kind) {
   copy.kind = kind;
   copy.name = "Copy";
   copy.computes = Primitive::kBroadcast;
-  copy.kernel = FindCopy(set_, DTypeOf(from));
+  copy.kernel = FindCopy(set(), DTypeOf(from));
   copy.nanoseconds = NanosecondsToStream(from.size(), DTypeOf(from));
   ChooseSplit(copy, copy.loops.size());
   // A transposition is fast when the kernel has the unit strides of both arrays in its loops.
@@ -97,7 +97,7 @@ void LoopBuilder::AddWithPartials(Operation operation, Primitive reduction, cons
   Add(std::move(operation));
   Add({.kind = Operation::Kind::kCombine,
        .name = "Combine",
-       .kernel = FindReduction(set_, reduction, dtype, false),
+       .kernel = FindReduction(set(), reduction, dtype, false),
        .loops = {1, 1, result.size()},  // Tiling fills in the number of chunks.
        .split = 2,
        .arrays = {{result.buffer, 0, {0, 0, 1}}, {partials, 0, {0, room, 1}}},

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "cpu/loops.h"
+#include "cpu/target.h"
 #include "ops/array/view_map.h"
 
 namespace pullback::internal {
@@ -20,9 +21,10 @@ struct View : IndexMap {
 // The steps that the lowerings of all primitives share.
 class LoopBuilder {
  public:
-  explicit LoopBuilder(InstructionSet set) : set_(std::move(set)) {}
+  explicit LoopBuilder(Target target) : target_(std::move(target)) {}
 
-  const InstructionSet& set() const { return set_; }
+  const InstructionSet& set() const { return target_.set; }
+  bool emits() const { return target_.emits; }
   DType DTypeOf(const View& view) const { return loops.buffers[view.buffer].dtype; }
 
   // A dense array in a new buffer.
@@ -46,7 +48,7 @@ class LoopBuilder {
   std::optional<View> destination;  // Where the node's result is wanted, if its kernel can oblige.
 
  private:
-  InstructionSet set_;
+  Target target_;
   absl::flat_hash_map<std::tuple<int, int64_t, Extents, Extents>, View> copies_;
 };
 

@@ -35,7 +35,7 @@ class Lowering {
   Lowering(const Function& function, const Boundary& boundary, const Target& target)
       : function_(function),
         boundary_(boundary),
-        builder_(target.set),
+        builder_(target),
         compared_(FindCompared(function)),
         destinations_(FindDestinations(function, builder_)) {}
 

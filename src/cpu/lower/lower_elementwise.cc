@@ -23,7 +23,7 @@ bool HasLongRows(const std::optional<View>& view) {
 }
 
 // A result is laid out like its first full operand, so that transposed arrays need no copy.
-Extents OrderOfLoops(const Extents& shape, std::span<const View> operands) {
+Extents OrderOfLoops(const Extents& shape, std::span<const View> operands, bool emits) {
   const auto full = std::ranges::find_if(operands, [&](const View& operand) {
     return operand.shape == shape &&
            std::ranges::equal(shape, operand.strides, [](int64_t size, int64_t stride) {
@@ -31,9 +31,15 @@ Extents OrderOfLoops(const Extents& shape, std::span<const View> operands) {
            });
   });
   if (full != operands.end()) return MemoryOrder(*full);
-  // With a free choice, a last axis too short for a vector changes places with a long one.
   Extents order = MemoryOrder({IndexMap::Dense(shape)});
   const size_t rank = shape.size();
+  // With a free choice, a few copies of many rows, such as a Jacobian's directions, go within each
+  // row. Machine code then takes them together with the rows of the array that they came from.
+  if (emits && rank >= 2 && shape[0] < kFewestRowsToSplit && shape[1] >= kPlentyOfRows) {
+    std::swap(order[0], order[1]);
+    return order;
+  }
+  // A last axis too short for a vector changes places with a long one.
   if (rank >= 3 && shape[rank - 1] < 8 && shape[rank - 2] >= 32) {
     std::swap(order[rank - 1], order[rank - 2]);
   }
@@ -48,7 +54,7 @@ View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
   const Extents shape = ToExtents(type.shape);
   const bool in_place = HasLongRows(builder.destination);
   const Extents order =
-      in_place ? MemoryOrder(*builder.destination) : OrderOfLoops(shape, operands);
+      in_place ? MemoryOrder(*builder.destination) : OrderOfLoops(shape, operands, builder.emits());
   const View result =
       in_place ? Permuted(*builder.destination, order)
                : builder.Allocate(type.dtype, Permuted({IndexMap::Dense(shape)}, order).shape);
