@@ -40,6 +40,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
     std::string scope;
     bool inference = false;
     bool inline_composites = false;
+    bool updates_in_place =
+        false;  // Whether the back end can change rows of an array where it lies.
   };
 
   Builder(State state, std::shared_ptr<const OpRegistry> ops, const Limits& limits = kNoLimits)

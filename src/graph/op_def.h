@@ -129,6 +129,8 @@ struct OpDef {
   bool (*kernel_allocates)(std::span<const Type>) = nullptr;
   // What the kernel computes, in other ops and for known sizes. Nothing if those are too large.
   Values (*expand_small)(const Call&) = nullptr;
+  // Likewise in blocks, with most of the work in products. Nothing if the sizes are too small.
+  Values (*expand_large)(const Call&) = nullptr;
 
   bool Has(Trait trait) const { return std::ranges::count(traits, trait) > 0; }
   bool HasAttribute(std::string_view attribute) const;

@@ -42,7 +42,8 @@ enum class Trait : uint8_t {
   kMixesColumns,     // Within each column of its last operand's matrices.
   kMixesMatrices,
 
-  kRanksRows,  // Gives the positions that sort each row of a matrix.
+  kUpdatesRows,  // Gives its first operand with some rows changed.
+  kRanksRows,    // Gives the positions that sort each row of a matrix.
 };
 
 }  // namespace pullback::internal
