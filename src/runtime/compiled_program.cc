@@ -107,11 +107,11 @@ CompiledProgram::CompiledProgram(Source source, Signature signature, State state
       state_data_.push_back(state_.store().At(tensor.name).data());
     }
   }
-  if (signature_.HasFixedShapes()) PlanAhead();
+  // Without named dimensions the usual plan is known now, and so are the errors in making it.
+  if (signature_.HasFixedShapes()) plans_.Insert(DenseKey(), MakeDensePlan());
 }
 
-// Without named dimensions the usual plan is known now, and so are the errors that making it finds.
-void CompiledProgram::PlanAhead() {
+PlanKey CompiledProgram::DenseKey() const {
   PlanKey key = {0};
   const auto append_dense = [&](const Type& type) {
     const Extents shape = ToExtents(type.shape);
@@ -119,7 +119,12 @@ void CompiledProgram::PlanAhead() {
   };
   for (const NamedType& input : signature_.inputs) append_dense(input.type);
   std::ranges::for_each(signature_.outputs, append_dense);
-  plans_.Insert(key, PlanWithinLimits({}, signature_.DenseBoundary()));
+  return key;
+}
+
+std::shared_ptr<const Plan> CompiledProgram::DensePlan() const {
+  if (gpu_ || checks_finite_ || !signature_.HasFixedShapes()) return nullptr;
+  return plans_.Acquire(DenseKey(), [&] { return MakeDensePlan(); }).plan();
 }
 
 Plan CompiledProgram::PlanWithinLimits(const DimBindings& bindings,
@@ -238,6 +243,16 @@ void CompiledProgram::SetState(Workspace& workspace, StateStore& store) const {
     workspace.SetState(
         i, &store == &state_.store() ? state_data_[i] : store.At(tensor.name, tensor.type).data());
   }
+}
+
+const Emitted* OnlyCodeOf(const Plan& plan) {
+  if (plan.draws || plan.state_count > 0 || plan.stages.size() != 1 ||
+      plan.stages[0].passes.size() != 1) {
+    return nullptr;
+  }
+  const Pass& pass = plan.stages[0].passes[0];
+  return pass.tiles == 1 && pass.instructions.size() == 1 ? pass.instructions[0].emitted.get()
+                                                          : nullptr;
 }
 
 void SetArrays(Workspace& workspace, const GivenInputs& inputs,

@@ -33,8 +33,14 @@ class CompiledProgram {
   const State& state() const { return state_; }
   bool is_on_gpu() const { return gpu_ != nullptr; }
 
+  const Signature& signature() const { return signature_; }
+  // The plan for dense arrays of fixed shapes. Null if there is none, or if a run of it needs more
+  // than the plan: a GPU, or the search for a NaN's cause.
+  std::shared_ptr<const Plan> DensePlan() const;
+
  private:
-  void PlanAhead();
+  PlanKey DenseKey() const;
+  Plan MakeDensePlan() const { return PlanWithinLimits({}, signature_.DenseBoundary()); }
   Plan PlanWithinLimits(const DimBindings& bindings, const Boundary& boundary) const;
   const State& StateFor(const RunOptions& options) const {
     return options.state == nullptr ? state_ : *options.state;
@@ -53,6 +59,9 @@ class CompiledProgram {
   mutable PlanCache plans_;
   std::unique_ptr<cuda::Queue> gpu_;  // Null on the CPU.
 };
+
+// Null unless the plan is one call of machine code, with no state and no random draws.
+const Emitted* OnlyCodeOf(const Plan& plan);
 
 void SetArrays(Workspace& workspace, const GivenInputs& inputs,
                std::span<const MutableTensorView> outputs);

@@ -29,6 +29,8 @@ class PlanCache {
     ~Lease() { cache_.Return(*entry_, std::move(workspace_)); }
 
     Workspace& workspace() const { return *workspace_; }
+    // It outlives the lease, and the plan's place in the cache.
+    std::shared_ptr<const Plan> plan() const { return {entry_, &entry_->plan}; }
 
    private:
     PlanCache& cache_;

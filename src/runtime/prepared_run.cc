@@ -32,15 +32,11 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
   SetArrays(workspace_, program_->Match(feeds_, outputs), outputs);
   const std::shared_lock lock(state_.store().mutex);
   program_->SetState(workspace_, state_.store());
-  if (!plan_.draws && plan_.state_count == 0 && plan_.stages.size() == 1 &&
-      plan_.stages[0].passes.size() == 1) {
-    const Pass& pass = plan_.stages[0].passes[0];
-    if (pass.tiles == 1 && pass.instructions.size() == 1 && pass.instructions[0].emitted) {
-      const Emitted& emitted = *pass.instructions[0].emitted;
-      only_code_ = emitted.code.get();
-      invocation_ = InvocationOf(
-          emitted, {.workspace = workspace_, .scratch = workspace_.scratch(0), .rows = pass.rows});
-    }
+  if (const Emitted* emitted = OnlyCodeOf(plan_)) {
+    only_code_ = emitted->code.get();
+    invocation_ = InvocationOf(*emitted, {.workspace = workspace_,
+                                          .scratch = workspace_.scratch(0),
+                                          .rows = plan_.stages[0].passes[0].rows});
   }
 }
 

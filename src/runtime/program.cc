@@ -7,7 +7,9 @@
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "ops/print.h"
+#include "pullback/routine.h"
 #include "runtime/compiled_program.h"
+#include "runtime/dense_run.h"
 #include "runtime/describe_program.h"
 #include "runtime/finite_check.h"
 #include "runtime/prepared_run.h"
@@ -26,7 +28,8 @@ struct WithGraph {
   CompiledProgram program;
 };
 
-Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOptions& options) {
+std::shared_ptr<const CompiledProgram> BuildProgram(const Graph& graph, const Values& outputs,
+                                                    const CompileOptions& options) {
   RequireOk(graph.status());
   Require(!outputs.empty(), "there are no outputs to compute");
   Require(options.threads >= 0, "the number of threads cannot be ", options.threads);
@@ -40,7 +43,7 @@ Program BuildProgram(const Graph& graph, const Values& outputs, const CompileOpt
   const auto owner =
       std::make_shared<const WithGraph>(graph.builder().shared_from_this(), std::move(source),
                                         std::move(signature), graph.state(), options);
-  return Program({owner, &owner->program});
+  return {owner, &owner->program};
 }
 
 const CompiledProgram& Open(const std::shared_ptr<const CompiledProgram>& compiled) {
@@ -108,7 +111,15 @@ absl::StatusOr<PlanSummary> Program::Summarize(const DimBindings& dims) const {
 
 absl::StatusOr<Program> Compile(const Graph& graph, const Values& outputs,
                                 const CompileOptions& options) {
-  return CatchErrors([&] { return internal::BuildProgram(graph, outputs, options); });
+  return CatchErrors([&] { return Program(internal::BuildProgram(graph, outputs, options)); });
+}
+
+absl::StatusOr<Routine> CompileRoutine(const Graph& graph, const Values& outputs,
+                                       const CompileOptions& options) {
+  return CatchErrors([&] {
+    return Routine(
+        std::make_shared<internal::DenseRun>(internal::BuildProgram(graph, outputs, options)));
+  });
 }
 
 absl::StatusOr<Program> CompileOutputs(const Graph& graph, const CompileOptions& options) {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "pullback/routine.h"
 #include "support/classifier.h"
 
 namespace {
@@ -86,6 +87,19 @@ TEST(RunnerTransform, RefusesAFactorizationThatWouldAllocate) {
   float out = 0;
   const Program program = Ok(Compile(graph, {Determinant(graph.Parameter("a", {17, 17}, Ones()))}));
   EXPECT_THAT(program.Prepare({}, {&out}), FailsWith("Determinant: at this size it allocates"));
+}
+
+TEST(Allocation, ASmallRoutineMakesNoneEvenInItsFirstCall) {
+  Graph graph;
+  const Value x = graph.Input("x", kFloat64, {2});
+  const Routine routine = Ok(CompileRoutine(graph, {Grad(Sum(x * Sin(x)), x)}));
+  const std::array<double, 2> given = {0, 0};
+  std::array<double, 2> gradient = {1, 1};
+  const int64_t before = allocations;
+  const absl::Status status = routine.Run({given.data()}, {gradient.data()});
+  EXPECT_EQ(allocations, before);
+  Ok(status);
+  EXPECT_EQ(gradient, given);
 }
 
 TEST(Allocation, ARepeatedRunMakesNone) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/compiled_program.h"
+
+namespace pullback::internal {
+
+// What a Routine is a handle to. Its methods throw Error.
+class DenseRun {
+ public:
+  explicit DenseRun(std::shared_ptr<const CompiledProgram> program);
+
+  void Run(std::span<const void* const> inputs, std::span<void* const> outputs) const;
+
+ private:
+  void RunOnStack(std::span<const void* const> inputs, std::span<void* const> outputs) const;
+  void RunInWorkspace(std::span<const void* const> inputs, std::span<void* const> outputs) const;
+
+  std::shared_ptr<const CompiledProgram> program_;
+  std::shared_ptr<const Plan> plan_;
+  const Emitted* only_code_ = nullptr;  // If it can run on the stack.
+};
+
+}  // namespace pullback::internal
