@@ -26,3 +26,9 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
+
+# For the adapters' tests and examples. The library links neither.
+if(PULLBACK_DEVELOP)
+  find_package(Ceres 2.1 QUIET)
+  pkg_check_modules(ipopt QUIET IMPORTED_TARGET ipopt)
+endif()
