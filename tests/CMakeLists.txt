@@ -5,7 +5,7 @@ include(GoogleTest)
 add_compile_options(-O0)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/fuzz/(fuzzer|mutate)")
+list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/fuzz/(fuzzer|mutate)|/solvers/")
 # A sanitizer brings its own allocator.
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
   list(FILTER sources EXCLUDE REGEX allocation_test.cc)
@@ -20,8 +20,8 @@ target_link_libraries(pullback_tests PRIVATE
   pullback_objects GTest::gmock_main)
 add_dependencies(pullback_tests pullback_command)
 
-# docs_test.cc runs the code of these pages.
-foreach(page cuda derivatives generated_c guide limits onnx rotations training)
+# The tests run the code of these pages.
+foreach(page cuda derivatives existing-code generated_c guide limits onnx rotations solvers training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake
@@ -50,6 +50,16 @@ if(CUDAToolkit_FOUND AND CUDA_nvrtc_LIBRARY)
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/cuda)
 endif()
 
+function(add_test_of_branching name condition expected)
+  add_test(NAME Real.${name} COMMAND_EXPAND_LISTS COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
+    "-I$<JOIN:$<TARGET_PROPERTY:pullback,INCLUDE_DIRECTORIES>,;-I>" -DCONDITION=${condition}
+    -x c++ ${CMAKE_CURRENT_SOURCE_DIR}/real/branches.cc.in)
+  set_tests_properties(Real.${name} PROPERTIES PASS_REGULAR_EXPRESSION "error: [^\n]*${expected}")
+endfunction()
+
+add_test_of_branching(AnIfDoesNotCompile x<1 "Write pullback::Where")
+add_test_of_branching(NorDoesTheIfThatEigenMayUse "x>T(0)" UseWhereInsteadOfIf)
+
 function(add_example_test name expected)
   add_test(NAME Example.${name} COMMAND ${name} ${ARGN})
   set_tests_properties(Example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}" LABELS examples)
@@ -63,6 +73,7 @@ add_example_test(fashion_mlp "test accuracy: (8[89]|9[0-9])\\.[0-9]%")
 add_example_test(fit_ode "stiffness 4.000, damping 0.300")
 add_example_test(newton "minimum at 1.000000 1.000000 1.000000 1.000000")
 add_example_test(align_points "twist: 1.000000 -2.000000 0.500000 0.300000 -0.600000 0.900000")
+add_example_test(linearize "1 +0 +0\n0 +1 +1\n0 +0 +1\nB =\n0.1 +0\n +0 +0\n +0 +0.4")
 add_example_test(pinn "largest error: 0\\.00[0-9]")
 add_example_test(option_greeks "all within 1% of Black-Scholes")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)
@@ -74,6 +85,18 @@ find_program(PULLBACK_PYTHON python3 HINTS ${CMAKE_PREFIX_PATH} /usr PATH_SUFFIX
 add_test(NAME CApi.ServesCAndNumPyOnceInstalled COMMAND
   ${CMAKE_CURRENT_SOURCE_DIR}/c_api/check ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} ${PULLBACK_PYTHON})
 set_tests_properties(CApi.ServesCAndNumPyOnceInstalled PROPERTIES LABELS package)
+
+if(TARGET bundle_adjustment AND TARGET cart_pole_mpc)
+  add_example_test(bundle_adjustment "error of [1-9][0-9]\\.[0-9] pixels, and 0\\.4[0-9] after")
+  add_example_test(cart_pole_mpc "pole is 0\\.00[0-9] rad from upright, and the cart 0\\.0[0-9] m")
+
+  add_executable(pullback_solver_tests solvers/solvers_test.cc)
+  add_dependencies(pullback_solver_tests code_of_the_docs)
+  target_include_directories(pullback_solver_tests PRIVATE .)
+  target_include_directories(pullback_solver_tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(pullback_solver_tests PRIVATE pullback Ceres::ceres PkgConfig::ipopt GTest::gmock_main)
+  gtest_discover_tests(pullback_solver_tests PROPERTIES LABELS solvers)
+endif()
 
 add_test(NAME Package.InstallsAndServesTheQuickstart COMMAND
   ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_PREFIX_PATH}")

@@ -73,9 +73,12 @@ TEST(Docs, TheirCodeRuns) {
   }
 }
 
-TEST(Docs, TheReadmeShowsTheQuickstart) {
-  EXPECT_THAT(pb::ReadWholeFile(PULLBACK_SOURCE_DIR "/README.md"),
+TEST(Docs, TheReadmeShowsTheExamples) {
+  const std::string readme = pb::ReadWholeFile(PULLBACK_SOURCE_DIR "/README.md");
+  EXPECT_THAT(readme,
               testing::HasSubstr(pb::ReadWholeFile(PULLBACK_SOURCE_DIR "/examples/quickstart.cc")));
+  EXPECT_THAT(readme,
+              testing::HasSubstr(pb::ReadWholeFile(PULLBACK_SOURCE_DIR "/examples/linearize.cc")));
 }
 
 using CudaDocs = pb::GpuTest;

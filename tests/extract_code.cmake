@@ -1,8 +1,16 @@
-# Writes the C++ blocks of the Markdown file PAGE, one after another, to OUT.
+# Writes the C++ blocks of the Markdown file PAGE, one after another, to OUT. Those that cannot stand
+# inside a function go to OUT.declarations.
 file(READ ${PAGE} rest)
 set(code "")
+set(declarations "")
 while(rest MATCHES "```cpp\n([^`]*)```(.*)")
-  string(APPEND code "${CMAKE_MATCH_1}")
+  set(block "${CMAKE_MATCH_1}")
   set(rest "${CMAKE_MATCH_2}")
+  if(block MATCHES "^(template|struct) ")
+    string(APPEND declarations "${block}")
+  else()
+    string(APPEND code "${block}")
+  endif()
 endwhile()
+file(WRITE ${OUT}.declarations "${declarations}")
 file(WRITE ${OUT} "${code}")
