@@ -52,6 +52,7 @@ fuzz: setup
 
 bench: setup
 	$(MAKE) build
+	cmake --build --preset release --target pullback_bench_ceres
 	python3 -B bench/compare.py $(PARTS)
 
 interop: setup

@@ -1,23 +1,28 @@
-"""The parts `control`, `c` and `science` of compare.py."""
+"""The parts `control`, `c`, `science` and `existing` of compare.py."""
 
 import math
 import statistics
 import sys
 
-from harness import Row, names, peer, print_header, print_row, pullback
+from harness import BENCH, Row, names, output_of, peer, print_header, print_row, pullback
+
+
+def checksums_of(row: Row) -> list[float]:
+    return [row[key] for key in sorted(row) if key.startswith("checksum")]
+
+
+def confirm(name: str, ours: Row, checksums: list[float], source: str) -> None:
+    pairs = zip(checksums_of(ours), checksums, strict=True)
+    if not all(math.isclose(*pair, rel_tol=1e-9) for pair in pairs):
+        sys.exit(f"{name}: the checksums are {checksums_of(ours)}, but {checksums} in {source}")
 
 
 def measure(name: str, peer_name: str, prefix: str = "") -> tuple[Row, list[Row]]:
     """Pullback's row and those of the peer's forms, whose outputs must all agree."""
     part, program = name.split("/")
     theirs, ours = peer(peer_name, f"{part}.py", program), pullback(prefix + name)
-    checksums = [ours[key] for key in sorted(ours) if key.startswith("checksum")]
     for row in theirs:
-        pairs = zip(checksums, row["checksums"], strict=True)
-        if not all(math.isclose(*pair, rel_tol=1e-9) for pair in pairs):
-            sys.exit(
-                f"{name}: the checksums are {checksums}, but {row['checksums']} in {row['peer']}"
-            )
+        confirm(name, ours, row["checksums"], row["peer"])
     return ours, theirs
 
 
@@ -98,3 +103,14 @@ def science(_: str) -> None:
             best["first_ms"],
         )
     print_summary({"Against JAX": over_jax, "Against the loop": over_loop})
+
+
+def existing(_: str) -> None:
+    print_header("Program", "Eigen code, µs", "Ops, µs", "Ratio", "First result, ms", "Of the ops, ms")
+    for name in names("traced/"):
+        program = name.removeprefix("traced/")
+        ops, traced = pullback(f"control/{program}"), pullback(name)
+        confirm(name, traced, checksums_of(ops), "ops")
+        times = (traced["step_us"], ops["step_us"], ops["step_us"] / traced["step_us"])
+        print_row(f"`{program}`", *times, traced["first_ms"], ops["first_ms"])
+    print(output_of(BENCH.with_name("pullback_bench_ceres")), end="")

@@ -102,6 +102,7 @@ int main(int argc, char** argv) {
   bench::RegisterOverheads(settings);
   bench::RegisterTransforms(settings);
   bench::RegisterControl(settings);
+  bench::RegisterTraced(settings);
   bench::RegisterScience(settings);
   bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);

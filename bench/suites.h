@@ -37,6 +37,8 @@ void RegisterEpochs(const Settings& settings);
 void RegisterTransforms(const Settings& settings);
 // control/NAME.
 void RegisterControl(const Settings& settings);
+// traced/NAME, which is control/NAME as Eigen code.
+void RegisterTraced(const Settings& settings);
 // science/NAME.
 void RegisterScience(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.
