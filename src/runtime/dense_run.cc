@@ -47,8 +47,10 @@ void DenseRun::RunOnStack(std::span<const void* const> inputs,
   std::byte* const scratch = memory.data() + plan_->arena_bytes;
   slots[kArenaSlot] = memory.data();
   int slot = kFirstInputSlot;
-  for (const void* input : inputs) slots[slot++] = input;
-  for (const void* output : outputs) slots[slot++] = output;
+  // As one loop, or the compiler would call memcpy twice for a few words.
+  for (size_t i = 0; i < inputs.size() + outputs.size(); ++i) {
+    slots[slot++] = i < inputs.size() ? inputs[i] : outputs[i - inputs.size()];
+  }
   for (const TensorPtr& constant : plan_->constants) slots[slot++] = constant->data();
   only_code_->code->Run(
       {.slots = reinterpret_cast<std::byte* const*>(const_cast<void* const*>(slots.data())),

@@ -63,7 +63,7 @@ TEST(Ceres, AgreesWithJetsOnItsRotationsForAnyChoiceOfJacobians) {
   const Cost ours(Ok(pb::CeresCost<19, 3, 3>::Of(Rotations())).New());
   const ceres::AutoDiffCostFunction<Rotations, 19, 3, 3> jets(new Rotations);
   for (const Numbers& angle_axis :
-       {Numbers{0, 0, 0}, {0.3, -0.2, 0.5}, {0.4, -2.9, 0.3}, {2, 2, 2}}) {
+       {Numbers{0, 0, 0}, {0.004, 0.003, -0.002}, {0.3, -0.2, 0.5}, {0.4, -2.9, 0.3}, {2, 2, 2}}) {
     for (const std::vector<int>& wanted : {std::vector<int>(), {0}, {1}, {0, 1}}) {
       const std::vector<Numbers> blocks = {angle_axis, {1, 2, 3}};
       EXPECT_THAT(Evaluate(*ours, blocks, wanted),

@@ -28,9 +28,16 @@ using pullback::tracing::abs, pullback::tracing::acos, pullback::tracing::asin,
 // Those of <ceres/rotation.h> that branch. Ceres puts w first in a quaternion, and Pullback last.
 template <>
 inline void AngleAxisToQuaternion(const pullback::Real* angle_axis, pullback::Real* quaternion) {
-  const auto q = pullback::tracing::ApplyOp([](const pullback::Values& x) { return So3Exp(x[0]); },
-                                            {{angle_axis, 3}}, 4);
-  std::rotate_copy(q.begin(), q.begin() + 3, q.end(), quaternion);
+  // So3Exp keeps all the digits of second derivatives too, which Ceres does not take, at twice the
+  // cost.
+  const pullback::Real square = 0.25 * DotProduct(angle_axis, angle_axis);
+  const pullback::Real half = sqrt(square);
+  const pullback::Bool small = square < 1e-5;
+  const pullback::Real scale =
+      Where(small, 0.5 - square * (1.0 / 12 - square * (1.0 / 240)), 0.5 * sin(half) / half);
+  quaternion[0] =
+      Where(small, 1 - square * (0.5 - square * (1.0 / 24 - square * (1.0 / 720))), cos(half));
+  for (int i = 0; i < 3; ++i) quaternion[i + 1] = scale * angle_axis[i];
 }
 
 template <>
