@@ -106,7 +106,9 @@ def science(_: str) -> None:
 
 
 def existing(_: str) -> None:
-    print_header("Program", "Eigen code, µs", "Ops, µs", "Ratio", "First result, ms", "Of the ops, ms")
+    print_header(
+        "Program", "Eigen code, µs", "Ops, µs", "Ratio", "First result, ms", "Of the ops, ms"
+    )
     for name in names("traced/"):
         program = name.removeprefix("traced/")
         ops, traced = pullback(f"control/{program}"), pullback(name)
