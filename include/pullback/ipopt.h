@@ -105,8 +105,9 @@ class IpoptProblem : public Ipopt::TNLP {
                      const CompileOptions& options, std::source_location where) {
     // The empty slice serves a problem with no constraints.
     Values parts = {Narrow(x, 0, 0, 0)};
-    for (const Constraint& c : program.constraints)
+    for (const Constraint& c : program.constraints) {
       parts.push_back(Reshape({c.value, where}, {-1}));
+    }
     const Value g = Concat(parts, 0, where);
     const Value gradient = Grad({program.cost, where}, x, {.zeros_if_unused = true});
     const Value lagrangian = graph.Input("ipopt/cost_factor", kFloat64, {}) * program.cost +

@@ -69,8 +69,9 @@ void DenseRun::RunInWorkspace(std::span<const void* const> inputs,
     feeds.emplace_back(input.name, DenseView(input.type, inputs[feeds.size()]));
   }
   absl::InlinedVector<MutableTensorView, 8> views;
-  for (const Type& type : signature.outputs)
+  for (const Type& type : signature.outputs) {
     views.push_back(DenseView(type, outputs[views.size()]));
+  }
   program_->RunInto(feeds, views, {});
 }
 

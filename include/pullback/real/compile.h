@@ -34,10 +34,11 @@ struct Traits {
   static Traced From(const Real* elements, int64_t size) {
     static_assert(kSize != Eigen::Dynamic || T::IsVectorAtCompileTime,
                   "of the arguments, only vectors may have a dynamic size");
-    if constexpr (kSize == Eigen::Dynamic)
+    if constexpr (kSize == Eigen::Dynamic) {
       return Eigen::Map<const Traced>(elements, size);
-    else
+    } else {
       return Eigen::Map<const Traced>(elements);
+    }
   }
 };
 template <>
@@ -213,13 +214,12 @@ auto CompileJacobians(F function, const FunctionOptions& options = {}) {
   using Y = tracing::ResultOf<F, Arguments...>;
   using Result =
       decltype(std::tuple_cat(std::tuple<Y>(), tracing::JacobianIfWanted<Y, Arguments>()...));
-  return CompiledFunction<Result, Arguments...>::Of(function, options,
-                                                    [](tracing::Trace& trace, Value y) {
-                                                      Values parts = trace.WithJacobians(y);
-                                                      for (Value& part : parts)
-                                                        part = Transpose(part);
-                                                      return parts;
-                                                    });
+  const auto outputs = [](tracing::Trace& trace, Value y) {
+    Values parts = trace.WithJacobians(y);
+    for (Value& part : parts) part = Transpose(part);
+    return parts;
+  };
+  return CompiledFunction<Result, Arguments...>::Of(function, options, outputs);
 }
 
 // For `auto [y, gradient, hessian] = f(x, u)`, where y is a scalar. The derivatives are by the

@@ -62,8 +62,9 @@ inline std::vector<Real> ApplyOp(absl::FunctionRef<Value(const Values&)> op,
                                  int64_t count) {
   const auto apply = [&](Value peer) {
     Values vectors;
-    for (const std::span<const Real> operand : operands)
+    for (const std::span<const Real> operand : operands) {
       vectors.push_back(VectorBeside(peer, operand));
+    }
     return op(vectors);
   };
   for (const std::span<const Real> operand : operands) {
