@@ -58,8 +58,7 @@ absl::Status Quadrotor(benchmark::State& state, const Settings& settings) {
 
   Eigen::Matrix<double, 13, 17> jacobian;
   jacobian << by_x, by_u;
-  state.counters["checksum0"] = problem.Checksum(z, Tensor(ViewOf(next)));
-  state.counters["checksum1"] = problem.Checksum(z, Tensor(ViewOf(jacobian)));
+  problem.CountChecksums(state, {z, z}, {Tensor(ViewOf(next)), Tensor(ViewOf(jacobian))});
   return absl::OkStatus();
 }
 
