@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
+#include "base/error.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "runtime/training_mode.h"
