@@ -32,6 +32,9 @@ bool IsSparse(const Tensor& constant) {
   return 8 * std::ranges::count(constant.ToDoubles(), 0) >= constant.size();
 }
 
+// As the tangents of a small state are, whose loops would all be too short to pay.
+bool IsStubby(const Held& x) { return x.size() <= 3 * kFew && std::ranges::max(x.shape) <= kFew; }
+
 }  // namespace
 
 Lowering::Lowering(const Ports& ports, Style style, Storage& storage)
@@ -176,8 +179,10 @@ Held Lowering::View(const Node& node, Held& x) {
 bool Lowering::Unrolls(const Function& function, const Node& node, Operands operands) const {
   const Primitive primitive = node.op->primitive;
   const std::optional<int64_t> work = WorkOf(function, node);
-  const auto is_at_hand = [](const Held* x) {
-    return !x->elements.empty() || (x->size() <= kFew && !x->is_computed());
+  const auto is_at_hand = [&](const Held* x) {
+    if (!x->elements.empty()) return true;
+    return !x->is_computed() &&
+           (x->size() <= kFew || (unrolls_freely_ && node.origin->derivative && IsStubby(*x)));
   };
   if (!work || !std::ranges::all_of(operands, is_at_hand)) return false;
   if (primitive == kGatherRows || primitive == kScatterAddRows) {
