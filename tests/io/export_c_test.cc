@@ -135,6 +135,12 @@ TEST_F(ExportC, RefusesWhatIsTooLargeOrHasNoType) {
   graph.Output("solved", Cholesky(MatMul(x, x, {.transpose_b = true})));
   EXPECT_THAT(SaveAs("m.c", {.dims = {{"batch", 9}}}),
               FailsWith("Cholesky cannot be written as C at this size"));
+  const auto halve = [](const Values& y, const Values&) { return ScanResult{{y[0] / 2}}; };
+  Graph endless;
+  endless.Output(
+      "y",
+      Scan({endless.Input("x", kFloat32, {})}, {}, halve, {.length = int64_t{1} << 31}).carries[0]);
+  EXPECT_THAT(Save(endless, folder / "m.c"), FailsWith("steps, which is the limit for C"));
   graph.Output("half", Cast(x, kFloat16));
   EXPECT_THAT(SaveAs("m.c"), FailsWith("C99 has no float16"));
   graph.Output("large", graph.Variable("table", Tensor(kUint8, {(1 << 25) + 1})));

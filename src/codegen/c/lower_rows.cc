@@ -25,8 +25,10 @@ void FoldUniform(const Tensor& values, IndexMap rows, Exprs& row) {
   for (size_t i = 0; const int64_t offset : OffsetsOf(rows)) {
     const std::byte* first = static_cast<const std::byte*>(values.data()) + offset * width;
     int64_t alike = 1;
-    while (alike < count && std::memcmp(first, first + alike * rows.strides[0] * width, width) == 0)
+    while (alike < count &&
+           std::memcmp(first, first + alike * rows.strides[0] * width, width) == 0) {
       ++alike;
+    }
     if (alike == count) row[i] = row[i].builder->Element(values, offset);
     ++i;
   }
@@ -41,8 +43,9 @@ Held Lowering::RowOf(const Held& x, const Formula& rows, const Extents& shape, E
   ElementsOf(row);
   if (rows.buffer != nullptr) {
     const Variable& variable = storage_.variables()[rows.buffer->variable];
-    if (variable.kind == Variable::kConstant)
+    if (variable.kind == Variable::kConstant) {
       FoldUniform(*variable.values, rows.maps[0], row.elements);
+    }
   }
   return row;
 }

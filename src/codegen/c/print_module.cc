@@ -218,8 +218,9 @@ class ModulePrinter {
   std::string Definition(const char* name, const Printed& code) const {
     std::string text =
         Text("static int ", name, "(", Parameters("restrict ", " restrict"), ") {\n");
-    for (const std::string& unused : Arguments(code.variables))
+    for (const std::string& unused : Arguments(code.variables)) {
       text += Text("  (void)", unused, ";\n");
+    }
     return Text(text, code.statements, "}");
   }
 

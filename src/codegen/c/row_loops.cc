@@ -179,8 +179,9 @@ RowLoop MakeLoop(const Function& function, const std::vector<int>& nodes,
     const ValueId own = {static_cast<int>(body.nodes.size())};
     Node& node = body.nodes.emplace_back(function.nodes[index]);
     node.types[0] = RowType(node.types[0], member.cut);
-    for (size_t i = 0; ValueId & id : node.operands)
+    for (size_t i = 0; ValueId & id : node.operands) {
       id = inner.at(key_of(id, member.operands[i++]));
+    }
     inner[key_of({index}, member.cut)] = own;
     if (outer_uses[index] == 0) continue;
     body.results.push_back(own);

@@ -6,9 +6,9 @@
 #include "codegen/c/expand_in_own_dtype.h"
 #include "codegen/c/lower.h"
 #include "codegen/c/module.h"
+#include "codegen/costs.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
-#include "codegen/costs.h"
 
 namespace pullback::internal::codegen::c99 {
 namespace {
@@ -46,6 +46,8 @@ void RequireWritable(const Node& node) {
           " cannot be written as C at this size");
   Require(op.primitive != kHostKernel && op.primitive != kPolygamma, op.name,
           " cannot be written as C");
+  Require(op.primitive != kScan || ScanForm(node.attributes).length.size() <= kMostElements,
+          "it has more than ", kMostElements, " steps, which is the limit for C");
   std::ranges::for_each(node.types, RequireFitsC);
 }
 

@@ -70,16 +70,19 @@ TEST_F(GeneratedC, RecurrentLayersAndAttentionDoNotGrowWithTheSequence) {
   EXPECT_LE(LinesOfCode(many), LinesOfCode(few) + 20);
 }
 
-TEST_F(GeneratedC, ManyRowsOfSmallArraysMatchTheLibrary) {
-  const Value rows = Input(RandomTensor({40, 3}, 1, kFloat64));
+TEST_F(GeneratedC, ManyRowsOfSmallArraysShareOneLoop) {
+  const Value rows = Input(RandomTensor({400, 3}, 1, kFloat64));
   const Value gains = Input(RandomTensor({3, 3}, 2, kFloat64));
   const Value shared = Exp(Sum(gains));
   const Values mapped = Vmap({rows}, [&](const Values& row) {
-    const Value y = Sin(MatMul(gains, row[0])) * shared + Cos(Reverse(row[0], 0));
+    Value y = row[0];
+    for (int i = 0; i < 4; ++i) y = Sin(MatMul(gains, y)) * shared + Cos(Reverse(y, 0));
     return Values{y, Jacobian(y, row[0])};
   });
   DeclareOutputs(graph, {mapped[1], mapped[0] - Mean(mapped[0], {{0}, true}), Sum(mapped[1])});
-  ExpectLikeTheLibrary(BuiltC(graph, {}, kTrapping), graph, feeds, 1e-12);
+  const BuiltC built(graph, {}, kTrapping);
+  ExpectLikeTheLibrary(built, graph, feeds, 1e-10);
+  EXPECT_LT(built.workspace_bytes(), 8 * 400 * 16);
 }
 
 TEST_F(GeneratedC, SmallFactorizationsOfFloatsNeedNoDouble) {

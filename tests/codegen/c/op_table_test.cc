@@ -56,10 +56,12 @@ class OpsAsC : public testing::TestWithParam<int> {
   static constexpr int kShares = 8;
 
  protected:
-  void Add(const Row& row, DType dtype, bool derivatives) {
+  // With `examples`, under a Vmap over so many.
+  void Add(const Row& row, DType dtype, bool derivatives, const Extents& examples = {}) {
     const NameScope scope(graph, row.name);
     Values inputs;
-    for (const Draw& draw : row.inputs) {
+    for (Draw draw : row.inputs) {
+      draw.shape.insert(draw.shape.begin(), examples.begin(), examples.end());
       const Tensor& tensor = data.emplace_back(
           RandomTensor(draw.shape, 1 + inputs.size(), IsFloat(draw.dtype) ? dtype : draw.dtype,
                        draw.low, draw.high));
@@ -67,9 +69,10 @@ class OpsAsC : public testing::TestWithParam<int> {
                                    internal::ToShape(draw.shape)));
       feeds.emplace_back(inputs.back(), tensor);
     }
-    const Value result = row.build(inputs);
-    for (int i = 0;
-         const Value x : derivatives ? WithDerivatives(result, inputs) : Values{result}) {
+    const auto build = [&](X x) {
+      return derivatives ? WithDerivatives(row.build(x), x) : Values{row.build(x)};
+    };
+    for (int i = 0; const Value x : examples.empty() ? build(inputs) : Vmap(inputs, build)) {
       graph.Output(row.name + std::to_string(i++), x);
     }
   }
@@ -95,6 +98,19 @@ TEST_P(OpsAsC, MatchTheLibraryOrAreRefusedByName) {
   }
   ExpectLikeTheLibrary(BuiltC(graph, {.training = true}), graph, feeds,
                        dtype == kFloat32 ? 1e-3 : 1e-6, 1, true);
+}
+
+// A sample, which --gtest_random_seed moves on.
+TEST_P(OpsAsC, ShareALoopOverTheirRowsUnderVmap) {
+  constexpr int kOneIn = 8 * kShares;
+  const int first = (GetParam() + kShares * GTEST_FLAG_GET(random_seed)) % kOneIn;
+  for (int index = 0; const Row& row : AllRows()) {
+    if (index++ % kOneIn != first || kRefused.contains(row.name) || row.name == "WithUpdates") {
+      continue;
+    }
+    Add(row, kFloat64, !kRefusedDerivatives.contains(row.name), {33});
+  }
+  ExpectLikeTheLibrary(BuiltC(graph, {.training = true}), graph, feeds, 1e-6, 1, true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shares, OpsAsC, testing::Range(0, OpsAsC::kShares));
