@@ -64,6 +64,7 @@ Formula Lowering::InLoops(const Node& node, Operands operands) {
         ShapeOf(node));
   }
   if (IsReduction(primitive)) return Reduction(node, x);
+  if (node.op->Has(Trait::kRecursAlongRows)) return Recurrences(node, operands);
   switch (primitive) {
     case kBatchMatMul: return Product(node, x, *operands[1]);
     case kUniformDraws: return Draws(node, x);
@@ -190,6 +191,37 @@ Formula Lowering::OverlapAdd(const Node& node, Held& windows) {
   places.shape = windows.shape;
   ForEach(builder_, terms, places, [&](Expr x, Expr place) { AddInto(*sums.buffer, place, x); });
   return sums;
+}
+
+// h[i] = a[i]·h[i − 1] + b[i] along the middle axis, where a is 1 if there is only b.
+Formula Lowering::Recurrences(const Node& node, Operands operands) {
+  const Extents shape = ShapeOf(node);
+  const bool reverse = node.attributes.Bool("reverse");
+  std::vector<Formula> given;
+  for (Held* x : operands) given.push_back(Permuted(InShape(*x, shape), {0, 2, 1}));
+  const BufferPtr results = RoomFor(node);
+  const auto recur = [&](Expr row, Expr column) {
+    const auto step = [&](Expr position, Expr before) {
+      Exprs x;
+      for (const Formula& all : given) {
+        Held element = {node.types[0].dtype, {}, {}, Row(Row(Row(all, row), column), position)};
+        x.push_back(ElementsOf(element)[0]);
+      }
+      const Expr h = before.ok() ? (x.size() == 2 ? x[0] * before : before) + x.back() : x.back();
+      StoreInto(*results, Moved(Moved(column, position, shape[2]), row, shape[1] * shape[2]), h);
+      return Exprs{h};
+    };
+    const Expr first = builder_.Address(reverse ? shape[1] - 1 : 0);
+    const Expr second = Advance(first, {}, reverse ? -1 : 1);
+    builder_.Count(builder_.Address(shape[1] - 1), 1, shape[1] - 1, step(first, {}),
+                   [&](Expr counter, const Exprs& h) {
+                     return step(Moved(second, counter, reverse ? -1 : 1), h[0]);
+                   });
+  };
+  ForEachPosition(builder_, shape[0], [&](Expr row) {
+    ForEachPosition(builder_, shape[2], [&](Expr column) { recur(row, column); });
+  });
+  return Reading(results, shape);
 }
 
 Formula Lowering::Zeros(const Node& node) {

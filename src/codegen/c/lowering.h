@@ -61,6 +61,7 @@ class Lowering {
   Formula Gather(const Node& node, Held& data, Held& indices);
   Formula ScatterAdd(const Node& node, Held& updates, Held& indices);
   Formula OverlapAdd(const Node& node, Held& windows);
+  Formula Recurrences(const Node& node, Operands operands);
   Formula Zeros(const Node& node);
 
   // lower_control_flow.cc

@@ -42,10 +42,10 @@ void RequireWithinLimits(const Function& function) {
 
 void RequireWritable(const Node& node) {
   const OpDef& op = *node.op;
-  Require(op.primitive != kHostKernel || op.expand_small == nullptr, op.name,
+  const bool is_kernel = op.primitive == kHostKernel && !op.Has(Trait::kRecursAlongRows);
+  Require(!is_kernel || op.expand_small == nullptr, op.name,
           " cannot be written as C at this size");
-  Require(op.primitive != kHostKernel && op.primitive != kPolygamma, op.name,
-          " cannot be written as C");
+  Require(!is_kernel && op.primitive != kPolygamma, op.name, " cannot be written as C");
   Require(op.primitive != kScan || ScanForm(node.attributes).length.size() <= kMostElements,
           "it has more than ", kMostElements, " steps, which is the limit for C");
   std::ranges::for_each(node.types, RequireFitsC);

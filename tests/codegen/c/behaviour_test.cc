@@ -173,6 +173,15 @@ TEST_F(GeneratedC, AProductWithZeroKeepsItsNan) {
   }
 }
 
+TEST_F(GeneratedC, LongRunningSumsAndProductsAreLoops) {
+  const Value x = Random({2, 40, 3});
+  const Value products = CumProd(1 + x / 4, {.axis = 1, .reverse = true});
+  DeclareOutputs(graph, {CumSum(x, {.axis = 1}), products, Grad(Sum(products), x)});
+  const BuiltC built(graph, {}, kTrapping);
+  ExpectLikeTheLibrary(built, graph, feeds, 1e-5);
+  EXPECT_THAT(built.source(), Not(HasSubstr("double")));
+}
+
 TEST_F(GeneratedC, LongSumsStayAccurate) {
   constexpr int64_t kCount = 3'000'001;
   const Value tenths = Input(MakeTensor({kCount}, Numbers(kCount, 0.1)));
