@@ -64,8 +64,26 @@ Expr Compare(Primitive primitive, Expr a, Expr b) {
   return Not(primitive == kLessEqual ? Plain(kLess, b, a) : Plain(kEqual, a, b));
 }
 
+// Nothing unless the constant is a power of 2 above 1, for which shifts do.
+Expr ByPowerOfTwo(Primitive primitive, Expr a, Expr b) {
+  if (a.builder->dialect().prefers_calls || !(NumberOf(b) > 1)) return {};
+  const uint64_t factor = a.builder->BitsOf(b);
+  if (!std::has_single_bit(factor)) return {};
+  const auto shifted = [&](Op op, Expr x) {
+    return a.builder->Lanewise({.op = op, .dtype = a.dtype(), .number = std::countr_zero(factor)},
+                               x);
+  };
+  if (primitive == kMul) return shifted(Op::kShiftLeft, a);
+  if (primitive != kDiv && primitive != kRem) return {};
+  const Expr size = Compute(kAbs, a);
+  const Expr part = primitive == kDiv ? shifted(Op::kShiftRight, size) : size & (b - 1);
+  return Choose(a < 0, -part, part);
+}
+
 Expr OnIntegers(Primitive primitive, Expr a, Expr b) {
   if (primitive == kAdd || primitive == kMul || primitive == kMulOrZero) Sort(a, b);
+  if (const Expr shifted = b.ok() ? ByPowerOfTwo(primitive, a, b) : Expr(); shifted.ok())
+    return shifted;
   switch (primitive) {
     case kNeg: return Like(a, 0) - a;
     case kAbs: return Choose(a < 0, -a, a);
