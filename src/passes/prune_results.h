@@ -4,8 +4,8 @@
 
 namespace pullback::internal {
 
-// Drops the results and carries of each Scan that nothing needs, and the work that only they need.
+// Drops the results and carries of each loop that nothing needs, and the work that only they need.
 // It does not look inside subgraphs.
-void PruneScanResults(Function& function);
+void PruneLoopResults(Function& function);
 
 }  // namespace pullback::internal

@@ -6,12 +6,12 @@
 
 namespace pullback::internal {
 
-Function Simplify(Function function, bool training, const OpsPtr& ops) {
-  PruneScanResults(function);
-  Builder builder(State(), ops);
-  Emitter emitter(builder);
-  const Values results =
-      Replay(builder, function, {}, [&](const Node& node, const Values& operands) -> Values {
+namespace {
+
+Values AddSimplified(Builder& builder, Emitter& emitter, const Function& function,
+                     const Values& arguments, bool training) {
+  return Replay(
+      builder, function, arguments, [&](const Node& node, const Values& operands) -> Values {
         const Primitive primitive = node.op->primitive;
         if (primitive == Primitive::kIsTraining) {
           return {emitter.Constant(Tensor::Scalar(training))};
@@ -21,12 +21,28 @@ Function Simplify(Function function, bool training, const OpsPtr& ops) {
               Tensor::Scalar(node.attributes.Get<Dim>("dim").size()).Cast(node.types[0].dtype))};
         }
         if (!IsControlFlow(primitive)) return emitter.Emit(*node.op, operands, node.attributes);
+        if (const Tensor* known =
+                primitive == Primitive::kCond ? ConstantOf(operands[0]) : nullptr) {
+          Function branch = *node.attributes.Get<FunctionPtr>(known->item() != 0 ? "then" : "else");
+          PruneLoopResults(branch);
+          return AddSimplified(builder, emitter, branch, {operands.begin() + 1, operands.end()},
+                               training);
+        }
         return emitter.Emit(*node.op, operands,
                             MapSubgraphs(node.attributes, [&](const Function& subgraph) {
-                              return Simplify(subgraph, training, ops);
+                              return Simplify(subgraph, training, builder.ops());
                             }));
       });
-  return TakeFunction(builder, function.argument_count, results);
+}
+
+}  // namespace
+
+Function Simplify(Function function, bool training, const OpsPtr& ops) {
+  PruneLoopResults(function);
+  Builder builder(State(), ops);
+  Emitter emitter(builder);
+  return TakeFunction(builder, function.argument_count,
+                      AddSimplified(builder, emitter, function, {}, training));
 }
 
 }  // namespace pullback::internal

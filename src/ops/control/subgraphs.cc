@@ -100,6 +100,24 @@ std::vector<Type> StepTypes(const Values& carries, const Values& sequences) {
   return types;
 }
 
+std::vector<bool> CloseOverCarries(const Function& body, size_t carries,
+                                   std::vector<bool>& needed) {
+  while (true) {
+    std::vector<ValueId> roots;
+    for (size_t i = 0; i < needed.size(); ++i) {
+      if (needed[i]) roots.push_back(body.results[i]);
+    }
+    std::vector<bool> live = FindLive(body.nodes, roots);
+    bool settled = true;
+    for (size_t carry = 0; carry < carries; ++carry) {
+      if (!live[carry] || needed[carry]) continue;
+      needed[carry] = true;
+      settled = false;
+    }
+    if (settled) return live;
+  }
+}
+
 bool IsMapped(const Type& type, const Function& function, size_t result) {
   return type.shape.size() > function.TypeOf(function.results[result]).shape.size();
 }

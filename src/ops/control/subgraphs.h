@@ -44,6 +44,10 @@ Body AsLoopFromHere(Builder* builder, Body body);
 Type RowType(Value sequence);
 std::vector<Type> StepTypes(const Values& carries, const Values& sequences);
 
+// Adds to `needed`, which has an entry for each result of a loop's body, the carries that those
+// results need. Returns which nodes of the body they need.
+std::vector<bool> CloseOverCarries(const Function& body, size_t carries, std::vector<bool>& needed);
+
 // Whether `type`, in place of a result of the function, is that of a mapped value.
 bool IsMapped(const Type& type, const Function& function, size_t result);
 
