@@ -73,7 +73,8 @@ Type KeyType(const Call& call) {
 }
 
 Value ExpandStreamKey(const Call& call) {
-  return Apply("FoldKey", {call.builder.Add("RandomKey", {}), call.attributes.Int("stream")});
+  const Value key = call.size() == 1 ? call[0] : call.builder.Add("RandomKey", {});
+  return Apply("FoldKey", {key, call.attributes.Int("stream")});
 }
 
 }  // namespace
@@ -97,8 +98,8 @@ void RegisterRandom(OpRegistry& ops) {
            .primitive = Primitive::kRandomKey,
            .infer = [](const Call&) { return Type{kInt64}; }});
   ops.Add({.name = "StreamKey",
-           .summary = "The key of one stream of draws.",
-           .arity = 0,
+           .summary = "The key of one stream of draws. An input takes the place of RandomKey.",
+           .arity = {0, 1},
            .attributes = {StreamSpec()},
            .traits = {Trait::kKeyOfStream},
            .expand = ExpandStreamKey});

@@ -13,6 +13,13 @@ using KeyChange = absl::FunctionRef<Value(int64_t stream, Value key, Value extra
 Values ReplayWithKeys(Builder& builder, const Function& function, const Values& arguments,
                       Value extra, KeyChange change);
 
+// The function with one more argument, which takes the place of the key that its surroundings would
+// give it. It then draws the same wherever it runs.
+FunctionPtr WithKeyArgument(Builder& builder, const Function& function);
+// KeyStep::OfIteration, as nodes.
+Value KeyOfIteration(Value outer, Value position);
+
+bool Draws(const Node& node);
 // Whether the node, or one in its subgraphs, draws from a stream for which `test` holds.
 bool DrawsFrom(const Node& node, absl::FunctionRef<bool(int64_t)> test);
 
