@@ -48,6 +48,7 @@ MaskedValues ThroughNode(const MaskedCall& call) {
   const bool primal = std::ranges::all_of(call.operands, IsPrimal) && !HasRemarks(call.node);
   if (!primal) {
     if (op.primitive == Primitive::kScan) return ThroughScan(call);
+    if (op.primitive == Primitive::kWhile) return ThroughWhile(call);
     if (op.primitive == Primitive::kCond) return ThroughCond(call);
     if (std::optional<Masked> result = ThroughLinearOp(call)) return {*std::move(result)};
     if (op.expand && !op.jvp && !op.vjp) return ThroughExpansion(call);

@@ -187,6 +187,38 @@ MaskedValues ThroughScan(const MaskedCall& call) {
   }
 }
 
+MaskedValues ThroughWhile(const MaskedCall& call) {
+  const WhileForm loop(call.node.attributes);
+  MaskedValues operands = call.operands;
+  const std::vector<Mask> outside = TakeUniform(operands);
+  const size_t count = call.node.types.size();
+  Crossing carries(count);
+  const auto replay = [&](const Function& function, const Values& given) {
+    MaskedValues arguments = carries.Receive(given, std::span(given).subspan(count));
+    Append(arguments, std::span(operands).subspan(count));
+    return ReplayMasked(call.builder, call.mode, function, arguments);
+  };
+  while (true) {
+    const Crossing::Sent first = carries.Send(operands);
+    carries.TakeChange();
+    const Values carried = Joined(first.values, first.masks);
+    const Closure condition = Trace(call.builder, TypesOf(carried), [&](const Values& given) {
+      return Values{replay(*loop.condition, given)[0].value};
+    });
+    const Closure body = Trace(call.builder, TypesOf(carried), [&](const Values& given) {
+      const Crossing::Sent next = carries.Send(replay(*loop.body, given));
+      return Joined(next.values, next.masks);
+    });
+    if (carries.TakeChange()) continue;
+
+    const Closures both = ShareCaptures(call.builder, {condition, body});
+    const Values all = call.builder.Add(
+        *call.node.op, Joined(carried, both.captures),
+        call.node.attributes.With("condition", both.functions[0]).With("body", both.functions[1]));
+    return WithMasks(carries.Receive(all, std::span(all).subspan(count)), outside);
+  }
+}
+
 MaskedValues ThroughCond(const MaskedCall& call) {
   MaskedValues arguments(call.operands.begin() + 1, call.operands.end());
   const std::vector<Mask> outside = TakeUniform(arguments);

@@ -68,14 +68,6 @@ TEST_F(ControlFlow, PassingTheBoundOfAWhileFailsItAndItsDerivatives) {
   }
 }
 
-TEST_F(ControlFlow, AWhileWithoutABoundRunsButHasNoDerivative) {
-  const Value x = Scalar(1);
-  const Value y = While({x}, [](const Values& now) { return now[0] < 1000; }, Doubled)[0];
-  EXPECT_TRUE(Gives(y, {1024}));
-  Grad(y, x);
-  EXPECT_THAT(graph.status(), FailsWith("set max_iterations"));
-}
-
 TEST_F(ControlFlow, DropoutInALoopDrawsAfreshAndBackpropSeesTheSameMasks) {
   const Value x = graph.Variable("x", {200}, Ones());
   const auto drop = [&](const Values& carries, const Values&) {

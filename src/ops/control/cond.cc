@@ -1,3 +1,4 @@
+#include "ops/control/lockstep.h"
 #include "ops/control/motion.h"
 #include "ops/control/subgraphs.h"
 #include "ops/families.h"
@@ -75,9 +76,10 @@ Values CondVjp(const Call& call, const Values& cotangents, const std::vector<boo
   });
 }
 
-// Examples that may take different branches run one by one, since the other branch could fail.
 Values BatchCond(const Call& call, const Batch& batch) {
-  if (batch.mapped[0]) return BatchOneByOne(call, batch);
+  if (batch.mapped[0]) {
+    return CanGoTogether(call) ? BatchBothBranches(call, batch) : BatchOneByOne(call, batch);
+  }
   const auto branch = [&](const char* name, const std::vector<bool>& must_be_mapped) {
     const Function& single = *call.attributes.Get<FunctionPtr>(name);
     return Trace(call.builder, TypesOf(call.operands.subspan(1)),

@@ -1,5 +1,9 @@
-#include "graph/control_flow.h"
-#include "ops/control/subgraphs.h"
+#include "ops/control/while.h"
+
+#include <algorithm>
+
+#include "ops/control/motion.h"
+#include "ops/control/rekey.h"
 #include "ops/families.h"
 #include "pullback/ops/control_flow.h"
 
@@ -9,19 +13,12 @@ Values While(const Values& carries, const std::function<Value(const Values&)>& c
              const std::function<Values(const Values&)>& body, const WhileOptions& options,
              std::source_location where) {
   internal::Builder* builder = internal::BuilderOf(internal::ToOperands(carries, where));
-  const std::vector<internal::Body> bodies = {
-      internal::AsLoopFromHere(builder, [&](const Values& now) { return Values{condition(now)}; }),
-      internal::AsLoopFromHere(builder, body)};
+  const internal::Body test =
+      internal::AsLoopFromHere(builder, [&](const Values& now) { return Values{condition(now)}; });
+  const internal::Body step = internal::AsLoopFromHere(builder, body);
   return Build(builder, {"While", where}, carries.size(), [&](internal::Builder& b) {
     for (const Value carry : carries) b.RequireOwn(carry);
-    const internal::Closures loop = TraceTogether(b, internal::TypesOf(carries), bodies);
-    const size_t count = loop.functions[1]->results.size();
-    internal::Require(count == carries.size(), "the body must give ", carries.size(),
-                      " carries, not ", count);
-    internal::Attributes attributes = {{"condition", loop.functions[0]},
-                                       {"body", loop.functions[1]}};
-    if (options.max_iterations) attributes.Set("max_iterations", *options.max_iterations);
-    return b.Add(b.ops()->At("While"), internal::Joined(carries, loop.captures), attributes);
+    return AddWhile(b, carries, test, step, options.max_iterations);
   });
 }
 
@@ -40,63 +37,61 @@ Types WhileTypes(const Call& call) {
   return {types.begin(), types.end()};
 }
 
-// The loop as a Scan whose steps do nothing once it has ended, which has derivatives.
-class Bounded {
- public:
-  explicit Bounded(const Call& call) : loop_(call.attributes) {
-    Require(loop_.max_iterations.has_value(),
-            "a derivative needs a bound on the iterations; set max_iterations");
-    Values copies;
-    for (const Value operand : call.operands) {
-      copies.push_back(Copy(operand));
-      sources.push_back(call.Moves(operand) ? copies.back() : Value());
-    }
-    const size_t count = call.results.size();
-    const auto step = [&](const Values& carried, const Values&) {
-      const Values now = Part(carried, 0, count);
-      const Values arguments = Joined(now, std::span(copies).subspan(count));
-      const Value running = carried.back() & Replay(call.builder, *loop_.condition, arguments)[0];
-      const Values next = Cond(
-          running, [&] { return Replay(call.builder, *loop_.body, arguments); },
-          [&] { return Values(now); });
-      return ScanResult{Joined(next, {&running, 1})};
-    };
-    const Value start = Resolve(call.builder, true, kBool);
-    // One step more than the bound shows whether the loop would have gone on.
-    results = Scan(Joined(Part(copies, 0, count), {&start, 1}), {}, step,
-                   {.length = Dim(*loop_.max_iterations) + 1})
-                  .carries;
-    ended_ = Not(results.back());
-    results.pop_back();
-  }
-
-  // A derivative may be computed without the loop's own results, so it checks the bound itself.
-  Values Checked(Values derivatives) const {
-    for (Value& derivative : derivatives) {
-      if (derivative.ok()) derivative = Check(derivative, ended_, loop_.BoundPassed());
-    }
-    return derivatives;
-  }
-
-  Values sources;
-  Values results;
-
- private:
-  WhileForm loop_;
-  Value ended_;
-};
-
+// One loop carries the values and their tangents together.
 Values WhileJvp(const Call& call, const Values& tangents) {
-  const Bounded loop(call);
-  return loop.Checked(call.differentiator->push_forward(loop.results, loop.sources, tangents));
+  const WhileForm loop(call.attributes);
+  const size_t count = call.results.size();
+  const Moving moving = MovingInLoop(*loop.body, count, MovingAmong(call, call.operands));
+  const Selection moving_carries(0, count,
+                                 [&](size_t i) { return moving[i] && IsFloat(call[i].dtype()); });
+  const auto arguments = [&](const Values& now) {
+    return Joined(Part(now, 0, count), call.operands.subspan(count));
+  };
+  const Body step = [&](const Values& now) {
+    const Inlined body(call.builder, *loop.body, arguments(now), moving);
+    Values seeds = tangents;
+    std::span<const Value> rest = std::span(now).subspan(count);
+    moving_carries.Into(seeds, rest);
+    const Values moved = call.differentiator->push_forward(body.results, body.sources, seeds);
+    return Joined(body.results, moving_carries.FromOrNothing(moved, body.results));
+  };
+  const Values all = AddWhile(
+      call.builder,
+      Joined(Part(call.operands, 0, count), moving_carries.FromOrNothing(tangents, call.operands)),
+      [&](const Values& now) { return Replay(call.builder, *loop.condition, arguments(now)); },
+      step, loop.max_iterations);
+  Values result_tangents(count);
+  std::span<const Value> rest = std::span(all).subspan(count);
+  moving_carries.Into(result_tangents, rest);
+  return result_tangents;
 }
 
-Values WhileVjp(const Call& call, const Values& cotangents, const std::vector<bool>& /*wanted*/) {
-  const Bounded loop(call);
-  return loop.Checked(call.differentiator->pull_back(loop.results, loop.sources, cotangents));
+// The loop goes on while any example does, and the others keep their carries.
+Values BatchInLockstep(const Call& call, const Batch& batch) {
+  const WhileForm loop(call.attributes);
+  const size_t count = loop.body->results.size();
+  const Closure single =
+      Trace(call.builder, ExampleTypes(call, batch), [&](const Values& operands) {
+        const auto arguments = [&](const Values& now) {
+          return Joined(Part(now, 0, count), std::span(operands).subspan(count));
+        };
+        const Body step = [&](const Values& now) {
+          const Lockstep lockstep = GoesOn(loop, arguments(now), now.back());
+          const Values next = lockstep.Step(Part(now, 0, count), [&] {
+            return Replay(call.builder, *loop.body, arguments(now));
+          });
+          return Joined(next, {&lockstep.own, 1});
+        };
+        const Values last = AddWhile(
+            call.builder,
+            Joined(Part(operands, 0, count), Values{Resolve(call.builder, true, kBool)}),
+            [&](const Values& now) { return Values{GoesOn(loop, arguments(now), now.back()).any}; },
+            step, loop.max_iterations);
+        return Part(last, 0, count);
+      });
+  return batch.replay(call.builder, *single.function, Joined({}, call.operands), batch.size);
 }
 
-// Examples that may stop at different iterations run one by one.
 Values BatchWhile(const Call& call, const Batch& batch) {
   const WhileForm loop(call.attributes);
   Values operands = Joined({}, call.operands);
@@ -107,14 +102,32 @@ Values BatchWhile(const Call& call, const Batch& batch) {
       Trace(call.builder, TypesOf(operands), [&](const Values& arguments) {
         return batch.replay(call.builder, *loop.condition, arguments, batch.size);
       }).function;
-  if (IsMapped(ResultTypes(*condition)[0], *loop.condition, 0)) return BatchOneByOne(call, batch);
+  if (IsMapped(ResultTypes(*condition)[0], *loop.condition, 0)) {
+    return CanGoTogether(call) ? BatchInLockstep(call, batch) : BatchOneByOne(call, batch);
+  }
   return call.builder.Add(call.op, operands,
                           call.attributes.With("condition", condition).With("body", body));
 }
 
 }  // namespace
 
+Values AddWhile(Builder& builder, const Values& carries, const Body& condition, const Body& body,
+                std::optional<int64_t> max_iterations) {
+  const Closures loop = TraceTogether(builder, TypesOf(carries), {condition, body});
+  const size_t count = loop.functions[1]->results.size();
+  Require(count == carries.size(), "the body must give ", carries.size(), " carries, not ", count);
+  Attributes attributes = {{"condition", loop.functions[0]}, {"body", loop.functions[1]}};
+  if (max_iterations) attributes.Set("max_iterations", *max_iterations);
+  return builder.Add(builder.ops()->At("While"), Joined(carries, loop.captures), attributes);
+}
+
+Lockstep GoesOn(const WhileForm& loop, const Values& arguments, Value kept_up) {
+  const Value holds = Replay(*kept_up.builder(), *loop.condition, arguments)[0];
+  return Lockstep(std::ranges::any_of(loop.condition->nodes, Draws) ? holds & kept_up : holds);
+}
+
 void RegisterWhile(OpRegistry& ops) {
+  RegisterLockstep(ops);
   ops.Add({.name = "While",
            .summary = "Repeats a body while a condition holds. The inputs are the first carries "
                       "and the captures.",

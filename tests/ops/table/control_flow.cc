@@ -181,6 +181,14 @@ Rows ControlFlowRows() {
        [](A a, I i) { return std::exp(a[0].At(i) * a[1]()); }},
       Branching("Cond_true", 1, 2),
       Branching("Cond_false", -2, -1),
+      {"Lockstep",
+       {{{}, -1, 1}},
+       [](X x) {
+         const Values both = internal::Apply("Lockstep", 2, {x[0] > 0});
+         return Where(both[0] & both[1], Square(x[0]), x[0]);
+       },
+       {},
+       [](A a, I) { return a[0]() > 0 ? a[0]() * a[0]() : a[0](); }},
       {"While",
        {Positive({3}), {{}, 1.3, 1.6}},
        [](X x) {

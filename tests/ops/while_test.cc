@@ -1,0 +1,150 @@
+// A While's derivatives, beside those of a Scan of as many steps, which draws the same.
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+using Step = std::function<Value(Value)>;
+
+class Whiles : public GraphTest {
+ protected:
+  static Value Repeat(Value times, Value first, const Step& step,
+                      const WhileOptions& options = {}) {
+    return While(
+        {first, times}, [](const Values& now) { return now[1] > 0; },
+        [&](const Values& now) { return Values{step(now[0]), now[1] - 1}; }, options)[0];
+  }
+  static Value Scanned(int64_t times, Value first, const Step& step, bool reverse = false) {
+    const auto body = [&](const Values& now, const Values&) { return ScanResult{{step(now[0])}}; };
+    return Scan({first}, {}, body, {.length = times, .reverse = reverse}).carries[0];
+  }
+
+  // It forgets so slowly that every step shows in a derivative.
+  Value Drift(Value x) const { return x + 1e-3 * Sin(3 * x * rate); }
+
+  testing::AssertionResult Agree(Value actual, Value expected, double tolerance = 1e-11) {
+    for (const bool machine_code : {false, true}) {
+      const std::vector<Tensor> both =
+          Compute(graph, {actual, expected}, {}, {.machine_code = machine_code});
+      testing::AssertionResult near = Near(both[0], both[1].ToDoubles(), tolerance);
+      if (!near) return near << (machine_code ? " in machine code" : " by kernels");
+    }
+    return testing::AssertionSuccess();
+  }
+
+  Value rate = Scalar(0.7, kFloat64);
+};
+
+// So large a carry gets 16 slots at each level of the tape.
+TEST_F(Whiles, GradientsNeedNoBoundAndHoldAcrossTheLevelsOfTheTape) {
+  const Value start = Data(RandomTensor({300}, 1, kFloat64));
+  const Step drift = [&](Value x) { return Drift(x); };
+  for (const int times : {0, 1, 15, 16, 17, 33, 256, 257, 530}) {
+    const Value looped = Sum(Repeat(Scalar(times, kInt64), start, drift)) * rate;
+    const Value scanned = Sum(Scanned(times, start, drift)) * rate;
+    const auto gradients = [&](Value y) { return Grad(y, start) + Grad(y, rate); };
+    EXPECT_TRUE(Agree(gradients(looped), gradients(scanned))) << times;
+  }
+}
+
+TEST_F(Whiles, ASmallCarryGoesBackThroughMoreIterationsThanItsTapeHolds) {
+  const Value start = Scalar(0.3, kFloat64);
+  const Step drift = [&](Value x) { return x + 1e-5 * Sin(3 * x * rate); };
+  EXPECT_TRUE(Agree(Grad(Repeat(Scalar(20'000, kInt64), start, drift), rate),
+                    Grad(Scanned(20'000, start, drift), rate)));
+}
+
+TEST_F(Whiles, SecondDerivativesHoldInEveryOrderOfTheModes) {
+  const Value start = Vector({0.1, 0.5}, kFloat64);
+  const Step drift = [&](Value x) { return Drift(x) + 0.01 * Reverse(x, 0) * x; };
+  const Value expected = Hessian(Sum(Scanned(9, start, drift)), start);
+  const Value looped = Sum(Repeat(Scalar(9, kInt64), start, drift));
+  for (const JacobianMode first : {JacobianMode::kForward, JacobianMode::kReverse}) {
+    for (const JacobianMode second : {JacobianMode::kForward, JacobianMode::kReverse}) {
+      EXPECT_TRUE(Agree(Jacobian(Jacobian(looped, start, first), start, second), expected));
+    }
+  }
+}
+
+TEST_F(Whiles, TheMemoryOfAGradientDoesNotGrowWithTheBound) {
+  const Value start = Data(RandomTensor({1000}, 1, kFloat64));
+  for (const int64_t bound :
+       {int64_t{100}, int64_t{100'000}, std::numeric_limits<int64_t>::max()}) {
+    const Value end = Repeat(Scalar(5, kInt64), start, [&](Value x) { return Drift(x); }, {bound});
+    const PlanSummary plan = Ok(Ok(Compile(graph, {Grad(Sum(end), start)})).Summarize());
+    EXPECT_LT(plan.arena_bytes + plan.scratch_bytes, 8'000'000) << bound;
+  }
+}
+
+// The result is linear in the start, with the product of all the draws for its slope.
+TEST_F(Whiles, AGradientSeesTheDrawsOfEachIterationInNestedLoopsAndUnderVmap) {
+  const Step shake = [&](Value x) {
+    return x * (1 + 0.1 * RandomNormal(graph, x.shape(), {.dtype = kFloat64}));
+  };
+  const Step nested = [&](Value x) {
+    return Repeat(Scalar(2, kInt64), Scanned(3, shake(x), shake, true), shake);
+  };
+  const auto slope_and_ratio = [&](const Values& given) {
+    const Value end = Repeat(given[1], given[0], nested);
+    return Values{Grad(Sum(end), given[0]), end / given[0]};
+  };
+  const Value starts = Data(RandomTensor({2, 300}, 1, kFloat64, 1, 2));
+  const Values single = slope_and_ratio({starts, Scalar(20, kInt64)});
+  EXPECT_TRUE(Agree(single[0], single[1]));
+  const Values mapped = Vmap({starts, Vector({19, 3}, kInt64)}, slope_and_ratio);
+  EXPECT_TRUE(Agree(mapped[0], mapped[1]));
+}
+
+TEST_F(Whiles, ExamplesGoTogetherAndEachStopsAtItsOwnIteration) {
+  const Value starts = Data(RandomTensor({4, 300}, 1, kFloat64));
+  const Numbers times = {35, 0, 16, 3};
+  const Step drift = [&](Value x) { return Drift(x); };
+  const auto with_slopes = [&](Value end, Value start) {
+    return Stack({end, Grad(Sum(end), start), Jvp(end, start, start)});
+  };
+  const Value together = Vmap({starts, Vector(times, kInt64)}, [&](const Values& given) {
+    return Values{with_slopes(Repeat(given[1], given[0], drift), given[0])};
+  })[0];
+  EXPECT_FALSE(graph.CountOps().contains("Scan"));
+  Values apart;
+  for (const double count : times) {
+    const Value start = starts[std::ssize(apart)];
+    apart.push_back(with_slopes(Scanned(static_cast<int64_t>(count), start, drift), start));
+  }
+  EXPECT_TRUE(Agree(together, Stack(apart)));
+}
+
+TEST_F(Whiles, AnExampleThatHasEndedNeitherFailsNorStartsAgain) {
+  const Value table = Vector({1, 2, 4});
+  const Value sums = Vmap(Vector({0, 2, 3}, kInt64), [&](Value first) {
+    return While(
+        {first, Scalar(0)}, [](const Values& now) { return now[0] < 3; },
+        [&](const Values& now) { return Values{now[0] + 1, now[1] + Gather(table, now[0])}; })[1];
+  });
+  EXPECT_TRUE(Gives(sums, {7, 4, 0}));
+  EXPECT_TRUE(Gives(Grad(Sum(sums), table), {1, 1, 2}));
+
+  const Value tosses = Vmap(Data(Tensor(kFloat32, {4000})), [&](Value zero) {
+    return While(
+        {zero}, [&](const Values&) { return RandomUniform(graph, {}) < 0.5; },
+        [](const Values& now) { return Values{now[0] + 1}; })[0];
+  });
+  EXPECT_NEAR(Compute(graph, {Mean(tosses)})[0].item(), 1, 0.1);
+}
+
+TEST_F(Whiles, ABranchThatAnExampleDoesNotTakeLeavesNoNanInASharedGradient) {
+  const Value weights = Data(RandomTensor({20, 20}, 1, kFloat64));
+  const Value rows =
+      Data(RandomTensor({20}, 2, kFloat64, 1, 2)) * Data({3, 1}, {1, -1, 2}, kFloat64);
+  const auto branch = [&](Value x) {
+    return Cond(
+        Sum(x) > 0, [&] { return Values{Tanh(MatMul(weights, Sqrt(x)))}; },
+        [&] { return Values{x}; })[0];
+  };
+  const Value together = Grad(Sum(Vmap(rows, branch)), weights);
+  EXPECT_FALSE(graph.CountOps().contains("Scan"));
+  EXPECT_TRUE(Agree(together, Grad(Sum(branch(rows[0]) + branch(rows[2])), weights)));
+}
+
+}  // namespace
+}  // namespace pullback
