@@ -3,7 +3,7 @@
 #include "graph/function.h"
 #include "passes/expand_small_kernels.h"
 #include "passes/hoist_from_scans.h"
-#include "passes/merge_scans.h"
+#include "passes/merge_loops.h"
 #include "passes/share_scan_values.h"
 #include "passes/simplify.h"
 
@@ -11,12 +11,12 @@ namespace pullback::internal {
 namespace {
 
 // Values are shared while the bodies still match, and work moves out from the innermost loop first.
-Function OptimizeScans(Function function, const OpsPtr& ops) {
-  function = MergeScans(std::move(function), ops);
+Function OptimizeLoops(Function function, const OpsPtr& ops) {
+  function = MergeLoops(std::move(function), ops);
   ShareScanValues(function, ops);
   for (Node& node : function.nodes) {
     node.attributes = MapSubgraphs(std::move(node.attributes), [&](const Function& subgraph) {
-      return OptimizeScans(subgraph, ops);
+      return OptimizeLoops(subgraph, ops);
     });
   }
   return HoistFromScans(function, ops);
@@ -32,9 +32,9 @@ Function Optimize(const Source& source, const DimBindings& bindings, SmallKernel
     function = ExpandSmallKernels(std::move(function), source.ops);
   }
   function = Simplify(std::move(function), source.training, source.ops);
-  const auto is_scan = [](const Node& node) { return node.op->primitive == Primitive::kScan; };
-  if (!source.fuse || !AnyNode(function, is_scan)) return function;
-  return Simplify(OptimizeScans(std::move(function), source.ops), source.training, source.ops);
+  const auto is_loop = [](const Node& node) { return node.attributes.Has("body"); };
+  if (!source.fuse || !AnyNode(function, is_loop)) return function;
+  return Simplify(OptimizeLoops(std::move(function), source.ops), source.training, source.ops);
 }
 
 }  // namespace pullback::internal

@@ -1,10 +1,11 @@
-// A node's depth is the most Scans on any path to it, so Scans of one depth cannot need each other.
+// A node's depth is the most loops on any path to it, so loops of one depth cannot need each other.
 // Two carries are taken to be equal if they start equal, until the joint body tells them apart.
-#include "passes/merge_scans.h"
+#include "passes/merge_loops.h"
 
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/saturate.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
 #include "ops/control/subgraphs.h"
@@ -17,25 +18,30 @@ namespace {
 // Each level goes through the bodies below it a few times.
 constexpr int kMostLevels = 3;
 
-bool IsScan(const Node& node) { return node.op->primitive == Primitive::kScan; }
+bool IsWhile(const Node& node) { return node.op->primitive == Primitive::kWhile; }
+bool IsLoop(const Node& node) { return IsWhile(node) || node.op->primitive == Primitive::kScan; }
 
 Function Merge(Function function, const OpsPtr& ops, int levels);
 
-// A Scan that is yet to be added.
+// A Scan or a While that is yet to be added.
 struct Loop {
-  std::span<const Value> carries() const { return std::span(operands).first(form().carries); }
+  const Function& body() const { return *attributes.Get<FunctionPtr>("body"); }
+  std::span<const Value> carries() const {
+    return std::span(operands).first(IsWhile(*node) ? body().results.size()
+                                                    : attributes.Int("carries"));
+  }
   std::span<const Value> sequences() const {
-    return std::span(operands).subspan(form().carries, form().sequences);
+    return std::span(operands).subspan(carries().size(),
+                                       IsWhile(*node) ? 0 : attributes.Int("sequences"));
   }
   std::span<const Value> captures() const {
-    return std::span(operands).subspan(form().carries + form().sequences);
+    return std::span(operands).subspan(carries().size() + sequences().size());
   }
-  ScanForm form() const { return ScanForm(attributes); }
 
   const Node* node;
   Values operands;
   Attributes attributes;
-  // The results of the function's Scans, each with the result here that takes its place.
+  // The results of the function's loops, each with the result here that takes its place.
   std::vector<std::pair<ValueId, int>> replaces;
 };
 
@@ -75,13 +81,15 @@ class Pair {
         distinct_{Distinct(IdsOf(given_[0])), Distinct(IdsOf(given_[1])),
                   Distinct(IdsOf(given_[2]))} {}
 
-  // Nothing unless that spares half of the shorter body.
+  // Nothing unless that spares half of the shorter body, or they have one condition.
   std::optional<Loop> Merged(const OpsPtr& ops, int levels) {
-    const int64_t a = WorkingNodes(*loops_[0]->form().body);
-    const int64_t b = WorkingNodes(*loops_[1]->form().body);
+    const int64_t a = WorkingNodes(loops_[0]->body());
+    const int64_t b = WorkingNodes(loops_[1]->body());
     while (true) {
       Function body = Merge(Simplify(JointBody(ops), false, ops), ops, levels - 1);
-      if (2 * (a + b - WorkingNodes(body)) < std::min(a, b)) return std::nullopt;
+      const bool pays = is_while() ? body.results.back() == body.results.end()[-2]
+                                   : 2 * (a + b - WorkingNodes(body)) >= std::min(a, b);
+      if (!pays) return std::nullopt;
       if (!TellApart(body)) return AsLoop(std::move(body));
     }
   }
@@ -89,7 +97,9 @@ class Pair {
  private:
   enum Kind : uint8_t { kCarries, kSequences, kCaptures };
 
-  // It gives every next carry, and then every row to stack.
+  bool is_while() const { return IsWhile(*loops_[0]->node); }
+
+  // It gives every next carry, and then every row to stack or both conditions.
   Function JointBody(const OpsPtr& ops) const {
     Builder builder(State(), ops);
     builder.context.origin = loops_[0]->node->origin;
@@ -111,10 +121,13 @@ class Pair {
     Values next;
     Values rows;
     for (size_t i = 0; i < loops_.size(); ++i) {
-      const ScanForm scan = loops_[i]->form();
-      const Values results = Replay(builder, *scan.body, arguments[i]);
-      next = Joined(std::move(next), std::span(results).first(scan.carries));
-      rows = Joined(std::move(rows), std::span(results).subspan(scan.carries));
+      const Loop& loop = *loops_[i];
+      Values results = Replay(builder, loop.body(), arguments[i]);
+      if (is_while()) {
+        results.push_back(Replay(builder, *WhileForm(loop.attributes).condition, arguments[i])[0]);
+      }
+      next = Joined(std::move(next), std::span(results).first(loop.carries().size()));
+      rows = Joined(std::move(rows), std::span(results).subspan(loop.carries().size()));
     }
     return TakeFunction(builder, argument_count, Joined(std::move(next), rows));
   }
@@ -131,6 +144,29 @@ class Pair {
     return std::exchange(carries.firsts, finer.firsts).size() < finer.firsts.size();
   }
 
+  Attributes OfScan(Function body) const {
+    return loops_[0]
+        ->attributes.With("body", FunctionPtr(std::make_shared<Function>(std::move(body))))
+        .With("carries", std::ssize(distinct_[kCarries].firsts))
+        .With("sequences", std::ssize(distinct_[kSequences].firsts));
+  }
+
+  // The condition is the last result. Either loop would have failed the run at its bound.
+  Attributes OfWhile(Function body) const {
+    Function condition = body;
+    condition.results = {body.results.back()};
+    body.results.pop_back();
+    const auto pruned = [](Function function) -> FunctionPtr {
+      RemoveDeadNodes(function);
+      return std::make_shared<Function>(std::move(function));
+    };
+    const Loop* tighter = std::ranges::min(loops_, {}, [](const Loop* loop) {
+      return WhileForm(loop->attributes).max_iterations.value_or(kSaturated);
+    });
+    return tighter->attributes.With("condition", pruned(std::move(condition)))
+        .With("body", pruned(std::move(body)));
+  }
+
   Loop AsLoop(Function body) const {
     const Distinct<ValueId>& carries = distinct_[kCarries];
     const std::vector<ValueId> all = std::exchange(body.results, {});
@@ -143,23 +179,19 @@ class Pair {
     for (const Kind kind : {kCarries, kSequences, kCaptures}) {
       for (const int first : distinct_[kind].firsts) merged.operands.push_back(given_[kind][first]);
     }
-    merged.attributes =
-        loops_[0]
-            ->attributes.With("body", FunctionPtr(std::make_shared<Function>(std::move(body))))
-            .With("carries", std::ssize(carries.firsts))
-            .With("sequences", std::ssize(distinct_[kSequences].firsts));
+    merged.attributes = is_while() ? OfWhile(std::move(body)) : OfScan(std::move(body));
     size_t earlier_carries = 0;
     size_t earlier_rows = 0;
     for (const Loop* loop : loops_) {
-      const ScanForm scan = loop->form();
+      const size_t count = loop->carries().size();
       for (const auto& [id, result] : loop->replaces) {
         merged.replaces.emplace_back(
-            id, std::cmp_less(result, scan.carries)
+            id, std::cmp_less(result, count)
                     ? carries.positions[earlier_carries + result]
-                    : carries.firsts.size() + rows.positions[earlier_rows + result - scan.carries]);
+                    : carries.firsts.size() + rows.positions[earlier_rows + result - count]);
       }
-      earlier_carries += scan.carries;
-      earlier_rows += scan.body->results.size() - scan.carries;
+      earlier_carries += count;
+      earlier_rows += loop->body().results.size() - count;
     }
     return merged;
   }
@@ -169,11 +201,16 @@ class Pair {
   std::array<Distinct<ValueId>, 3> distinct_;
 };
 
-// How many operands two loops share, if they take the same steps.
+// How many operands two loops share, if they may take the same steps.
 int64_t Likeness(const Loop& a, const Loop& b) {
-  const auto steps = [](const ScanForm& s) { return std::tuple(s.length, s.reverse, s.StepAt(1)); };
-  if (a.node->origin->source != b.node->origin->source || steps(a.form()) != steps(b.form()))
+  const auto steps = [](const Loop& loop) {
+    const ScanForm scan(loop.attributes);
+    return std::tuple(scan.length, scan.reverse, scan.StepAt(1));
+  };
+  if (a.node->op != b.node->op || a.node->origin->source != b.node->origin->source ||
+      (!IsWhile(*a.node) && steps(a) != steps(b))) {
     return 0;
+  }
   return std::ranges::count_if(
       a.operands, [&](Value x) { return std::ranges::count(b.operands, x.id(), &Value::id) > 0; });
 }
@@ -197,7 +234,7 @@ std::vector<std::vector<int>> Layers(const Function& function) {
   for (int index = 0; const Node& node : function.nodes) {
     size_t depth = 0;
     for (const ValueId id : node.operands) {
-      depth = std::max(depth, depths[id.node] + (IsScan(function.nodes[id.node]) ? 1 : 0));
+      depth = std::max(depth, depths[id.node] + (IsLoop(function.nodes[id.node]) ? 1 : 0));
     }
     depths.push_back(depth);
     layers.resize(std::max(layers.size(), depth + 1));
@@ -210,7 +247,7 @@ Function Merge(Function function, const OpsPtr& ops, int levels) {
   if (levels == 0) return function;
   const std::vector<std::vector<int>> layers = Layers(function);
   const auto has_two = [&](const std::vector<int>& layer) {
-    return std::ranges::count_if(layer, [&](int i) { return IsScan(function.nodes[i]); }) > 1;
+    return std::ranges::count_if(layer, [&](int i) { return IsLoop(function.nodes[i]); }) > 1;
   };
   if (std::ranges::none_of(layers, has_two)) return function;
 
@@ -227,7 +264,7 @@ Function Merge(Function function, const OpsPtr& ops, int levels) {
     for (const int index : layer) {
       const Node& node = function.nodes[index];
       builder.context.origin = node.origin;
-      if (!IsScan(node)) {
+      if (!IsLoop(node)) {
         values[index] = emitter.Emit(*node.op, look_up(node.operands), node.attributes);
         continue;
       }
@@ -247,7 +284,7 @@ Function Merge(Function function, const OpsPtr& ops, int levels) {
 
 }  // namespace
 
-Function MergeScans(Function function, const OpsPtr& ops) {
+Function MergeLoops(Function function, const OpsPtr& ops) {
   return Merge(std::move(function), ops, kMostLevels);
 }
 

@@ -1,4 +1,4 @@
-#include "passes/merge_scans.h"
+#include "passes/merge_loops.h"
 
 #include "graph/function.h"
 #include "passes/simplify.h"
@@ -7,10 +7,10 @@
 namespace pullback {
 namespace {
 
-class MergingScans : public GraphTest {
+class MergingLoops : public GraphTest {
  protected:
-  // How many Scans are left, those inside others included. The results must stay the same.
-  int ScansFor(const Values& outputs) {
+  // How many loops are left, those inside others included. The results must stay the same.
+  int LoopsFor(const Values& outputs) {
     const std::vector<Tensor> expected = ComputePlainly(graph, outputs);
     for (size_t i = 0; const Tensor& result : Compute(graph, outputs)) {
       EXPECT_TRUE(Near(result, expected[i++].ToDoubles(), 1e-12));
@@ -19,9 +19,9 @@ class MergingScans : public GraphTest {
     const internal::Function expanded =
         internal::Expand(ExtractFunction(builder, outputs), {}, builder.ops(), 1'000'000);
     int count = 0;
-    AnyNode(MergeScans(Simplify(expanded, false, builder.ops()), builder.ops()),
+    AnyNode(MergeLoops(Simplify(expanded, false, builder.ops()), builder.ops()),
             [&](const internal::Node& node) {
-              count += node.op->primitive == internal::Primitive::kScan ? 1 : 0;
+              count += node.attributes.Has("body") ? 1 : 0;
               return false;
             });
     return count;
@@ -37,36 +37,47 @@ class MergingScans : public GraphTest {
   Value rate = Scalar(0.7, kFloat64);
 };
 
-TEST_F(MergingScans, ALoopAndItsForwardDerivativesRunAsOne) {
+TEST_F(MergingLoops, ALoopAndItsForwardDerivativesRunAsOne) {
   const Value end = Repeat(start, [&](Value x) { return Step(x); });
-  EXPECT_EQ(ScansFor({end, Jacobian(end, start), Jacobian(end, rate)}), 1);
+  EXPECT_EQ(LoopsFor({end, Jacobian(end, start), Jacobian(end, rate)}), 1);
 }
 
-TEST_F(MergingScans, AHessianTakesOneLoopEachWay) {
+TEST_F(MergingLoops, AHessianTakesOneLoopEachWay) {
   const Value cost = Sum(Repeat(start, [&](Value x) { return Step(x); }));
-  EXPECT_EQ(ScansFor({cost, Grad(cost, start), Hessian(cost, start)}), 2);
+  EXPECT_EQ(LoopsFor({cost, Grad(cost, start), Hessian(cost, start)}), 2);
 }
 
-TEST_F(MergingScans, NestedLoopsAndChainsOfThemMergeToo) {
+TEST_F(MergingLoops, AWhileRunsOnceForItsValueItsTangentsAndItsTape) {
+  const auto until = [&](double most) {
+    return While(
+        {start}, [&](const Values& x) { return Sum(x[0]) < most; },
+        [&](const Values& x) { return Values{x[0] + 2 + Step(x[0])}; }, {.max_iterations = 50})[0];
+  };
+  const Value end = until(10);
+  EXPECT_EQ(LoopsFor({end, Jacobian(end, rate), Grad(Sum(end), start)}), 2);
+  EXPECT_EQ(LoopsFor({end, until(20)}), 2);
+}
+
+TEST_F(MergingLoops, NestedLoopsAndChainsOfThemMergeToo) {
   const auto inner = [&](Value x) { return Repeat(x, [&](Value y) { return Step(y); }); };
   const Value end = inner(Repeat(start, inner));
-  EXPECT_EQ(ScansFor({end, Jacobian(end, start)}), 3);
+  EXPECT_EQ(LoopsFor({end, Jacobian(end, start)}), 3);
 }
 
-TEST_F(MergingScans, CarriesThatOnlyStartEqualStayApart) {
+TEST_F(MergingLoops, CarriesThatOnlyStartEqualStayApart) {
   const auto run = [&](double drift) {
     const auto step = [&](const Values& x, const Values&) {
       return ScanResult{{Step(Step(x[0])), x[2] + x[0], x[1] + drift}, {x[1]}};
     };
     return Scan({start, start, start}, {}, step, {.length = 20}).outputs[0];
   };
-  EXPECT_EQ(ScansFor({run(1), run(2)}), 1);
+  EXPECT_EQ(LoopsFor({run(1), run(2)}), 1);
 }
 
-TEST_F(MergingScans, LoopsThatShareLittleOrNeedEachOtherAreLeft) {
+TEST_F(MergingLoops, LoopsThatShareLittleOrNeedEachOtherAreLeft) {
   const Value first = Repeat(start, [&](Value x) { return Step(x); });
-  EXPECT_EQ(ScansFor({first, Repeat(start, [&](Value x) { return Step(x + 1); })}), 2);
-  EXPECT_EQ(ScansFor({Repeat(start, [&](Value x) { return Step(x) + first; })}), 2);
+  EXPECT_EQ(LoopsFor({first, Repeat(start, [&](Value x) { return Step(x + 1); })}), 2);
+  EXPECT_EQ(LoopsFor({Repeat(start, [&](Value x) { return Step(x) + first; })}), 2);
 }
 
 }  // namespace
