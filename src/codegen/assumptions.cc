@@ -143,9 +143,8 @@ void CheckFinite(std::vector<Assumed> assumed, std::span<const int> needed, int 
   // A sum that overflows only sends the run the careful way.
   for (auto& [kind, values] : checked) {
     std::ranges::reverse(values);
-    Expr sum = values[0];
-    for (const Expr value : std::span(values).subspan(1)) sum = sum + value;
-    sum = sum - sum;
+    const Expr total = Reduce(kSum, values);
+    const Expr sum = total - total;
     const Override active(sum.builder->active, kind.second);
     sum.builder->Assume(Not(Compute(kNotEqual, sum, sum)));
   }
