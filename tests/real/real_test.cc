@@ -204,6 +204,16 @@ TEST(Real, KeepsProductsAndTheStepsBetweenThemWhole) {
   EXPECT_EQ(graph.CountOps()["Sin"], 16 + 1);
 }
 
+TEST(Real, MultipliesByTriangles) {
+  ExpectSameAsDoubles(
+      []<typename T>(const VectorX<T>& x) {
+        const Eigen::Matrix3<T> m(x.data());
+        return Join<T>(m.template triangularView<Eigen::Lower>() * m.col(0),
+                       m.row(0) * m.transpose().template triangularView<Eigen::UnitUpper>());
+      },
+      {RandomPoint(9)});
+}
+
 TEST(Real, NormalizesZeroToZeroWithNoDerivative) {
   const auto f =
       JacobianOf([](const VectorX<Real>& x) { return Join<Real>(x.normalized(), x.norm()); }, 2);

@@ -153,6 +153,18 @@ struct generic_product_impl<Lhs, Rhs, DenseShape, DenseShape, pullback::tracing:
   }
 };
 
+// A triangle multiplies as the matrix with its zeros.
+template <typename Lhs, typename Rhs>
+struct generic_product_impl<Lhs, Rhs, TriangularShape, DenseShape,
+                            pullback::tracing::kTracedProduct>
+    : generic_product_impl<typename Lhs::DenseMatrixType, Rhs, DenseShape, DenseShape,
+                           pullback::tracing::kTracedProduct> {};
+template <typename Lhs, typename Rhs>
+struct generic_product_impl<Lhs, Rhs, DenseShape, TriangularShape,
+                            pullback::tracing::kTracedProduct>
+    : generic_product_impl<Lhs, typename Rhs::DenseMatrixType, DenseShape, DenseShape,
+                           pullback::tracing::kTracedProduct> {};
+
 }  // namespace Eigen::internal
 
 namespace pullback {
