@@ -9,9 +9,12 @@ namespace internal {
 namespace {
 
 // A named dimension, such as a batch, is taken to be large.
-bool HasFewerInputs(const Dim& inputs, const Dim& outputs) {
-  if (inputs.is_known() && outputs.is_known()) return inputs.size() <= outputs.size();
-  return !outputs.is_known();
+bool SuitsForwardMode(const Dim& inputs, const Dim& outputs) {
+  // Up to this many directions fill a few vectors, and matter less than what reverse mode has to
+  // keep.
+  constexpr int64_t kFewDirections = 32;
+  if (!inputs.is_known() || !outputs.is_known()) return !outputs.is_known();
+  return inputs.size() <= std::max(outputs.size(), std::min(2 * outputs.size(), kFewDirections));
 }
 
 Dim TotalSize(const Values& values) {
@@ -46,7 +49,7 @@ Values AlongEachElement(const Values& like,
 
 Values BuildJacobians(Value y, const Values& wrt, JacobianMode mode) {
   const bool forward = mode == JacobianMode::kByShape
-                           ? HasFewerInputs(TotalSize(wrt), ElementCount(y.shape()))
+                           ? SuitsForwardMode(TotalSize(wrt), ElementCount(y.shape()))
                            : mode == JacobianMode::kForward;
   Values jacobians;
   if (forward) {
