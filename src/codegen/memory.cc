@@ -46,6 +46,7 @@ Expr Times(Expr a, int64_t factor) {
 Expr AsAddress(Expr index) {
   CodeBuilder& builder = *index.builder;
   if (index.is_constant()) return builder.Address(ValueOf(index));
+  if (const std::optional<Place> place = PlaceOf(index)) return LoadAddress(*place);
   return builder.Pure({.op = Op::kLane, .form = Form::kAddress, .number = std::max(index.lane, 0)},
                       {&builder, index.index});
 }

@@ -366,11 +366,22 @@ class NestWriter {
     }
   }
 
+  bool AreAllWithin(const Access& indices, int64_t size) const {
+    const Buffer& buffer = loops_.buffers[indices.buffer];
+    return buffer.home == Home::kConstant &&
+           std::ranges::all_of(loops_.constants[buffer.index]->values<int64_t>(),
+                               [&](int64_t index) { return index >= 0 && index < size; });
+  }
+
   // For each lane, the start of the row that its index picks.
   std::vector<Place> Picked(const Operation& operation, const Port& port, Expr index, int count) {
     const auto [size, stride] = std::pair(operation.parameters[0], operation.parameters[1]);
     Expr& checked = checked_[{index.index, index.lane, size}];
-    if (!checked.ok()) checked = CheckedIndex(index, size, operation.failure);
+    if (!checked.ok()) {
+      checked = AreAllWithin(operation.arrays[2], size)
+                    ? index
+                    : CheckedIndex(index, size, operation.failure);
+    }
     std::vector<Place> starts(count);
     for (int lane = 0; lane < count; ++lane) {
       starts[lane] = Step(PlaceOf(port).After(lane * port.strides.back() * port.bytes()),
