@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/saturate.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
@@ -17,6 +18,8 @@ namespace {
 
 // Each level goes through the bodies below it a few times.
 constexpr int kMostLevels = 3;
+// Carries that hand a value on, one to the next, are told apart one in each round.
+constexpr int kMostRounds = 12;
 
 bool IsWhile(const Node& node) { return node.op->primitive == Primitive::kWhile; }
 bool IsLoop(const Node& node) { return IsWhile(node) || node.op->primitive == Primitive::kScan; }
@@ -85,13 +88,14 @@ class Pair {
   std::optional<Loop> Merged(const OpsPtr& ops, int levels) {
     const int64_t a = WorkingNodes(loops_[0]->body());
     const int64_t b = WorkingNodes(loops_[1]->body());
-    while (true) {
+    for (int round = 0; round < kMostRounds; ++round) {
       Function body = Merge(Simplify(JointBody(ops), false, ops), ops, levels - 1);
       const bool pays = is_while() ? body.results.back() == body.results.end()[-2]
                                    : 2 * (a + b - WorkingNodes(body)) >= std::min(a, b);
       if (!pays) return std::nullopt;
       if (!TellApart(body)) return AsLoop(std::move(body));
     }
+    return std::nullopt;
   }
 
  private:
@@ -211,21 +215,41 @@ int64_t Likeness(const Loop& a, const Loop& b) {
       (!IsWhile(*a.node) && steps(a) != steps(b))) {
     return 0;
   }
-  return std::ranges::count_if(
-      a.operands, [&](Value x) { return std::ranges::count(b.operands, x.id(), &Value::id) > 0; });
+  const std::vector<ValueId> ids = IdsOf(b.operands);
+  const absl::flat_hash_set<ValueId> shared(ids.begin(), ids.end());
+  return std::ranges::count_if(a.operands, [&](Value x) { return shared.contains(x.id()); });
 }
 
-void MergeInto(std::vector<Loop>& loops, Loop loop, const OpsPtr& ops, int levels) {
-  const auto likeness = [&](const Loop& other) { return Likeness(other, loop); };
-  const auto likest = std::ranges::max_element(loops, {}, likeness);
-  if (likest != loops.end() && likeness(*likest) > 0) {
-    if (std::optional<Loop> merged = Pair(*likest, loop).Merged(ops, levels)) {
-      *likest = *std::move(merged);
-      return;
+// The loops of one depth.
+class Neighbours {
+ public:
+  void Add(Loop loop, const OpsPtr& ops, int levels) {
+    constexpr size_t kLatestUsersTried = 4;
+    std::vector<size_t> candidates;
+    for (const Value operand : loop.operands) {
+      const std::span<const size_t> users = users_[operand.id()];
+      std::ranges::copy(users.last(std::min(users.size(), kLatestUsersTried)),
+                        std::back_inserter(candidates));
     }
+    std::ranges::sort(candidates);
+    candidates.erase(std::ranges::unique(candidates).begin(), candidates.end());
+    const auto likeness = [&](size_t other) { return Likeness(loops[other], loop); };
+    const auto likest = std::ranges::max_element(candidates, {}, likeness);
+    if (likest != candidates.end() && likeness(*likest) > 0) {
+      if (std::optional<Loop> merged = Pair(loops[*likest], loop).Merged(ops, levels)) {
+        loops[*likest] = *std::move(merged);
+        return;
+      }
+    }
+    for (const Value operand : loop.operands) users_[operand.id()].push_back(loops.size());
+    loops.push_back(std::move(loop));
   }
-  loops.push_back(std::move(loop));
-}
+
+  std::vector<Loop> loops;
+
+ private:
+  absl::flat_hash_map<ValueId, std::vector<size_t>> users_;
+};
 
 // The nodes by their depths.
 std::vector<std::vector<int>> Layers(const Function& function) {
@@ -260,7 +284,7 @@ Function Merge(Function function, const OpsPtr& ops, int levels) {
     return found;
   };
   for (const std::vector<int>& layer : layers) {
-    std::vector<Loop> loops;
+    Neighbours neighbours;
     for (const int index : layer) {
       const Node& node = function.nodes[index];
       builder.context.origin = node.origin;
@@ -271,9 +295,9 @@ Function Merge(Function function, const OpsPtr& ops, int levels) {
       values[index].resize(node.types.size());
       Loop loop = {&node, look_up(node.operands), node.attributes};
       for (int i = 0; i < std::ssize(node.types); ++i) loop.replaces.push_back({{index, i}, i});
-      MergeInto(loops, std::move(loop), ops, levels);
+      neighbours.Add(std::move(loop), ops, levels);
     }
-    for (const Loop& loop : loops) {
+    for (const Loop& loop : neighbours.loops) {
       builder.context.origin = loop.node->origin;
       const Values results = builder.Add(*loop.node->op, loop.operands, loop.attributes);
       for (const auto& [id, result] : loop.replaces) values[id.node][id.result] = results[result];
