@@ -35,11 +35,10 @@ class Whiles : public GraphTest {
   Value rate = Scalar(0.7, kFloat64);
 };
 
-// So large a carry gets 16 slots at each level of the tape.
 TEST_F(Whiles, GradientsNeedNoBoundAndHoldAcrossTheLevelsOfTheTape) {
-  const Value start = Data(RandomTensor({300}, 1, kFloat64));
+  const Value start = Data(RandomTensor({3}, 1, kFloat64));
   const Step drift = [&](Value x) { return Drift(x); };
-  for (const int times : {0, 1, 15, 16, 17, 33, 256, 257, 530}) {
+  for (const int times : {0, 1, 63, 64, 65, 129, 1024, 1025, 2113}) {
     const Value looped = Sum(Repeat(Scalar(times, kInt64), start, drift)) * rate;
     const Value scanned = Sum(Scanned(times, start, drift)) * rate;
     const auto gradients = [&](Value y) { return Grad(y, start) + Grad(y, rate); };
@@ -47,11 +46,19 @@ TEST_F(Whiles, GradientsNeedNoBoundAndHoldAcrossTheLevelsOfTheTape) {
   }
 }
 
-TEST_F(Whiles, ASmallCarryGoesBackThroughMoreIterationsThanItsTapeHolds) {
-  const Value start = Scalar(0.3, kFloat64);
-  const Step drift = [&](Value x) { return x + 1e-5 * Sin(3 * x * rate); };
-  EXPECT_TRUE(Agree(Grad(Repeat(Scalar(20'000, kInt64), start, drift), rate),
-                    Grad(Scanned(20'000, start, drift), rate)));
+TEST_F(Whiles, TheTapeHoldsLargeCarriesAndThoseOfEveryKind) {
+  const Value start = Data(RandomTensor({3000}, 1, kFloat64));
+  const auto step = [&](const Values& now) {
+    const Value scaled = now[0] * (1 + 1e-5 * Cast(now[1], kFloat64));
+    return Values{Where(now[2], Drift(now[0]), scaled), now[1] + 1, Not(now[2])};
+  };
+  const Values first = {start, Scalar(0, kInt32), Scalar(1, kBool)};
+  const Value looped = While(first, [](const Values& now) { return now[1] < 140; }, step)[0];
+  const Value scanned =
+      Scan(first, {}, [&](const Values& now, const Values&) { return ScanResult{step(now)}; },
+           {.length = 140})
+          .carries[0];
+  EXPECT_TRUE(Agree(Grad(Sum(looped), start), Grad(Sum(scanned), start)));
 }
 
 TEST_F(Whiles, SecondDerivativesHoldInEveryOrderOfTheModes) {
@@ -88,16 +95,16 @@ TEST_F(Whiles, AGradientSeesTheDrawsOfEachIterationInNestedLoopsAndUnderVmap) {
     const Value end = Repeat(given[1], given[0], nested);
     return Values{Grad(Sum(end), given[0]), end / given[0]};
   };
-  const Value starts = Data(RandomTensor({2, 300}, 1, kFloat64, 1, 2));
-  const Values single = slope_and_ratio({starts, Scalar(20, kInt64)});
+  const Value starts = Data(RandomTensor({2, 3}, 1, kFloat64, 1, 2));
+  const Values single = slope_and_ratio({starts, Scalar(70, kInt64)});
   EXPECT_TRUE(Agree(single[0], single[1]));
-  const Values mapped = Vmap({starts, Vector({19, 3}, kInt64)}, slope_and_ratio);
+  const Values mapped = Vmap({starts, Vector({69, 3}, kInt64)}, slope_and_ratio);
   EXPECT_TRUE(Agree(mapped[0], mapped[1]));
 }
 
 TEST_F(Whiles, ExamplesGoTogetherAndEachStopsAtItsOwnIteration) {
-  const Value starts = Data(RandomTensor({4, 300}, 1, kFloat64));
-  const Numbers times = {35, 0, 16, 3};
+  const Value starts = Data(RandomTensor({4, 3}, 1, kFloat64));
+  const Numbers times = {135, 0, 64, 3};
   const Step drift = [&](Value x) { return Drift(x); };
   const auto with_slopes = [&](Value end, Value start) {
     return Stack({end, Grad(Sum(end), start), Jvp(end, start, start)});

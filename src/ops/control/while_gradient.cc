@@ -3,7 +3,6 @@
 // every so many, and so on for a few levels. What lies between is computed again, at most once for
 // each level that the loop has reached.
 #include <algorithm>
-#include <bit>
 
 #include "graph/control_flow.h"
 #include "ops/control/lockstep.h"
@@ -16,58 +15,49 @@
 namespace pullback::internal {
 namespace {
 
-// Iteration k has the level of the trailing zeros of k, counted in digits of base `width`, and its
-// slot there is its next digit.
+// Counted with a lowest digit of kRun and higher ones of kBase, an iteration has the level of its
+// trailing zeros, and its slot there is its next digit. The tape cannot take more slots for smaller
+// carries, since a Vmap may multiply it.
 class Slots {
  public:
-  Slots(std::optional<int64_t> bound, const Dim& bytes_each) {
-    constexpr int64_t kFewestSlots = 128;
-    constexpr int64_t kBytesToSpare = 1 << 18;
-    // With the fewest slots these take 8 levels and 16, and no loop that ends runs longer.
-    constexpr int64_t kUnbounded = int64_t{1} << 32;
-    constexpr int64_t kMostIterations = int64_t{1} << 48;
-    const int64_t spare = bytes_each.is_known() ? kBytesToSpare / (bytes_each.size() + 1) : 0;
-    const int64_t most = std::max(kFewestSlots, spare);
+  explicit Slots(std::optional<int64_t> bound) {
+    // No loop that ends runs longer than the first. The second keeps the spans from overflowing.
+    constexpr int64_t kUnbounded = int64_t{1} << 34;
+    constexpr int64_t kMostIterations = int64_t{1} << 58;
     bound_ = std::min(bound.value_or(kUnbounded), kMostIterations);
-    width_ = std::max<int64_t>(bound_, 1);
-    const int bits = std::bit_width(static_cast<uint64_t>(width_ - 1));
-    while (count() > most) {
-      ++levels_;
-      width_ = int64_t{1} << (bits + levels_ - 1) / levels_;
-    }
+    if (bound_ <= 2 * kRun) return;
+    for (int64_t span = kRun; span < bound_; span *= kBase) spans_.push_back(span);
   }
 
-  int64_t count() const { return levels_ * width_; }
   int64_t bound() const { return bound_; }
-  bool hold_all() const { return levels_ == 1; }
+  bool hold_all() const { return spans_.empty(); }
+  int64_t count() const {
+    return hold_all() ? std::max<int64_t>(bound_, 1) : kRun + kBase * std::ssize(spans_);
+  }
 
   Value Of(Value k) const {
-    return ByLevel(k, [&](int level, int64_t span) {
-      return hold_all() ? k : Rem(k / span, width_) + level * width_;
-    });
+    Value slot = hold_all() ? k : Rem(k, kRun);
+    for (int64_t first = kRun; const int64_t span : spans_) {
+      slot = Where(Rem(k, span) == 0, Rem(k / span, kBase) + first, slot);
+      first += kBase;
+    }
+    return slot;
   }
   // The first of the iterations up to k that are all on the tape when k is.
-  Value StartOfRun(Value k) const { return k - Rem(k, width_); }
-  // The last iteration before k that is on the tape when k is, or else 0.
-  Value KeptBefore(Value k) const {
-    return Maximum(ByLevel(k, [&](int, int64_t span) { return k - span; }), 0);
+  static Value StartOfRun(Value k) { return k - Rem(k, kRun); }
+  // The last iteration before the start of a run that is on the tape with it, or else 0.
+  Value KeptBefore(Value start) const {
+    Value kept = start;
+    for (const int64_t span : spans_) kept = Where(Rem(start, span) == 0, start - span, kept);
+    return Maximum(kept, 0);
   }
 
  private:
-  // What `at` gives for the level of k and the distance between that level's iterations.
-  Value ByLevel(Value k, absl::FunctionRef<Value(int, int64_t)> at) const {
-    Value chosen = at(0, 1);
-    int64_t span = 1;
-    for (int level = 1; level < levels_; ++level) {
-      span *= width_;
-      chosen = Where(Rem(k, span) == 0, at(level, span), chosen);
-    }
-    return chosen;
-  }
+  static constexpr int64_t kRun = 64;
+  static constexpr int64_t kBase = 16;
 
   int64_t bound_;
-  int64_t width_;
-  int levels_ = 1;
+  std::vector<int64_t> spans_;  // Between the iterations of each level above the lowest.
 };
 
 class Reversal {
@@ -75,6 +65,7 @@ class Reversal {
   Reversal(const Call& call, const std::vector<bool>& wanted)
       : call_(call),
         loop_(call.attributes),
+        slots_(loop_.max_iterations),
         first_(Part(call.operands, 0, call.results.size())),
         captures_(Joined({}, call.operands.subspan(first_.size()))),
         moving_(MovingInLoop(*loop_.body, first_.size(), MovingAmong(call, call.operands))),
@@ -130,9 +121,6 @@ class Reversal {
     taped.resize(first_.size());
     CloseOverCarries(*loop_.body, first_.size(), taped);
     taped_ = Selection(0, first_.size(), [&](size_t i) { return taped[i]; });
-    Dim bytes = 0;
-    for (const Value carry : taped_.From(first_)) bytes = bytes + TypeOf(carry).Bytes();
-    slots_ = Slots(loop_.max_iterations, bytes);
   }
 
   // All the carries, of which only the taped ones count.
@@ -218,7 +206,7 @@ class Reversal {
   Values UnwindAll(const Values& state, const Values& first_tapes) const {
     const Body run = [&](const Values& now) {
       const Values tapes = Part(now, state.size(), first_tapes.size());
-      const Values next = Unwind(Part(now, 0, state.size()), tapes, slots_.StartOfRun(now[0] - 1));
+      const Values next = Unwind(Part(now, 0, state.size()), tapes, Slots::StartOfRun(now[0] - 1));
       return Joined(next, Refilled(tapes, next[0]));
     };
     return AddWhile(
@@ -228,6 +216,7 @@ class Reversal {
 
   const Call& call_;
   WhileForm loop_;
+  Slots slots_;
   Values first_;
   Values captures_;
   Moving moving_;
@@ -237,7 +226,6 @@ class Reversal {
   FunctionPtr keyed_body_;
   Closure back_;
   Selection taped_ = Selection::Floats({});
-  Slots slots_ = {0, 0};
   Value own_count_;
 };
 
