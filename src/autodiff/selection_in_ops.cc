@@ -5,6 +5,7 @@
 
 #include "autodiff/selection.h"
 #include "ops/array/reduction.h"
+#include "ops/array/update_rows.h"
 #include "ops/array/windows.h"
 #include "ops/provenance.h"
 #include "pullback/ops/slice.h"
@@ -66,8 +67,8 @@ Masked Scaled(const MaskedCall& call, size_t position) {
 
 // Operands that an op merges. The masks that they share go on. Each one's others are applied.
 struct Terms {
-  Terms(const MaskedCall& call, size_t first, MaskTest may_be_shared) {
-    for (const Masked& operand : std::span(call.operands).subspan(first)) {
+  Terms(const MaskedCall& call, std::span<const Masked> operands, MaskTest may_be_shared) {
+    for (const Masked& operand : operands) {
       terms.push_back(operand.AsTerm().InRank(call.rank()));
     }
     shared = TakeShared(terms, may_be_shared);
@@ -110,7 +111,7 @@ Masked Added(const MaskedCall& call) {
     if (call.node.op->primitive == kSub) y.value = -y.value;
     return y;
   }
-  const Terms t(call, 0, AnyMask);
+  const Terms t(call, call.operands, AnyMask);
   return t.Result(call.Reapply(t.values)[0],
                   t.own[0] && t.own[1] ? Either(*t.own[0], *t.own[1]) : std::nullopt);
 }
@@ -129,7 +130,7 @@ Masked Chosen(const MaskedCall& call) {
     mask.negated ^= branch == 2;
     return Restricted(call, call.operands[branch], mask);
   }
-  const Terms t(call, 1, AnyMask);
+  const Terms t(call, std::span(call.operands).subspan(1), AnyMask);
   const Value value = Where(condition, t.values[0], t.values[1]);
   if (t.IsWhole(0) && t.IsWhole(1)) return t.Result(value, std::nullopt);
   const Value selected = Where(InRank(condition, call.rank()), t.Selected(0), t.Selected(1));
@@ -141,7 +142,7 @@ Masked Concatenated(const MaskedCall& call) {
     return Masked::Nothing(call.builder, call.type());
   }
   const int64_t axis = AxisOf(call);
-  const Terms t(call, 0, [&](const Mask& mask) { return !mask.VariesAlong(axis); });
+  const Terms t(call, call.operands, [&](const Mask& mask) { return !mask.VariesAlong(axis); });
   const Value value = call.Reapply(t.values)[0];
   bool whole = true;
   Shape shape(call.rank(), 1);
@@ -157,6 +158,26 @@ Masked Concatenated(const MaskedCall& call) {
     parts.push_back(Broadcast(t.Selected(i), Replaced(shape, axis, {t.values[i].dim(axis)})));
   }
   return t.Result(value, Mask::Of(Concat(parts, axis), call.rank(), t.hiding, Behind::kZero));
+}
+
+// The table's mask is updated as the table is, so that it too costs only the rows.
+Masked Written(const MaskedCall& call) {
+  const auto arrays = std::span(call.operands).first(2);
+  if (std::ranges::all_of(arrays, IsNothing)) return Masked::Nothing(call.builder, call.type());
+  const Terms t(call, arrays, [](const Mask& mask) { return !mask.VariesAlong(1); });
+  const auto write = [&](Value table, Value rows) {
+    return call.Reapply({table, rows, call.operands[2].value})[0];
+  };
+  const Value value = write(t.values[0], t.values[1]);
+  if (t.IsWhole(0) && t.IsWhole(1)) return t.Result(value, std::nullopt);
+  const bool by_columns = std::ranges::any_of(
+      t.own, [](const std::optional<Mask>& mask) { return mask && mask->VariesAlong(2); });
+  const auto selected = [&](size_t i) {
+    return BroadcastIfNeeded(t.Selected(i),
+                             Replaced(t.values[i].shape(), 2, {by_columns ? value.dim(2) : 1}));
+  };
+  const Value table = selected(0);
+  return t.Result(value, Mask::Of(write(table, selected(1)), 3, t.hiding, Behind::kZero));
 }
 
 // Where any element along the axes is selected.
@@ -204,6 +225,24 @@ Masked Scattered(const MaskedCall& call, const Ints& axes, const Ints& full,
   Mask reach = Reach(call.operands[0].value, varying, full,
                      [&](Value ones) { return call.ReapplyTo(ones); });
   if (!varying) reach.hiding = *gaps;
+  y.Add(reach);
+  return y;
+}
+
+// For an op that puts rows among zeros. If they are few, all their masks become one beforehand,
+// since each that is applied or combined later would cost the whole table.
+Masked Placed(const MaskedCall& call, int64_t axis, const Ints& full, int64_t largest_rewritten) {
+  Masked x = call.operands[0];
+  const bool varies =
+      std::ranges::any_of(x.masks, [&](const Mask& mask) { return mask.VariesAlong(axis); });
+  if (!AreFewRows(x.value.dim(axis), call.type().shape, axis, largest_rewritten) ||
+      !call.type().shape[axis].is_known()) {
+    return Scattered(call, {axis}, full);
+  }
+  const std::optional<Mask> mask = x.Extract(AnyMask);
+  Mask reach = Reach(x.value, mask, full, [&](Value ones) { return call.ReapplyTo(ones); });
+  if (!varies && reach.hiding == Hiding::kFlat) reach.hiding = Hiding::kChoice;
+  Masked y = Reapplied(call, std::move(x));
   y.Add(reach);
   return y;
 }
@@ -374,7 +413,8 @@ std::optional<Rule> RuleOfPrimitive(Primitive primitive) {
     case kWindows: return Rule{[](C c, size_t) { return Patched(c); }};
     case kOverlapAdd: return Rule{[](C c, size_t) { return OverlapAdded(c); }};
     case kGatherRows: return Rule{[](C c, size_t) { return Gathered(c); }};
-    case kScatterAddRows: return Rule{[](C c, size_t) { return Scattered(c, {1}, {0, 1}); }};
+    case kScatterAddRows:
+      return Rule{[](C c, size_t) { return Placed(c, 1, {0, 1}, kLargestRewritten); }};
     default: return std::nullopt;
   }
 }
@@ -385,7 +425,9 @@ std::optional<Rule> RuleOfTrait(Trait trait) {
     case Trait::kHides: return Rule{Hidden};
     case Trait::kScalesEach: return Rule{Kept};
     case Trait::kPlacesSlice:
-      return Rule{[](C c, size_t) { return Scattered(c, {AxisOf(c)}, {AxisOf(c)}); }};
+      return Rule{[](C c, size_t) {
+        return Placed(c, AxisOf(c), {AxisOf(c)}, kLargestRewrittenAtFixedRows);
+      }};
     case Trait::kConvolves: return Rule{Convolved, Rule::kEither};
     case Trait::kRecursAlongRows: return Rule{Recurred, Rule::kLast};
     case Trait::kMixesColumns:
@@ -413,6 +455,7 @@ std::optional<Masked> ThroughLinearOp(const MaskedCall& call) {
   if (primitive == kAdd || primitive == kSub) return Added(call);
   if (primitive == kWhere) return Chosen(call);
   if (primitive == kConcat) return Concatenated(call);
+  if (call.node.op->Has(Trait::kUpdatesRows)) return Written(call);
 
   const auto is_derivative = [](const Masked& x) { return x.kind != Masked::kPrimal; };
   const std::optional<Rule> rule = RuleOf(*call.node.op);

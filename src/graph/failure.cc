@@ -8,6 +8,7 @@ std::string FailureOf(const Node& node, std::span<const Type> operand_types) {
   const auto out_of_range = [](const Dim& size) {
     return Text("an index is out of range for an axis of size ", size);
   };
+  if (node.op->Has(Trait::kUpdatesRows)) return out_of_range(node.types[0].shape[1]);
   switch (node.op->primitive) {
     case Primitive::kCheck: return node.attributes.Get<std::string>("message");
     case Primitive::kGatherRows: return out_of_range(operand_types[0].shape[1]);

@@ -6,6 +6,7 @@
 
 #include "absl/hash/hash.h"
 #include "base/error.h"
+#include "ops/array/update_rows.h"
 #include "ops/provenance.h"
 #include "passes/algebra.h"
 #include "reference/evaluate_node.h"
@@ -66,7 +67,10 @@ const Tensor* ConstantOf(Value value) {
 }
 
 Values Emitter::Emit(const OpDef& op, const Values& operands, const Attributes& attributes) {
-  if (op.primitive == Primitive::kArgument) return builder_.Add(op, operands, attributes);
+  // Two unwritten tables are two places in memory.
+  if (op.primitive == Primitive::kArgument || IsUnwritten(op)) {
+    return builder_.Add(op, operands, attributes);
+  }
   if (const Value simpler = ApplyIdentities(*this, op, operands, attributes); simpler.ok()) {
     return {simpler};
   }

@@ -6,15 +6,16 @@
 namespace pullback::internal {
 
 Function Expand(const Function& function, const DimBindings& bindings, const OpsPtr& ops,
-                int64_t most_nodes) {
+                int64_t most_nodes, RowUpdates updates) {
   return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
     builder.context.inline_composites = true;
+    builder.context.updates_in_place = updates == RowUpdates::kInPlace;
     builder.limits.nodes = most_nodes;
     RequireEqualities(node, bindings);
     return builder.Add(
         *node.op, operands,
         MapSubgraphs(BindDims(node.attributes, bindings), [&](const Function& subgraph) {
-          return Expand(subgraph, bindings, ops, most_nodes);
+          return Expand(subgraph, bindings, ops, most_nodes, updates);
         }));
   });
 }

@@ -1,6 +1,7 @@
 // Every gather is a reshaped GatherRows, and every scatter a reshaped ScatterAddRows.
 #include "pullback/ops/index.h"
 
+#include "ops/array/update_rows.h"
 #include "ops/families.h"
 #include "ops/rules.h"
 #include "pullback/ops/slice.h"
@@ -177,28 +178,26 @@ Value ExpandOneHot(const Call& call) {
               call.attributes.Get<DType>("dtype"));
 }
 
-Value CheckedStart(Value start, const Dim& length, const Dim& count) {
+Value ScalarStart(Value start) {
   Require(start.rank() == 0, "the start must be a scalar, not ", start.shape());
-  return CheckedIndices(start, length - count + 1, "the start of the slice");
+  return AsIndices(start);
 }
 
 Value ExpandDynamicSlice(const Call& call) {
   const int64_t axis = AxisOf(call, call[0]);
   const Dim& count = call.attributes.Get<Dim>("count");
-  return Gather(call[0],
-                CheckedStart(call[1], call[0].dim(axis), count) + Iota(call.builder, count), axis);
+  const Value start =
+      CheckedIndices(ScalarStart(call[1]), call[0].dim(axis) - count + 1, "the start of the slice");
+  return Gather(call[0], start + Iota(call.builder, count), axis);
 }
 
 Value ExpandDynamicUpdateSlice(const Call& call) {
   const Value x = call[0];
   const int64_t axis = AxisOf(call, x);
-  Require(call[1].rank() == x.rank(), "ranks differ: ", x.shape(), " and ", call[1].shape());
-  // Positions outside the slice read the old elements, which follow the update.
-  const Value count = DimValue(call.builder, call[1].dim(axis), kInt64);
-  const Value position = Iota(call.builder, x.dim(axis));
-  const Value offset = position - CheckedStart(call[2], x.dim(axis), call[1].dim(axis));
-  return Gather(Concat({call[1], x}, axis),
-                Where((offset >= 0) & (offset < count), offset, position + count), axis);
+  Require(call[1].rank() == x.rank() &&
+              call.Equal(Replaced(call[1].shape(), axis, {}), Replaced(x.shape(), axis, {})),
+          "the update ", call[1].shape(), " must match ", x.shape(), " except along axis ", axis);
+  return WriteAlong(x, call[1], axis, ScalarStart(call[2]));
 }
 
 OpDef Indexing(std::string name, std::string summary, int arity,
@@ -255,6 +254,7 @@ void RegisterIndex(OpRegistry& ops) {
                    {{"axis", 0}, {"count", kDim}}, ExpandDynamicSlice));
   ops.Add(Indexing("DynamicUpdateSlice", "x with an update written from a computed start.", 3,
                    {{"axis", 0}}, ExpandDynamicUpdateSlice));
+  RegisterUpdateRows(ops);
 }
 
 }  // namespace internal

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "ops/array/update_rows.h"
 #include "ops/families.h"
 #include "ops/rules.h"
 #include "pullback/ops/index.h"
@@ -145,6 +146,10 @@ Value ExpandUpdateSlice(const Call& call) {
   const Value x = call[0];
   const Progression p = SliceOf(call);
   const Value update = Broadcast(call[1], Replaced(x.shape(), p.axis, {p.count}));
+  if (p.step == 1 && x.dim(p.axis).is_known() &&
+      AreFewRows(p.count, x.shape(), p.axis, kLargestRewrittenAtFixedRows)) {
+    return WriteAlong(x, update, p.axis, DimValue(call.builder, p.start, kInt64));
+  }
   const Shape line = Replaced(Shape(x.rank(), 1), p.axis, {p.count});
   const Value inside = Spread(
       Full(call.builder, {x.dtype() == kFloat64 ? kFloat64 : kFloat32, line}, 1), p, x.dim(p.axis));

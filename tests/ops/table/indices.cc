@@ -96,6 +96,31 @@ Rows IndexRows() {
          const int64_t offset = i[0] - Wrapped(a[2](), 7);
          return offset >= 0 && offset < 3 ? a[1](offset, i[1]) : a[0].At(i);
        }},
+      {"DynamicUpdateSlice_inPlace",
+       {{{2, 17, 4}}, {{2, 2, 4}}, Integers({}, 1, 15)},
+       [](X x) { return DynamicUpdateSlice(x[0], x[1], 1, x[2]); },
+       {2, 17, 4},
+       [](A a, I i) {
+         const int64_t offset = i[1] - Wrapped(a[2](), 17);
+         return offset >= 0 && offset < 2 ? a[1](i[0], offset, i[2]) : a[0].At(i);
+       }},
+      {"WriteRows",
+       {{{3, 7, 2}}, {{3, 4, 2}}, Integers({3}, 0, 4)},
+       [](X x) { return Apply("WriteRows", {x[0], x[1], x[2]}); },
+       {3, 7, 2},
+       [](A a, I i) {
+         const int64_t offset = i[1] - Wrapped(a[2](i[0]), 7);
+         return offset >= 0 && offset < 4 ? a[1](i[0], offset, i[2]) : a[0].At(i);
+       }},
+      {"Unwritten",
+       {{{1, 3}}, Integers({}, 0, 30)},
+       [](X x) {
+         const Value table =
+             Leaf(x, "Unwritten", {{"dtype", x[0].dtype()}, {"shape", Shape{30, 3}}});
+         return Gather(DynamicUpdateSlice(table, x[0], 0, x[1]), x[1]);
+       },
+       {3},
+       [](A a, I i) { return a[0](0, i[0]); }},
       {"GatherRows",
        {{{2, 4, 3}}, Integers({2, 5}, 0, 4)},
        [](X x) { return Apply("GatherRows", {x[0], x[1]}); },
