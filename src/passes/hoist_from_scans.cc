@@ -6,7 +6,9 @@
 #include "graph/control_flow.h"
 #include "graph/failure.h"
 #include "ops/array/reduction.h"
+#include "ops/array/update_rows.h"
 #include "ops/control/subgraphs.h"
+#include "ops/rules.h"
 #include "pullback/ops/matrix.h"
 
 namespace pullback::internal {
@@ -14,14 +16,15 @@ namespace {
 
 class ScanRewriter {
  public:
-  ScanRewriter(Builder& builder, const Node& node, const Values& operands)
+  ScanRewriter(Builder& builder, const Node& node, const Values& operands, RowUpdates updates)
       : builder_(builder),
         node_(node),
         operands_(operands),
         scan_(node.attributes),
         body_(*scan_.body),
         stepped_(scan_.carries + scan_.sequences),
-        uses_(CountUses(body_)) {}
+        uses_(CountUses(body_)),
+        defers_scatters_(updates == RowUpdates::kExpand) {}
 
   Values Run() {
     for (const bool products : {true, false}) {
@@ -54,8 +57,17 @@ class ScanRewriter {
   }
   bool IsStacked(ValueId id) const { return IsRow(id) || std::ranges::count(to_stack_, id) > 0; }
 
-  // The p and q of a term pᵀ·q, or the one operand of a Sum. Nothing for any other term.
+  // The scatter of a few rows that the term is or reshapes. Null if there is none to defer.
+  const Node* ScatterOf(const Node& term) const {
+    const Node& node = term.op->primitive == Primitive::kReshape ? NodeAt(term.operands[0]) : term;
+    const bool defers = defers_scatters_ && node.op->primitive == Primitive::kScatterAddRows &&
+                        AreFewRows(body_.TypeOf(node.operands[0]).shape[1], node.types[0].shape, 1);
+    return defers ? &node : nullptr;
+  }
+
+  // The p and q of a term pᵀ·q, or the operands of a Sum or a scatter. Nothing for any other term.
   ValueIds FactorsOf(const Node& term) const {
+    if (const Node* scatter = ScatterOf(term)) return scatter->operands;
     if (term.op->primitive == Primitive::kSum) return term.operands;
     if (term.op->primitive != Primitive::kBatchMatMul || term.types[0].shape.size() != 2 ||
         !Is(term.operands[0], Primitive::kTranspose)) {
@@ -100,6 +112,14 @@ class ScanRewriter {
         if (reduction.reduces(axis)) axes.push_back(axis + 1);
       }
       return Reshape(Sum(stacked(factors[0]), {axes}), term.types[0].shape);
+    }
+    if (const Node* scatter = ScatterOf(term)) {
+      const auto picks = [&](ValueId id) {
+        const Shape& step = body_.TypeOf(id).shape;
+        return Reshape(MoveAxis(stacked(id), 0, 1), Replaced(step, 1, {scan_.length * step[1]}));
+      };
+      const Values all = {picks(factors[0]), picks(factors[1])};
+      return Reshape(builder_.Add(*scatter->op, all, scatter->attributes)[0], term.types[0].shape);
     }
     const auto rows = [&](ValueId id) {
       return Reshape(stacked(id), {scan_.length * stacked(id).dim(1), stacked(id).dim(2)});
@@ -175,6 +195,7 @@ class ScanRewriter {
   const Function& body_;
   size_t stepped_;
   std::vector<int> uses_;
+  bool defers_scatters_;
   std::map<size_t, const Node*> deferred_;  // The term of each carry that is summed after the loop.
   std::vector<ValueId> to_stack_;
   Dim stacked_bytes_;
@@ -182,10 +203,11 @@ class ScanRewriter {
 
 }  // namespace
 
-Function HoistFromScans(const Function& function, const OpsPtr& ops) {
-  return Rewrite(function, ops, [](Builder& builder, const Node& node, const Values& operands) {
+Function HoistFromScans(const Function& function, const OpsPtr& ops, RowUpdates updates) {
+  return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
     builder.context.inline_composites = true;
-    if (node.op->primitive == Primitive::kScan) return ScanRewriter(builder, node, operands).Run();
+    if (node.op->primitive == Primitive::kScan)
+      return ScanRewriter(builder, node, operands, updates).Run();
     return builder.Add(*node.op, operands, node.attributes);
   });
 }

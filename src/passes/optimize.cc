@@ -11,30 +11,32 @@ namespace pullback::internal {
 namespace {
 
 // Values are shared while the bodies still match, and work moves out from the innermost loop first.
-Function OptimizeLoops(Function function, const OpsPtr& ops) {
+Function OptimizeLoops(Function function, const OpsPtr& ops, RowUpdates updates) {
   function = MergeLoops(std::move(function), ops);
   ShareScanValues(function, ops);
   for (Node& node : function.nodes) {
     node.attributes = MapSubgraphs(std::move(node.attributes), [&](const Function& subgraph) {
-      return OptimizeLoops(subgraph, ops);
+      return OptimizeLoops(subgraph, ops, updates);
     });
   }
-  return HoistFromScans(function, ops);
+  return HoistFromScans(function, ops, updates);
 }
 
 }  // namespace
 
-Function Optimize(const Source& source, const DimBindings& bindings, SmallKernels small) {
+Function Optimize(const Source& source, const DimBindings& bindings, SmallKernels small,
+                  RowUpdates updates) {
   constexpr int64_t kPrimitivesPerNode = 10;
   Function function = Expand(source.function, bindings, source.ops,
-                             SaturatingMul(source.limits.nodes, kPrimitivesPerNode));
+                             SaturatingMul(source.limits.nodes, kPrimitivesPerNode), updates);
   if (small == SmallKernels::kExpand) {
     function = ExpandSmallKernels(std::move(function), source.ops);
   }
   function = Simplify(std::move(function), source.training, source.ops);
   const auto is_loop = [](const Node& node) { return node.attributes.Has("body"); };
   if (!source.fuse || !AnyNode(function, is_loop)) return function;
-  return Simplify(OptimizeLoops(std::move(function), source.ops), source.training, source.ops);
+  return Simplify(OptimizeLoops(std::move(function), source.ops, updates), source.training,
+                  source.ops);
 }
 
 }  // namespace pullback::internal

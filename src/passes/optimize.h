@@ -19,6 +19,7 @@ enum class SmallKernels : uint8_t { kKeep, kExpand };
 
 // The passes that every device shares, which give a function of primitives. Throws Error.
 Function Optimize(const Source& source, const DimBindings& bindings,
-                  SmallKernels small = SmallKernels::kKeep);
+                  SmallKernels small = SmallKernels::kKeep,
+                  RowUpdates updates = RowUpdates::kExpand);
 
 }  // namespace pullback::internal

@@ -4,8 +4,10 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/apply.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
+#include "ops/array/update_rows.h"
 #include "passes/emitter.h"
 #include "passes/hoist_from_scans.h"
 
@@ -17,6 +19,8 @@ struct Twin {
   ValueId id;
   bool varies = false;  // From step to step.
   bool costly = false;
+  bool lent = false;          // To the writing body, which had no use for it.
+  int64_t stacked_bytes = 0;  // Of one step of the largest stacked result that it is computed from.
 };
 using Twins = std::vector<std::optional<Twin>>;  // By node of the reading body.
 
@@ -35,7 +39,9 @@ Twins MatchArguments(const Node& reader, const Node& writer, int writer_index) {
                            : std::span(sequences_end, writer.operands.end());
     if (is_sequence && operand.node == writer_index &&
         std::cmp_greater_equal(operand.result, writes.carries)) {
-      twins[i] = {writes.body->results[operand.result], true};
+      twins[i] = {.id = writes.body->results[operand.result],
+                  .varies = true,
+                  .stacked_bytes = reads.body->nodes[i].types[0].Bytes().size()};
     } else if (const auto same = std::ranges::find(alike, operand); same != alike.end()) {
       twins[i] = {{static_cast<int>(&*same - writer.operands.data())}, is_sequence};
     }
@@ -43,7 +49,7 @@ Twins MatchArguments(const Node& reader, const Node& writer, int writer_index) {
   return twins;
 }
 
-void MatchNodes(const Function& reader, const Function& writer, Twins& twins) {
+void MatchNodes(const Function& reader, Function& writer, Twins& twins) {
   absl::flat_hash_map<std::pair<const OpDef*, ValueIds>, std::vector<int>> candidates;
   for (int index = writer.argument_count; index < std::ssize(writer.nodes); ++index) {
     candidates[{writer.nodes[index].op, writer.nodes[index].operands}].push_back(index);
@@ -56,6 +62,7 @@ void MatchNodes(const Function& reader, const Function& writer, Twins& twins) {
       operands.push_back(twins[id.node]->id);
       twin.varies |= twins[id.node]->varies;
       twin.costly |= twins[id.node]->costly;
+      twin.stacked_bytes = std::max(twin.stacked_bytes, twins[id.node]->stacked_bytes);
     }
     twin.costly |= twin.varies && IsCostly(node.op->primitive);
     twins.emplace_back();
@@ -66,6 +73,11 @@ void MatchNodes(const Function& reader, const Function& writer, Twins& twins) {
         twins.back() = twin;
       }
     }
+    if (twins.back() || IsControlFlow(node.op->primitive) || node.op->Has(Trait::kPrints)) continue;
+    twins.back() = {.id = {static_cast<int>(writer.nodes.size())},
+                    .lent = true,
+                    .stacked_bytes = twin.stacked_bytes};
+    writer.nodes.emplace_back(node).operands = operands;
   }
 }
 
@@ -78,10 +90,35 @@ std::set<int> Frontier(const Function& body, const Twins& twins) {
     }
   };
   for (size_t index = 0; index < body.nodes.size(); ++index) {
-    if (!twins[index]) note(body.nodes[index].operands);
+    if (!twins[index] || twins[index]->lent) note(body.nodes[index].operands);
   }
   note(body.results);
   return frontier;
+}
+
+// The twins that read a few rows of a table, if stacking those costs much less than stacking it.
+std::set<int> RowsRead(const Function& body, const Twins& twins) {
+  constexpr int64_t kLeastTableOverRows = 4;
+  std::set<int> reads;
+  int64_t row_bytes = 0;
+  int64_t table_bytes = 0;
+  for (int index = body.argument_count; index < std::ssize(twins); ++index) {
+    const Node& node = body.nodes[index];
+    const bool gathers = node.op->primitive == Primitive::kGatherRows;
+    if (!twins[index] || (!gathers && node.op->primitive != Primitive::kNarrow)) continue;
+    const Type& table = body.TypeOf(node.operands[0]);
+    const int64_t axis = gathers ? 1 : NormalizeAxis(node.attributes.Int("axis"), table.shape);
+    if (twins[node.operands[0].node]->stacked_bytes < table.Bytes().size() ||
+        !AreFewRows(node.types[0].shape[axis], table.shape, axis,
+                    gathers ? kLargestRewritten : kLargestRewrittenAtFixedRows)) {
+      continue;
+    }
+    reads.insert(index);
+    row_bytes += node.types[0].Bytes().size();
+    table_bytes = std::max(table_bytes, table.Bytes().size());
+  }
+  if (kLeastTableOverRows * row_bytes > table_bytes) reads.clear();
+  return reads;
 }
 
 // The body with a new argument, from `position` on, in place of each of these nodes.
@@ -120,12 +157,14 @@ void Share(Node& reader, Node& writer, int writer_index, const OpsPtr& ops) {
   auto written = std::make_shared<Function>(*ScanForm(writer.attributes).body);
   Twins twins = MatchArguments(reader, writer, writer_index);
   MatchNodes(*reads.body, *written, twins);
-  const std::set<int> frontier = Frontier(*reads.body, twins);
+  std::set<int> frontier = Frontier(*reads.body, twins);
   Dim bytes = 0;
   for (const int index : frontier) {
     bytes = bytes + reads.body->nodes[index].types[0].Bytes() * reads.length;
   }
-  if (frontier.empty() || bytes.size() > kMostBytesStackedForSpeed) return;
+  if (bytes.size() > kMostBytesStackedForSpeed) frontier.clear();
+  frontier.merge(RowsRead(*reads.body, twins));
+  if (frontier.empty()) return;
 
   const int first_new = static_cast<int>(reads.carries + reads.sequences);
   for (int position = first_new; const int index : frontier) {
@@ -135,6 +174,7 @@ void Share(Node& reader, Node& writer, int writer_index, const OpsPtr& ops) {
     Shape& stacked = writer.types.emplace_back(reads.body->nodes[index].types[0]).shape;
     stacked.insert(stacked.begin(), reads.length);
   }
+  RemoveDeadNodes(*written);
   writer.attributes.Set("body", FunctionPtr(std::move(written)));
   reader.attributes.Set("body", WithArgumentsFor(*reads.body, frontier, first_new, ops));
   reader.attributes.Set("sequences", static_cast<int64_t>(reads.sequences + frontier.size()));
