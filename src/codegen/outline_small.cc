@@ -9,6 +9,9 @@
 #include "codegen/work.h"
 #include "graph/function.h"
 #include "graph/node_order.h"
+#include "ops/array/update_rows.h"
+#include "passes/overwrites.h"
+#include "passes/reorder_nodes.h"
 
 namespace pullback::internal::codegen {
 namespace {
@@ -21,6 +24,8 @@ const OpDef& OutlinedOp() {
   static const OpDef kOp = {.name = "Unrolled", .attributes = {{"body", AttributeKind::kGraph}}};
   return kOp;
 }
+
+bool IsSource(const Node& node) { return IsLeaf(node.op->primitive) || IsUnwritten(*node.op); }
 
 std::vector<bool> FindSmall(const Function& function) {
   // Beside large arrays, those above this do better in their neighbours' loops.
@@ -39,7 +44,9 @@ std::vector<bool> FindSmall(const Function& function) {
   for (size_t index = 0; index < small.size(); ++index) {
     const Node& node = function.nodes[index];
     const Primitive primitive = node.op->primitive;
-    if (!works[index] || IsLeaf(primitive)) continue;
+    // Outside a loop, a large table is left to the plan, which sees all its readers.
+    const bool is_large_table = primitive == kHostKernel && !IsSmall(node.types[0]);
+    if (!works[index] || IsSource(node) || is_large_table) continue;
     if (IsView(primitive)) {
       small[index] = small[node.operands[0].node] && IsSmall(function.TypeOf(node.operands[0])) &&
                      IsSmall(node.types[0]) &&
@@ -61,7 +68,7 @@ std::vector<int> FindParts(const Function& function) {
     const Node& node = function.nodes[index];
     const Primitive primitive = node.op->primitive;
     for (const ValueId id : node.operands) depths[index] = std::max(depths[index], depths[id.node]);
-    const bool is_free = IsLeaf(primitive) || (IsView(primitive) && !small[node.operands[0].node]);
+    const bool is_free = IsSource(node) || (IsView(primitive) && !small[node.operands[0].node]);
     if (!small[index] && !is_free) ++depths[index];
     if (small[index] && !IsView(primitive)) {
       operations[depths[index]] += IsControlFlow(primitive) ? kFewestOperations : 1;
@@ -94,7 +101,7 @@ struct Part {
 // Inside, a constant can be folded, and a view costs nothing.
 bool IsCopiedIn(const Function& function, const Node& node) {
   const Primitive primitive = node.op->primitive;
-  return primitive == kConstant || primitive == kRandomKey ||
+  return primitive == kConstant || primitive == kRandomKey || IsUnwritten(*node.op) ||
          (IsView(primitive) && IsSmall(node.types[0]) &&
           IsSmall(function.TypeOf(node.operands[0])));
 }
@@ -118,14 +125,22 @@ void BuildBody(const Function& function, const std::vector<int>& part_of, const 
   }
   std::ranges::sort(inside);
   part.body.nodes.reserve(part.body.nodes.size() + inside.size());
+  absl::flat_hash_set<ValueId> overwritten;
+  for (const int index : inside) {
+    const Node& node = function.nodes[index];
+    for (const Overwrite& overwrite : OverwritesOf(node))
+      overwritten.insert(node.operands[overwrite.operand]);
+  }
   for (const int index : inside) {
     Node& node = part.body.nodes.emplace_back(function.nodes[index]);
     for (ValueId& id : node.operands) id = part.inner.at(id);
     for (int result = 0; result < std::ssize(node.types); ++result) {
       part.inner[{index, result}] = {static_cast<int>(part.body.nodes.size()) - 1, result};
-      // The plan gives room to what a Scan stacks, unless a thread's scratch can spare it.
+      // The plan gives room to what a Scan stacks, and to the last version of a table, unless a
+      // thread's scratch can spare it.
       constexpr int64_t kMostOwnBytes = 1 << 17;
-      if (IsControlFlow(node.op->primitive) && node.types[result].Bytes().size() > kMostOwnBytes) {
+      if (IsControlFlow(node.op->primitive) && node.types[result].Bytes().size() > kMostOwnBytes &&
+          !overwritten.contains({index, result})) {
         part.ResultFor({index, result});
       }
     }
@@ -138,18 +153,8 @@ void SortNodes(Function& function) {
     std::vector<int>& own = operands.emplace_back();
     for (const ValueId id : node.operands) own.push_back(id.node);
   }
-  std::vector<int> positions(operands.size());
-  std::vector<Node> sorted;
-  sorted.reserve(operands.size());
-  for (const int index :
-       SortTopologically(operands, [](const auto&) { Fail("parts need each other"); })) {
-    positions[index] = static_cast<int>(sorted.size());
-    for (ValueId& id : sorted.emplace_back(std::move(function.nodes[index])).operands) {
-      id.node = positions[id.node];
-    }
-  }
-  for (ValueId& id : function.results) id.node = positions[id.node];
-  function.nodes = std::move(sorted);
+  ReorderNodes(function,
+               SortTopologically(operands, [](const auto&) { Fail("parts need each other"); }));
 }
 
 }  // namespace

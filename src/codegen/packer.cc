@@ -211,7 +211,8 @@ Exprs Packer::AcrossTerms(const Spread& spread, Formula formula) {
   return results;
 }
 
-Exprs Packer::Load(const Place& place, DType dtype, const Extents& shape, const Extents& strides) {
+Exprs Packer::Load(const Place& place, DType dtype, const Extents& shape, const Extents& strides,
+                   bool pinned) {
   Exprs elements(ElementCount(shape));
   const Lines lines = {IsDense(shape, strides) ? std::ssize(elements) : 1, 1};
   for (const Chunk& chunk :
@@ -219,7 +220,8 @@ Exprs Packer::Load(const Place& place, DType dtype, const Extents& shape, const 
            dtype == kBool || builder_.dialect().partial_access ? lanes() : 1)) {
     const int64_t offset =
         lines.length > 1 ? chunk.start : OffsetOf(IndexAt(chunk.start, shape), strides);
-    chunk.Set(elements, codegen::Load(place.After(offset * SizeOf(dtype)), dtype, chunk.count));
+    chunk.Set(elements,
+              codegen::Load(place.After(offset * SizeOf(dtype)), dtype, chunk.count, pinned));
   }
   return elements;
 }

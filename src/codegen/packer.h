@@ -45,7 +45,8 @@ class Packer {
   using Formula = absl::FunctionRef<Expr(std::span<const Exprs> terms)>;
   Exprs Compute(const Node& node, const Spread& spread, Formula formula);
 
-  Exprs Load(const Place& place, DType dtype, const Extents& shape, const Extents& strides);
+  Exprs Load(const Place& place, DType dtype, const Extents& shape, const Extents& strides,
+             bool pinned = false);
   // Densely.
   void Store(const Place& place, const Extents& shape, const Exprs& elements);
   // The axis that has to be last in memory for the array's vectors to be stored as they are.

@@ -7,6 +7,7 @@
 #include "codegen/unroller.h"
 #include "codegen/work.h"
 #include "graph/function.h"
+#include "passes/overwrites.h"
 
 namespace pullback::internal::codegen {
 namespace {
@@ -52,46 +53,61 @@ Expr KeyAt(Expr outer, Expr position, const KeyStep& first, const KeyStep& secon
 Arrays Unroller::ControlFlow(const Node& node, Operands operands, Expr key,
                              Destinations destinations) {
   Arrays given;
-  for (const Array* operand : operands) given.push_back(*operand);
-  if (node.op->primitive == Primitive::kScan) {
-    return Scan(node, std::move(given), key, destinations);
+  for (const Array* operand : operands) given.emplace_back(*operand).is_own = false;
+  std::vector<std::optional<Place>> tables(node.types.size());
+  for (const auto [operand, result] : OverwritesOf(node)) {
+    tables[result] = Claim(*operands[operand], destinations[result]);
+    given[operand] =
+        TableAt(*tables[result], {given[operand].dtype, ToShape(given[operand].shape)});
   }
-  return node.op->primitive == Primitive::kCond ? Cond(node, given, key) : While(node, given, key);
+  if (node.op->primitive == Primitive::kScan) {
+    return Scan(node, std::move(given), key, tables, destinations);
+  }
+  return node.op->primitive == Primitive::kCond ? Cond(node, given, key, tables)
+                                                : While(node, given, key, tables);
 }
 
-Exprs Unroller::ToCarries(std::span<const Array> arrays) {
+Exprs Unroller::ToCarries(std::span<const Array> arrays, Places tables) {
   Exprs carries;
-  for (const Array& array : arrays) packer_.ToCarries(array.shape, array.elements, carries);
+  for (size_t i = 0; const Array& array : arrays) {
+    const std::optional<Place>& table = tables[i++];
+    table ? Put(array, *table) : packer_.ToCarries(array.shape, array.elements, carries);
+  }
   return carries;
 }
 
-Arrays Unroller::FromCarries(std::span<const Type> types, std::span<const Expr> carries) {
+Arrays Unroller::FromCarries(std::span<const Type> types, std::span<const Expr> carries,
+                             Places tables) {
   Arrays arrays;
   for (const Type& type : types) {
-    Array& array = arrays.emplace_back(Array{type.dtype, ToExtents(type.shape)});
-    packer_.FromCarries(array.shape, carries, array.elements);
+    if (const std::optional<Place>& table = tables[arrays.size()]) {
+      arrays.push_back(TableAt(*table, type));
+    } else {
+      Array& array = arrays.emplace_back(Array{type.dtype, ToExtents(type.shape)});
+      packer_.FromCarries(array.shape, carries, array.elements);
+    }
   }
   return arrays;
 }
 
-Arrays Unroller::Cond(const Node& node, const Arrays& operands, Expr key) {
-  Arrays results;
-  for (const Type& type : node.types) {
-    results.push_back(
-        {type.dtype, ToExtents(type.shape), Exprs(SizeOf(type), builder_.Number(type.dtype, 0))});
+Arrays Unroller::Cond(const Node& node, const Arrays& operands, Expr key, Places tables) {
+  Exprs carries;
+  for (size_t i = 0; const Type& type : node.types) {
+    if (tables[i++]) continue;
+    packer_.ToCarries(ToExtents(type.shape), Exprs(SizeOf(type), builder_.Number(type.dtype, 0)),
+                      carries);
   }
-  Exprs carries = ToCarries(results);
   Expr taken = operands[0].elements[0];
   for (const auto& [name, attribute] : node.attributes) {
     if (KindOf(attribute) != AttributeKind::kGraph) continue;
     const Function& branch = *std::get<FunctionPtr>(attribute);
     carries = builder_.Block(0, carries, [&](const Exprs&) {
       builder_.ExitUnless(taken);
-      return ToCarries(Run(branch, {operands.begin() + 1, operands.end()}, key));
+      return ToCarries(Run(branch, {operands.begin() + 1, operands.end()}, key), tables);
     });
     taken = Not(taken);
   }
-  return FromCarries(node.types, carries);
+  return FromCarries(node.types, carries, tables);
 }
 
 Exprs WriteWhile(const Node& node, Exprs carries, Expr key, WhilePart<Expr> condition,
@@ -118,20 +134,22 @@ Exprs WriteWhile(const Node& node, Exprs carries, Expr key, WhilePart<Expr> cond
   });
 }
 
-Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key) {
+Arrays Unroller::While(const Node& node, const Arrays& operands, Expr key, Places tables) {
   const WhileForm loop(node.attributes);
-  const auto run = [&](const Function& function, const Exprs& carries, Expr inner_key) {
-    return Run(function, Replacing(operands, FromCarries(node.types, carries)), inner_key);
+  const auto arguments = [&](const Exprs& carries) {
+    return Replacing(operands, FromCarries(node.types, carries, tables));
   };
   const Exprs last = WriteWhile(
-      node, ToCarries(std::span(operands).first(node.types.size())), key,
+      node, ToCarries(std::span(operands).first(node.types.size()), tables), key,
       [&](const Exprs& given, Expr inner_key) {
-        return run(*loop.condition, given, inner_key)[0].elements[0];
+        Arrays only_read = arguments(given);
+        for (Array& array : only_read) array.is_own = false;
+        return Run(*loop.condition, std::move(only_read), inner_key)[0].elements[0];
       },
       [&](const Exprs& given, Expr inner_key) {
-        return ToCarries(run(*loop.body, given, inner_key));
+        return ToCarries(Run(*loop.body, arguments(given), inner_key), tables);
       });
-  return FromCarries(node.types, last);
+  return FromCarries(node.types, last, tables);
 }
 
 // Where nothing else decides the order, the elements of a vector become neighbours.
@@ -144,11 +162,7 @@ Array Unroller::RoomToStack(const Type& type, const Destination& destination) {
     for (int64_t& stride : std::span(strides).subspan(axis + 1)) stride *= shape[axis];
     strides[axis] = 1;
   }
-  return {type.dtype,
-          shape,
-          {},
-          destination.place ? *destination.place : Reserve(type.Bytes().size()),
-          strides};
+  return {type.dtype, shape, {}, RoomFor(type, destination), strides};
 }
 
 // Without its elements, so that it also serves for a row that is yet to be written.
@@ -159,10 +173,12 @@ Array Unroller::Row(const Array& sequence, Expr counter, bool reverse) {
           Tail(sequence.shape),
           {},
           Step(first, counter, reverse ? -bytes : bytes),
-          Tail(sequence.strides)};
+          Tail(sequence.strides),
+          sequence.changes};
 }
 
-Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations destinations) {
+Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Places tables,
+                      Destinations destinations) {
   if (HasFewSteps(node)) return ScanStepByStep(node, operands, key);
   const ScanForm scan(node.attributes);
   const int64_t length = scan.length.size();
@@ -175,16 +191,16 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations 
   }
 
   std::vector<int> stores;  // Where the statements of each stacked row begin, and the last end.
-  Exprs carries = ToCarries(std::span(operands).first(scan.carries));
+  Exprs carries = ToCarries(std::span(operands).first(scan.carries), tables);
   carries.push_back(builder_.Bits(kInt64, scan.reverse ? length - 1 : 0));
   carries = builder_.Count(
       builder_.Address(length), 1, length, carries, [&](Expr counter, const Exprs& given) {
         const int first_statement = builder_.size();
         const Expr position = given.back();
-        Arrays arguments = FromCarries(carry_types, given);
+        Arrays arguments = FromCarries(carry_types, given, tables);
         for (const Array& sequence : sequences) {
           const Array row = Row(sequence, counter, scan.reverse);
-          arguments.push_back(At(*row.place, row.dtype, row.shape, row.strides));
+          arguments.push_back(At(*row.place, row.dtype, row.shape, row.strides, row.changes));
         }
         const Arrays made = Run(*scan.body, Replacing(operands, arguments),
                                 KeyAt(key, position, scan.StepAt(0), scan.StepAt(1)));
@@ -195,17 +211,17 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Destinations 
           packer_.Store(*row.place, InMemoryOrder(row), InMemoryOrder(row, made[i++].elements));
         }
         stores.push_back(builder_.size());
-        Exprs next = ToCarries(std::span(made).first(scan.carries));
+        Exprs next = ToCarries(std::span(made).first(scan.carries), tables);
         next.push_back(position + (scan.reverse ? -1 : 1));
         Poll(builder_, first_statement);
         return next;
       });
-  Arrays results = FromCarries(carry_types, carries);
+  Arrays results = FromCarries(carry_types, carries, tables);
   for (size_t i = 0; const Array& output : stacked) {
     const Place filled = AfterStores(*output.place);
     if (!destinations[scan.carries + i].place)
       builder_.NoteFillers(filled.base, stores[i], stores[i + 1]);
-    results.push_back(At(filled, output.dtype, output.shape, output.strides));
+    results.push_back(At(filled, output.dtype, output.shape, output.strides, false));
     ++i;
   }
   return results;
@@ -224,7 +240,7 @@ Arrays Unroller::ScanStepByStep(const Node& node, const Arrays& operands, Expr k
     for (const Array& sequence : std::span(operands).subspan(scan.carries, scan.sequences)) {
       if (sequence.elements.empty()) {
         const Array row = Row(sequence, builder_.Address(position), false);
-        arguments.push_back(At(*row.place, row.dtype, row.shape, row.strides));
+        arguments.push_back(At(*row.place, row.dtype, row.shape, row.strides, row.changes));
       } else {
         const int64_t size = std::ssize(sequence.elements) / length;
         const auto row = sequence.elements.begin() + position * size;

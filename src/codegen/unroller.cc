@@ -12,7 +12,9 @@
 #include "codegen/work.h"
 #include "graph/failure.h"
 #include "ops/array/reduction.h"
+#include "ops/array/update_rows.h"
 #include "ops/array/view_map.h"
+#include "passes/overwrites.h"
 
 namespace pullback::internal::codegen {
 namespace {
@@ -59,36 +61,6 @@ Exprs CheckedIndices(const Node& node, const Array& indices, const Extents& inde
   return checked;
 }
 
-// Each is a large array of which something other than a Scan reads more than a row at a time.
-absl::flat_hash_set<ValueId> ReadWhole(const Function& function) {
-  absl::flat_hash_set<ValueId> ids;
-  for (const Node& node : function.nodes) {
-    for (size_t i = 0; i < node.operands.size(); ++i) {
-      if (function.nodes[node.operands[i].node].op->primitive != kScan ||
-          IsSmall(function.TypeOf(node.operands[i])))
-        continue;
-      const bool by_rows =
-          node.op->primitive == kScan &&
-          i < ScanForm(node.attributes).carries + ScanForm(node.attributes).sequences;
-      if (!by_rows) ids.insert(node.operands[i]);
-    }
-  }
-  return ids;
-}
-
-std::vector<Destination> DestinationsOf(const Function& function, int node,
-                                        std::span<const Place> results,
-                                        const absl::flat_hash_set<ValueId>& read_whole) {
-  std::vector<Destination> destinations(function.nodes[node].types.size());
-  for (int i = 0; Destination & destination : destinations) {
-    destination.may_be_strided = !read_whole.contains({node, i++});
-  }
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (function.results[i].node == node) destinations[function.results[i].result] = {results[i]};
-  }
-  return destinations;
-}
-
 using NodeArrays = std::vector<absl::InlinedVector<Array, 1>>;
 
 void CallTogether(const Function& function, std::span<const int> nodes, NodeArrays& values) {
@@ -119,26 +91,32 @@ int64_t ValueOf(Expr constant) { return static_cast<int64_t>(constant.builder->B
 
 void Unroller::Write(const Function& function) {
   builder_.SetSource(function.nodes.back().origin, "Copy");
+  std::vector<std::optional<Place>> free(around_.results.begin(), around_.results.end());
   Arrays arguments;
   for (size_t i = 0; const Place& place : around_.arguments) {
-    arguments.push_back(At(place, function.nodes[i++].types[0]));
+    const Type& type = function.nodes[i++].types[0];
+    const auto shared = std::ranges::find(free, place);
+    arguments.push_back(shared == free.end() ? At(place, type) : TableAt(place, type));
+    if (shared != free.end()) shared->reset();
   }
-  const Arrays results =
-      Run(function, std::move(arguments), Load(around_.key, kInt64), around_.results);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Node& node = function.nodes[function.results[i].node];
-    const bool stacked_in_place = node.op->primitive == kScan && results[i].place;
-    builder_.SetSource(node.origin, "Copy");
-    if (!stacked_in_place) packer_.Store(around_.results[i], results[i].shape, results[i].elements);
+  const Arrays results = Run(function, std::move(arguments), Load(around_.key, kInt64), free);
+  // An argument is overwritten last, since another result may still lie there.
+  for (const bool is_free : {true, false}) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const ValueId id = function.results[i];
+      if (free[i].has_value() != is_free || (IsStacked(function, id) && results[i].place)) continue;
+      builder_.SetSource(function.nodes[id.node].origin, "Copy");
+      Put(results[i], around_.results[i]);
+    }
   }
 }
 
-Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
-                     std::span<const Place> results) {
+Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key, Places results) {
   NodeArrays values(function.nodes.size());
   for (size_t i = 0; i < arguments.size(); ++i) values[i] = {std::move(arguments[i])};
-  const absl::flat_hash_set<ValueId> read_whole = ReadWhole(function);
-  for (const Round& round : RoundsOf(function)) {
+  const std::vector<Round> rounds = RoundsOf(function);
+  const DestinationFinder destinations(function, rounds, results);
+  for (const Round& round : rounds) {
     for (const int index : round.others) {
       const Node& node = function.nodes[index];
       const Primitive primitive = node.op->primitive;
@@ -149,12 +127,16 @@ Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
         values[index] = {Constant(node.attributes.Get<TensorPtr>("value"))};
       } else if (IsView(primitive)) {
         values[index] = {View(node, *operands[0])};
+        values[index][0].is_own = operands[0]->is_own && KeepsOrder(function, node);
+      } else if (IsUnwritten(*node.op)) {
+        values[index] = {TableAt(RoomFor(node.types[0], destinations.Of(index)[0]), node.types[0])};
+      } else if (node.op->Has(Trait::kUpdatesRows)) {
+        values[index] = {UpdateRows(node, operands, destinations.Of(index)[0])};
       } else if (!IsControlFlow(primitive)) {
         values[index] = {{node.types[0].dtype, ShapeOf(node),
                           primitive == kRandomKey ? Exprs{key} : Elements(node, operands)}};
       } else {
-        const Arrays made =
-            ControlFlow(node, operands, key, DestinationsOf(function, index, results, read_whole));
+        const Arrays made = ControlFlow(node, operands, key, destinations.Of(index));
         values[index].assign(made.begin(), made.end());
       }
     }
@@ -170,14 +152,16 @@ Arrays Unroller::Run(const Function& function, Arrays arguments, Expr key,
 }
 
 // Loads that nothing uses cost nothing.
-Array Unroller::At(const Place& place, DType dtype, const Extents& shape, const Extents& strides) {
+Array Unroller::At(const Place& place, DType dtype, const Extents& shape, const Extents& strides,
+                   bool changes) {
   const bool small = ElementCount(shape) <= kMostUnrolledElements;
-  return {dtype, shape, small ? packer_.Load(place, dtype, shape, strides) : Exprs(), place,
-          strides};
+  return {dtype, shape,   small ? packer_.Load(place, dtype, shape, strides, changes) : Exprs(),
+          place, strides, changes};
 }
 
-Array Unroller::At(const Place& place, const Type& type) {
-  return At(place, type.dtype, ToExtents(type.shape), RowMajorStrides(ToExtents(type.shape)));
+Array Unroller::At(const Place& place, const Type& type, bool changes) {
+  const Extents shape = ToExtents(type.shape);
+  return At(place, type.dtype, shape, RowMajorStrides(shape), changes);
 }
 
 Array Unroller::InMemory(const Array& array) {
@@ -211,12 +195,14 @@ Array Unroller::View(const Node& node, const Array& x) {
     if (const auto map = x.place ? ApplyView(node, {0, x.shape, x.strides}) : std::nullopt) {
       view.place = x.place->After(map->offset * SizeOf(x.dtype));
       view.strides = map->strides;
+      view.changes = x.changes;
     }
     return view;
   }
   const Array stored = InMemory(x);
   const IndexMap map = ApplyView(node, {0, x.shape, stored.strides}).value();
-  return At(stored.place->After(map.offset * SizeOf(x.dtype)), x.dtype, map.shape, map.strides);
+  return At(stored.place->After(map.offset * SizeOf(x.dtype)), x.dtype, map.shape, map.strides,
+            stored.changes);
 }
 
 Exprs Unroller::Elements(const Node& node, Operands operands) {
@@ -324,7 +310,7 @@ Exprs Unroller::Gather(const Node& node, const Array& data, const Array& indices
                      {(batch * data.shape[1] + ValueOf(checked[i])) * width, {width}, {1}})
               : packer_.Load(Step(source.place->After(batch * source.strides[0] * bytes),
                                   AsAddress(checked[i]), source.strides[1] * bytes),
-                             data.dtype, {width}, {source.strides[2]});
+                             data.dtype, {width}, {source.strides[2]}, source.changes);
     picked.insert(picked.end(), row.begin(), row.end());
   }
   return picked;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/index_map.h"
+#include "codegen/destinations.h"
 #include "codegen/packer.h"
 #include "graph/control_flow.h"
 
@@ -18,6 +19,8 @@ struct Array {
   Exprs elements;
   std::optional<Place> place;
   Extents strides;
+  bool changes = false;  // Whether its place may be written again, so that loads keep their order.
+  bool is_own = false;   // Whether it is a dense table that the function may overwrite.
 };
 using Arrays = std::vector<Array>;
 
@@ -30,18 +33,13 @@ struct Surroundings {
   std::function<Place(const TensorPtr&)> constant;
 };
 
-// What becomes of one result of a node.
-struct Destination {
-  std::optional<Place> place;  // If it is a result of the function.
-  bool may_be_strided = false;
-};
-
 class Unroller {
  public:
   Unroller(CodeBuilder& builder, const Packing& packing, Surroundings around)
       : builder_(builder), packer_(builder, packing), around_(std::move(around)) {}
 
-  // Every node must have a WorkOf, and only a Scan may give a large result.
+  // Every node must have a WorkOf. A large result is a table, or what a Scan stacks. An argument
+  // whose place is a result's is a table that becomes that result.
   void Write(const Function& function);
   int64_t local_bytes() const { return local_bytes_; }
 
@@ -51,12 +49,13 @@ class Unroller {
 
  private:
   using Destinations = std::span<const Destination>;
+  using Places = std::span<const std::optional<Place>>;
 
   // unroller.cc
-  Arrays Run(const Function& function, Arrays arguments, Expr key,
-             std::span<const Place> results = {});
-  Array At(const Place& place, DType dtype, const Extents& shape, const Extents& strides);
-  Array At(const Place& place, const Type& type);
+  Arrays Run(const Function& function, Arrays arguments, Expr key, Places results = {});
+  Array At(const Place& place, DType dtype, const Extents& shape, const Extents& strides,
+           bool changes);
+  Array At(const Place& place, const Type& type, bool changes = false);
   Array InMemory(const Array& array);
   Place Reserve(int64_t bytes);
   Array Constant(const TensorPtr& tensor);
@@ -68,13 +67,23 @@ class Unroller {
   Exprs Gather(const Node& node, const Array& data, const Array& indices);
   Exprs ScatterAdd(const Node& node, const Array& updates, const Array& indices);
 
-  // unroll_control_flow.cc
+  // unroll_tables.cc
+  Array TableAt(const Place& place, const Type& type);
+  Place RoomFor(const Type& type, const Destination& destination);
+  // Stores the array, unless it lies there. A large one must be dense.
+  void Put(const Array& array, const Place& place);
+  // The place of the table if it may be overwritten, or else of a copy.
+  Place Claim(const Array& table, const Destination& destination);
+  Array UpdateRows(const Node& node, Operands operands, const Destination& destination);
+
+  // unroll_control_flow.cc. Of the arrays that a block carries, the `tables` stay in their places.
   Arrays ControlFlow(const Node& node, Operands operands, Expr key, Destinations destinations);
-  Exprs ToCarries(std::span<const Array> arrays);
-  Arrays FromCarries(std::span<const Type> types, std::span<const Expr> carries);
-  Arrays Cond(const Node& node, const Arrays& operands, Expr key);
-  Arrays While(const Node& node, const Arrays& operands, Expr key);
-  Arrays Scan(const Node& node, Arrays operands, Expr key, Destinations destinations);
+  Exprs ToCarries(std::span<const Array> arrays, Places tables);
+  Arrays FromCarries(std::span<const Type> types, std::span<const Expr> carries, Places tables);
+  Arrays Cond(const Node& node, const Arrays& operands, Expr key, Places tables);
+  Arrays While(const Node& node, const Arrays& operands, Expr key, Places tables);
+  Arrays Scan(const Node& node, Arrays operands, Expr key, Places tables,
+              Destinations destinations);
   Arrays ScanStepByStep(const Node& node, const Arrays& operands, Expr key);
   Array RoomToStack(const Type& type, const Destination& destination);
   Array Row(const Array& sequence, Expr counter, bool reverse);

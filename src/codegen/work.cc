@@ -4,6 +4,8 @@
 
 #include "base/visit_dtype.h"
 #include "graph/function.h"
+#include "ops/array/update_rows.h"
+#include "passes/overwrites.h"
 
 namespace pullback::internal::codegen {
 namespace {
@@ -21,32 +23,37 @@ bool IsSmallOrDense(const Function& function, ValueId id) {
   return IsSmall(function.TypeOf(id)) || !IsView(function.nodes[id.node].op->primitive);
 }
 
-// Within a subgraph no copy is made of a large array, and room is reserved for what a Scan stacks.
+// Within a subgraph no copy is made of a large view, and room is reserved for what a Scan stacks.
 bool FitsInSubgraph(const Function& subgraph, const Node& node) {
   constexpr int64_t kMostStackedBytes = 1 << 20;
   const Primitive primitive = node.op->primitive;
+  if (node.op->Has(Trait::kUpdatesRows)) return IsSmallOrDense(subgraph, node.operands[0]);
   if (primitive != kReshape && !IsControlFlow(primitive)) return true;
   const auto is_short_row = [&](size_t i) {
     if (primitive != kScan) return false;
     const ScanForm scan(node.attributes);
-    return i < scan.carries + scan.sequences && IsSmall(scan.body->nodes[i].types[0]);
+    return i >= scan.carries && i < scan.carries + scan.sequences &&
+           IsSmall(scan.body->nodes[i].types[0]);
   };
   for (size_t i = 0; i < node.operands.size(); ++i) {
     if (!IsSmallOrDense(subgraph, node.operands[i]) && !is_short_row(i)) return false;
   }
-  return primitive == kReshape || std::ranges::all_of(node.types, [](const Type& type) {
-           return type.Bytes().size() <= kMostStackedBytes;
-         });
+  const Overwrites tables = OverwritesOf(node);
+  for (size_t i = 0; primitive != kReshape && i < node.types.size(); ++i) {
+    if (node.types[i].Bytes().size() > kMostStackedBytes && !FindOverwrite(tables, i)) return false;
+  }
+  return true;
 }
 
-Work WorkOfSubgraph(const Function& subgraph) {
+Work WorkOfSubgraph(const Function& subgraph, const Overwrites& tables) {
   int64_t total = 0;
   for (const Node& node : subgraph.nodes) {
     const Work work = WorkOf(subgraph, node);
     if (!work || !FitsInSubgraph(subgraph, node)) return std::nullopt;
     total += *work;
   }
-  for (const ValueId id : subgraph.results) {
+  for (size_t i = 0; const ValueId id : subgraph.results) {
+    if (FindOverwrite(tables, i++) != nullptr) continue;
     if (!IsSmall(subgraph.TypeOf(id))) return std::nullopt;
     total += SizeOf(subgraph.TypeOf(id));
   }
@@ -59,7 +66,8 @@ Work WorkOfControlFlow(const Node& node) {
   int64_t total = 0;
   for (const auto& [name, attribute] : node.attributes) {
     if (KindOf(attribute) != AttributeKind::kGraph) continue;
-    const Work work = WorkOfSubgraph(*std::get<FunctionPtr>(attribute));
+    const Function& subgraph = *std::get<FunctionPtr>(attribute);
+    const Work work = WorkOfSubgraph(subgraph, OverwritesWithin(node, subgraph));
     if (!work) return std::nullopt;
     total += *work;
   }
@@ -77,15 +85,17 @@ Work WorkOf(const Function& function, const Node& node) {
   const auto type_of = [&](size_t operand) -> const Type& {
     return function.TypeOf(node.operands[operand]);
   };
-  if (primitive == kHostKernel || !std::ranges::all_of(node.types, IsPlain) ||
+  const bool updates = node.op->Has(Trait::kUpdatesRows);
+  const bool is_opaque = primitive == kHostKernel && !updates && !IsUnwritten(*node.op);
+  if (is_opaque || !std::ranges::all_of(node.types, IsPlain) ||
       !std::ranges::all_of(node.operands,
                            [&](ValueId id) { return IsPlain(function.TypeOf(id)); })) {
     return std::nullopt;
   }
-  if (IsLeaf(primitive) || IsView(primitive)) return 0;
+  if (IsLeaf(primitive) || IsView(primitive) || IsUnwritten(*node.op)) return 0;
   if (IsControlFlow(primitive)) return WorkOfControlFlow(node);
-  int64_t work = SizeOf(node.types[0]);
-  for (size_t i = primitive == kGatherRows ? 1 : 0; i < node.operands.size(); ++i) {
+  int64_t work = updates ? 0 : SizeOf(node.types[0]);
+  for (size_t i = primitive == kGatherRows || updates ? 1 : 0; i < node.operands.size(); ++i) {
     work = std::max(work, SizeOf(type_of(i)));
   }
   if (work > kMostUnrolledElements) return std::nullopt;
@@ -95,12 +105,14 @@ Work WorkOf(const Function& function, const Node& node) {
       function.nodes[node.operands[1].node].op->primitive != kConstant) {
     work += kWorkOfADynamicIndex * SizeOf(type_of(1));
   }
+  if (updates) work += kWorkOfADynamicIndex * SizeOf(type_of(2));
   return work <= kMostProducts ? Work(work) : std::nullopt;
 }
 
 bool HasLongAxis(const Node& node) {
   constexpr int64_t kLong = 32;
-  return !IsControlFlow(node.op->primitive) && SizeOf(node.types[0]) > 4 * kLong &&
+  return !IsControlFlow(node.op->primitive) && !node.op->Has(Trait::kUpdatesRows) &&
+         SizeOf(node.types[0]) > 4 * kLong &&
          std::ranges::any_of(node.types[0].shape,
                              [](const Dim& dim) { return dim.size() >= kLong; });
 }
@@ -123,6 +135,7 @@ bool HasFewSteps(const Node& node) {
   constexpr int64_t kMostSteps = 16;
   const ScanForm scan(node.attributes);
   if (scan.length.size() > kMostSteps || !std::ranges::all_of(node.types, IsSmall)) return false;
+  if (!OverwritesOf(node).empty()) return false;
   int64_t elements = 0;
   for (const Node& step : scan.body->nodes) {
     if (IsControlFlow(step.op->primitive)) return false;

@@ -7,12 +7,19 @@
 
 namespace pullback::internal::codegen {
 
-// A larger array stays in memory, where only views, gathers and the rows of a Scan reach it.
+// A larger array stays in memory, where only views, gathers, updates and the rows of a Scan reach
+// it.
 inline constexpr int64_t kMostUnrolledElements = 2048;
 
 inline int64_t SizeOf(const Type& type) { return ElementCount(type.shape).size(); }
 inline bool IsSmall(const Type& type) { return SizeOf(type) <= kMostUnrolledElements; }
 using pullback::SizeOf;
+
+// Whether it is one of the results that a Scan gathers row by row.
+inline bool IsStacked(const Function& function, ValueId id) {
+  const Node& node = function.nodes[id.node];
+  return node.op->primitive == Primitive::kScan && id.result >= node.attributes.Int("carries");
+}
 
 // The operations on single elements that the node's code holds, if it can be written out. Its
 // operands are taken to be dense.
