@@ -28,6 +28,7 @@ enum class Home : uint8_t {
 
 struct Buffer {
   int64_t bytes() const { return size * SizeOf(dtype); }
+  bool is_shared() const { return first_sharer >= 0; }
 
   DType dtype;
   int64_t size;  // Of a partial buffer, the room for one chunk's result.
@@ -36,6 +37,9 @@ struct Buffer {
   bool partial = false;  // Holds one result for each chunk of its writer's group.
   bool packed = false;   // A copy of state, which lasts from run to run.
   bool working = false;  // Scratch inside one kernel, of which every tile needs the whole.
+  // The versions of a table that is changed in place share one piece of memory.
+  int first_sharer = -1;
+  int replaces = -1;  // The version before it.
   int64_t chunks = 1;
   int64_t address = 0;  // In the arena or the scratch.
   absl::InlinedVector<int, 1> writers;

@@ -13,15 +13,20 @@
 #include "cpu/schedule/separate_rows.h"
 #include "cpu/schedule/update_in_place.h"
 #include "graph/control_flow.h"
+#include "passes/overwrites.h"
+#include "passes/prepare_updates.h"
 
 namespace pullback::internal {
 namespace {
 
-// `owner` is the node that has the function as a subgraph, if one does.
+// `owner` is the node that has the function as a subgraph, if one does. It passes each of the
+// `shared` arguments in the memory of its result.
 Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& boundary,
-                    const Target& target, const Node* owner = nullptr) {
+                    const Target& target, const Node* owner = nullptr,
+                    const Overwrites& shared = {}) {
   if (target.emits) function = codegen::OutlineSmall(std::move(function), ops);
-  Loops loops = Lower(function, boundary, target);
+  ReadBeforeOverwriting(function);
+  Loops loops = Lower(function, boundary, target, shared);
   MarkPacking(loops);
   const Dependencies dependencies = FindDependencies(loops, target.fuse);
   AssignStages(loops, dependencies);
@@ -40,7 +45,8 @@ Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& bo
   PlanMemory(loops);
   return Assemble(function, loops, boundary, target.set,
                   [&](const Node& node, const Function& subgraph) {
-                    return PlanPrimitives(subgraph, ops, DenseBoundary(subgraph), target, &node);
+                    return PlanPrimitives(subgraph, ops, DenseBoundary(subgraph), target, &node,
+                                          OverwritesWithin(node, subgraph));
                   });
 }
 
@@ -50,7 +56,9 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
               const Boundary& boundary) {
   const SmallKernels small = target.emits ? SmallKernels::kExpand : SmallKernels::kKeep;
   try {
-    return PlanPrimitives(Optimize(source, bindings, small), *source.ops, boundary, target);
+    Function function = Optimize(source, bindings, small, RowUpdates::kInPlace);
+    return PlanPrimitives(PrepareUpdates(std::move(function), source.ops), *source.ops, boundary,
+                          target);
   } catch (const emit::PagesRefused&) {
     return MakePlan(source, {target.set, target.fuse, false}, bindings, boundary);
   }

@@ -8,6 +8,7 @@
 #include "cpu/emit/code_pages.h"
 #include "cpu/kernels/kernel.h"
 #include "graph/op_def.h"
+#include "passes/overwrites.h"
 #include "pullback/program.h"
 
 namespace pullback::internal {
@@ -42,8 +43,9 @@ struct Callout {
   std::vector<Address> addresses;               // Results, then operands.
   std::vector<std::unique_ptr<Plan>> subplans;  // In the order of the op's attributes.
   std::vector<int64_t>
-      bytes;      // Of each array, in the same order. A Scan's stacked ones by the row.
-  int index = 0;  // Among the plan's control-flow nodes.
+      bytes;              // Of each array, in the same order. A Scan's stacked ones by the row.
+  Overwrites overwrites;  // Its subplans take these operands in the memory of their results.
+  int index = 0;          // Among the plan's control-flow nodes.
 };
 
 // Several primitives as one piece of machine code.
@@ -111,6 +113,7 @@ struct Plan {
   int state_count = 0;
   bool draws = false;
   bool writes_state = false;
+  bool leaves_unwritten = false;  // Whether it may show what its memory held before.
   bool uses_threads = false;
   bool rows_apart = false;  // Of a Scan's body: each task of the last stage may run ahead alone.
   int64_t own_bytes = 0;    // Roughly what the plan itself takes.

@@ -18,6 +18,15 @@ bool UsesLanesWell(const codegen::Code& code) {
   return 2 * vectors > std::ssize(code.statements) && 6 * moves < vectors;
 }
 
+// Such code cannot start again, and so must not be hopeful.
+bool OverwritesAnArgument(std::span<const Address> results, std::span<const Address> arguments) {
+  absl::flat_hash_set<std::pair<int, int64_t>> written;
+  for (const Address& result : results) written.emplace(result.slot, result.offset);
+  return std::ranges::any_of(arguments, [&](const Address& argument) {
+    return written.contains({argument.slot, argument.offset});
+  });
+}
+
 }  // namespace
 
 Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
@@ -25,9 +34,9 @@ Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
                        absl::FunctionRef<Address(const TensorPtr&)> keep) {
   const codegen::Dialect dialect = DialectOf(set, codegen::WidestOf(function)).value();
   Unrolled best;
-  const auto write = [&](const codegen::Packing& packing, bool hopeful) {
+  const auto write = [&](const codegen::Packing& packing, bool hopes) {
     codegen::CodeBuilder builder(dialect);
-    builder.hopeful = hopeful;
+    builder.hopeful = hopes;
     builder.SetSource(function.nodes.back().origin, "Copy");
     codegen::Surroundings around = {
         .key = Locate(builder, {kKeySlot}),
@@ -42,9 +51,11 @@ Unrolled WriteUnrolled(const Function& function, const InstructionSet& set,
     best.local_bytes = std::max(best.local_bytes, unroller.local_bytes());
     return std::move(builder).Finish();
   };
+  const size_t results = function.results.size();
+  const bool hopeful = !OverwritesAnArgument(addresses.first(results), addresses.subspan(results));
   double least = std::numeric_limits<double>::infinity();
   for (const codegen::Packing& packing : codegen::PackingsToTry(function)) {
-    codegen::Code tried = write(packing, true);
+    codegen::Code tried = write(packing, hopeful);
     const double cost = codegen::EstimateTime(tried);
     if (cost >= least) continue;
     least = cost;

@@ -32,11 +32,16 @@ class CalloutRun {
     branch.key = tile_.workspace.key;
     for (size_t i = 1; i < callout_.operands.size(); ++i) branch.SetInput(i - 1, Operand(i));
     for (size_t i = 0; i < callout_.results.size(); ++i) branch.SetOutput(i, Result(i));
+    CopyTables();
+    for (const auto [operand, result] : callout_.overwrites) {
+      branch.SetInput(operand - 1, Result(result));
+    }
     Execute(branch);
   }
 
   void Scan() const {
     const ScanForm scan(callout_.attributes);
+    CopyTables();
     if (const Plan& plan = *callout_.subplans[0]; plan.rows_apart) {
       ShareTasks(*Nested().subplans[0], plan.stages.back().tasks, [&](int64_t task, int lane) {
         RunSteps(scan, Subplan(lane), [task](Workspace& body) { ExecuteRows(body, task); });
@@ -53,6 +58,7 @@ class CalloutRun {
     Workspace& body = Subplan(1);
     PassOperands(condition);
     PassOperands(body);
+    CopyTables();
     bool proceed = false;
     condition.SetOutput(0, &proceed);
     for (int64_t i = 0;; ++i) {
@@ -80,10 +86,21 @@ class CalloutRun {
   }
   size_t CarryCount() const { return Nested().spare_carries.size(); }
 
-  // Where a carry lies after some iterations: it goes back and forth between two places.
+  void CopyTables() const {
+    for (const auto [operand, result] : callout_.overwrites) {
+      if (Operand(operand) != Result(result)) {
+        std::memcpy(Result(result), Operand(operand), callout_.bytes[result]);
+      }
+    }
+  }
+
+  // Where a carry lies after some iterations: it goes back and forth between two places, unless it
+  // is changed in place.
   void* Carry(size_t k, int64_t iterations) const {
+    Tensor& spare = Nested().spare_carries[k];
+    if (spare.size() == 0) return Result(k);
     if (iterations == 0) return Operand(k);
-    return iterations % 2 == 0 ? Result(k) : Nested().spare_carries[k].data();
+    return iterations % 2 == 0 ? Result(k) : spare.data();
   }
 
   void PassOperands(Workspace& subplan) const {

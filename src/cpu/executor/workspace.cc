@@ -17,6 +17,8 @@ Workspace::Workspace(const Plan& plan, int lanes)
                            SaturatingMul(std::ssize(cursors), plan.summary.scratch_bytes))),
       memory_(AllocateAligned(bytes_)),
       slots_(plan.first_constant_slot() + plan.constants.size()) {
+  // What the process has kept there before is none of the program's business.
+  if (plan.leaves_unwritten) std::memset(memory_.get(), 0, bytes_);
   Set(kArenaSlot, memory_.get());
   Set(kScratchSlot, memory_.get() + plan.arena_bytes);
   Set(kKeySlot, &key);
@@ -31,10 +33,13 @@ Workspace::Workspace(const Plan& plan, int lanes)
         bytes_ += inner.subplans.emplace_back(std::make_unique<Workspace>(*subplan, 1))->bytes();
       }
     }
-    for (const Type& carry :
-         std::span(callout->results)
-             .first(CarryCount(*callout->op, callout->attributes, callout->results))) {
-      bytes_ += inner.spare_carries.emplace_back(carry.dtype, ToExtents(carry.shape)).byte_size();
+    const size_t carries = CarryCount(*callout->op, callout->attributes, callout->results);
+    for (size_t k = 0; k < carries; ++k) {
+      const Type& carry = callout->results[k];
+      const bool in_place = FindOverwrite(callout->overwrites, k) != nullptr;
+      bytes_ += inner.spare_carries
+                    .emplace_back(carry.dtype, in_place ? Extents{0} : ToExtents(carry.shape))
+                    .byte_size();
     }
   }
 }

@@ -25,7 +25,8 @@ class Workspace {
   struct Nested {
     // A body whose rows are apart has one for each lane.
     std::vector<std::unique_ptr<Workspace>> subplans;
-    std::vector<Tensor> spare_carries;  // A body cannot write the carries that it reads.
+    // A body cannot write the carries that it reads. Those that it changes in place are empty.
+    std::vector<Tensor> spare_carries;
   };
 
   Workspace(const Plan& plan, int lanes);

@@ -106,6 +106,7 @@ class Search {
     const Primitive primitive = node.op->primitive;
     const Shape& operand = function_.TypeOf(node.operands[position]).shape;
     if (node.op->Has(Trait::kRanksRows)) return operand.back().size();
+    if (node.op->Has(Trait::kUpdatesRows) && run == kNotCompared) return run;
     // Other host kernels may search and sort too, and a subgraph may do anything.
     if (primitive == Primitive::kHostKernel || IsControlFlow(primitive)) return kAnywhere;
     if (run == kNotCompared || run == kAnywhere || primitive == Primitive::kReshape) return run;

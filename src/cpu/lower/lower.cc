@@ -8,11 +8,13 @@
 #include "cpu/lower/destinations.h"
 #include "cpu/lower/find_compared.h"
 #include "cpu/lower/lowerings.h"
+#include "cpu/lower/overwrite_operands.h"
 #include "graph/apply.h"
 #include "graph/failure.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
 #include "ops/array/reduction.h"
+#include "ops/array/update_rows.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
@@ -32,9 +34,11 @@ void DescribeOutlined(const Function& body, Operation& operation) {
 
 class Lowering {
  public:
-  Lowering(const Function& function, const Boundary& boundary, const Target& target)
+  Lowering(const Function& function, const Boundary& boundary, const Target& target,
+           const Overwrites& shared)
       : function_(function),
         boundary_(boundary),
+        shared_(shared),
         builder_(target),
         compared_(FindCompared(function)),
         destinations_(FindDestinations(function, builder_)) {}
@@ -49,6 +53,7 @@ class Lowering {
           destination == destinations_.end() ? std::nullopt : std::optional(destination->second);
       views_.push_back(LowerNode(node));
     }
+    TakeOffers();
     for (size_t i = 0; i < function_.results.size(); ++i) {
       builder_.node = &function_.nodes[function_.results[i].node];
       if (i < boundary_.outputs.size()) {
@@ -104,6 +109,7 @@ class Lowering {
   Views LowerNode(const Node& node) {
     const Primitive primitive = node.op->primitive;
     if (IsLeaf(primitive)) return {LowerLeaf(node)};
+    if (IsUnwritten(*node.op)) return {AllocateResult(builder_)};
     if (primitive == Primitive::kHostKernel || IsControlFlow(primitive) ||
         codegen::OutlinedBody(node) != nullptr) {
       return LowerCallout(node);
@@ -243,14 +249,32 @@ class Lowering {
                            .fewest_rows = std::min(rows, kFewestRowsToSplit),
                            .result_count = results.size(),
                            .holds_loops = IsControlFlow(node.op->primitive)};
+    int64_t elements = 0;
     for (const View& view : arrays) {
       operation.arrays.push_back(
           {view.buffer, view.offset, {view.size() / rows}, view.size() / rows - 1});
-      operation.nanoseconds += kNanosecondsPerCalloutElement * static_cast<double>(view.size());
+      elements += view.size();
     }
+    for (const auto [operand, result] : OverwritesOf(node)) {
+      offers_.push_back(
+          {static_cast<int>(builder_.loops.operations.size()), results.size() + operand, result});
+      elements -= 2 * results[result].size();
+    }
+    operation.nanoseconds = kNanosecondsPerCalloutElement * static_cast<double>(elements);
     if (const Function* body = codegen::OutlinedBody(node)) DescribeOutlined(*body, operation);
     builder_.Add(std::move(operation));
     return results;
+  }
+
+  void TakeOffers() {
+    absl::flat_hash_set<int> own_inputs;
+    for (const Overwrite& pair : shared_) own_inputs.insert(static_cast<int>(pair.operand));
+    absl::flat_hash_set<int> kept;
+    for (const ValueId id : function_.results) {
+      builder_.node = &function_.nodes[id.node];
+      kept.insert(ViewOf(id).buffer);
+    }
+    OverwriteOperands(builder_.loops, offers_, own_inputs, kept);
   }
 
   // The view in a buffer of the arena that no other result has taken, laid out like `like`, which
@@ -272,13 +296,16 @@ class Lowering {
   void StoreOutput(const View& view, int index) {
     const View output = External(builder_.DTypeOf(view), view.shape, Home::kOutput, index);
     const View ordered = Permuted(output, MemoryOrder(output));
-    if (boundary_.outputs_overlap_inputs) {
+    std::vector<Buffer>& buffers = builder_.loops.buffers;
+    const Overwrite* pair = FindOverwrite(shared_, index);
+    if (pair != nullptr && buffers[view.buffer].home == Home::kInput) return;  // It is there.
+    if (pair != nullptr || boundary_.outputs_overlap_inputs) {
       builder_.Copy(Claim(view, output), output, Operation::Kind::kCommit);
     } else if (IsDense(ordered.shape, ordered.strides)) {
-      const int own = Claim(view, output).buffer;
-      Buffer& buffer = builder_.loops.buffers[own];
-      buffer.home = Home::kOutput;
-      buffer.index = index;
+      for (int own = Claim(view, output).buffer; own >= 0; own = buffers[own].replaces) {
+        buffers[own].home = Home::kOutput;
+        buffers[own].index = index;
+      }
     } else {
       builder_.Copy(view, output);
     }
@@ -292,6 +319,7 @@ class Lowering {
 
   const Function& function_;
   const Boundary& boundary_;
+  const Overwrites& shared_;
   LoopBuilder builder_;
   std::vector<bool> compared_;
   absl::flat_hash_map<int, View> destinations_;
@@ -299,12 +327,14 @@ class Lowering {
   std::vector<Views> views_;  // For each node so far. A deferred one has none.
   absl::flat_hash_map<int, View> state_views_;
   absl::flat_hash_set<int> claimed_;
+  std::vector<Offer> offers_;
 };
 
 }  // namespace
 
-Loops Lower(const Function& function, const Boundary& boundary, const Target& target) {
-  return Lowering(function, boundary, target).Run();
+Loops Lower(const Function& function, const Boundary& boundary, const Target& target,
+            const Overwrites& shared) {
+  return Lowering(function, boundary, target, shared).Run();
 }
 
 }  // namespace pullback::internal

@@ -12,6 +12,7 @@
 #include "graph/control_flow.h"
 #include "graph/function.h"
 #include "graph/plan_summary.h"
+#include "ops/array/update_rows.h"
 
 namespace pullback::internal {
 namespace {
@@ -63,6 +64,8 @@ class Assembler {
       first = last;
     }
     plan_.draws |= std::ranges::count(loops_.buffers, Home::kKey, &Buffer::home) > 0;
+    plan_.leaves_unwritten =
+        AnyNode(function_, [](const Node& node) { return IsUnwritten(*node.op); });
     plan_.own_bytes +=
         std::ssize(loops_.operations) * int64_t{sizeof(Instruction) + sizeof(std::string)};
     for (const TensorPtr& constant : plan_.constants) plan_.own_bytes += constant->byte_size();
@@ -282,6 +285,7 @@ class Assembler {
     }
     if (!IsControlFlow(node.op->primitive)) return callout;
     callout->bytes = BytesPerStep(*callout);
+    callout->overwrites = OverwritesOf(node);
     callout->index = static_cast<int>(plan_.control_flow.size());
     plan_.control_flow.push_back(callout.get());
     for (const auto& [name, attribute] : node.attributes) {

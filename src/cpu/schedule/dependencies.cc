@@ -27,6 +27,18 @@ bool ShareEnoughRows(int64_t written, int64_t read, int64_t bytes) {
          (shared >= kFewestRowsToSplit && bytes / shared <= kLargestFusedRowBytes);
 }
 
+// What overwrites a buffer waits for its other readers, as though it needed their results.
+void WaitForReaders(const Loops& loops, int writer, Dependencies& all) {
+  for (const Access& result : loops.operations[writer].results()) {
+    const int replaced = loops.buffers[result.buffer].replaces;
+    if (replaced < 0) continue;
+    for (const int reader : loops.buffers[replaced].readers) {
+      if (reader != writer)
+        all[writer].push_back({loops.operations[reader].arrays[0].buffer, false});
+    }
+  }
+}
+
 }  // namespace
 
 Dependencies FindDependencies(const Loops& loops, bool fuse) {
@@ -43,6 +55,7 @@ Dependencies FindDependencies(const Loops& loops, bool fuse) {
                          ShareEnoughRows(rows, reader.rows(), buffer.bytes());
       all[i].push_back({operand.buffer, local});
     }
+    WaitForReaders(loops, static_cast<int>(i), all);
   }
   return all;
 }

@@ -59,6 +59,7 @@ std::vector<Vertex> Connect(const Loops& loops, const Group& group) {
   absl::flat_hash_map<int, std::vector<Use>> writes;  // By buffer.
   absl::flat_hash_map<int, std::vector<Use>>
       state_reads;  // By tensor, which may be updated in place.
+  absl::flat_hash_map<int, std::vector<Use>> table_reads;  // By buffer, which may be overwritten.
   const auto link = [&](std::span<const Use> earlier, Use later) {
     for (const Use& use : earlier) {
       if (use.position == later.position) continue;
@@ -78,6 +79,8 @@ std::vector<Vertex> Connect(const Loops& loops, const Group& group) {
       const Use own = {position, array};
       if (is_result) writes[id].push_back(own);
       if (!is_result && is_state) state_reads[buffer.index].push_back(own);
+      if (!is_result && buffer.is_shared()) table_reads[id].push_back(own);
+      if (is_result && buffer.replaces >= 0) link(table_reads[buffer.replaces], own);
       if (is_result && !is_state) continue;
       link(is_result ? state_reads[buffer.index] : writes[id], own);
     }

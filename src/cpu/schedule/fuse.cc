@@ -30,7 +30,10 @@ DisjointSets Connect(const Loops& loops, const Dependencies& dependencies) {
 }
 
 bool StaysInOneGroup(const Loops& loops, const Buffer& buffer) {
-  if (buffer.home != Home::kArena || buffer.partial || buffer.writers.empty()) return false;
+  if (buffer.home != Home::kArena || buffer.partial || buffer.is_shared() ||
+      buffer.writers.empty()) {
+    return false;
+  }
   const Operation& first = loops.operations[buffer.writers[0]];
   // What a loop stacks is large and is never cut into tiles, so each thread need not have room for
   // it.

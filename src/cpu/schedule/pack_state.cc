@@ -14,7 +14,8 @@ void MarkPacking(Loops& loops) {
     const Buffer& source = loops.buffers[operation.arrays[1].buffer];
     Buffer& copy = loops.buffers[operation.arrays[0].buffer];
     const bool steady = source.packed || (source.home == Home::kState && source.writers.empty());
-    copy.packed = steady && copy.home == Home::kArena && (!copies || copy.size <= source.size) &&
+    copy.packed = steady && copy.home == Home::kArena && !copy.is_shared() &&
+                  (!copies || copy.size <= source.size) &&
                   std::ranges::none_of(copy.readers, commits);
   }
 }

@@ -12,11 +12,13 @@ int64_t Room(int64_t bytes) { return RoundUp(std::max<int64_t>(bytes, 1), kCache
 
 // The groups of a stage run side by side, so a buffer lives from one stage to another.
 int64_t PlanArena(Loops& loops) {
-  std::vector<Lifetime> lifetimes;
-  for (Buffer& buffer : loops.buffers) {
-    if (buffer.home != Home::kArena || buffer.writers.empty()) continue;
-    int first = loops.operations[buffer.writers[0]].stage;
-    int last = first;
+  constexpr int kForever = std::numeric_limits<int>::max();
+  std::vector<Lifetime> lifetimes(loops.buffers.size(), {kForever, -1});
+  for (int id = 0; Buffer & buffer : loops.buffers) {
+    const int owner = buffer.is_shared() ? buffer.first_sharer : id;
+    ++id;
+    if (buffer.home != Home::kArena) continue;
+    auto& [first, last, bytes, address] = lifetimes[owner];
     for (const std::span<const int> users :
          {std::span<const int>(buffer.writers), std::span<const int>(buffer.readers)}) {
       for (const int user : users) {
@@ -24,10 +26,16 @@ int64_t PlanArena(Loops& loops) {
         last = std::max(last, loops.operations[user].stage);
       }
     }
-    if (buffer.packed && last >= loops.packing_stages) last = std::numeric_limits<int>::max();
-    lifetimes.push_back({first, last, Room(buffer.bytes() * buffer.chunks), &buffer.address});
+    if (buffer.packed && last >= loops.packing_stages) last = kForever;
+    bytes = Room(buffer.bytes() * buffer.chunks);
+    address = &loops.buffers[owner].address;
   }
-  return PlaceInOneSpace(lifetimes);
+  std::erase_if(lifetimes, [](const Lifetime& lifetime) { return lifetime.last < 0; });
+  const int64_t bytes = PlaceInOneSpace(lifetimes);
+  for (Buffer& buffer : loops.buffers) {
+    if (buffer.is_shared()) buffer.address = loops.buffers[buffer.first_sharer].address;
+  }
+  return bytes;
 }
 
 class ScratchPlanner {
