@@ -5,18 +5,16 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
 #include "base/strided.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
 #include "ops/array/reduction.h"
 #include "ops/array/view_map.h"
 #include "reference/evaluate_node.h"
+#include "sparse/index_sets.h"
 
 namespace pullback::internal {
 namespace {
-
-using SetId = int64_t;  // 0 is the empty set.
 
 // What is known of an array.
 struct Knowledge {
@@ -46,37 +44,17 @@ class Analysis {
   IndexLists Run(const Function& linear) {
     std::vector<Knowledge> arguments(linear.argument_count);
     arguments[0].sets.emplace(kInt64, ToExtents(linear.nodes[0].types[0].shape));
-    for (int index = 0; SetId & set : arguments[0].sets->values<SetId>()) set = Intern({index++});
+    for (int index = 0; SetId & set : arguments[0].sets->values<SetId>())
+      set = sets_.Single(index++);
     const Tensor result = SetsOf(Propagate(linear, arguments)[0], linear.TypeOf(linear.results[0]));
     IndexLists lists;
-    for (const SetId set : result.values<SetId>()) lists.push_back(sets_[set]);
+    for (const SetId set : result.values<SetId>()) lists.push_back(sets_.Indices(set));
     return lists;
   }
 
  private:
   static Tensor SetsOf(const Knowledge& known, const Type& type) {
     return known.sets ? *known.sets : Tensor(kInt64, ToExtents(type.shape));
-  }
-
-  SetId Intern(std::vector<int> set) {
-    sets_.push_back(std::move(set));
-    return std::ssize(sets_) - 1;
-  }
-
-  SetId Unite(std::vector<SetId> ids) {
-    std::erase(ids, 0);
-    std::ranges::sort(ids);
-    ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
-    if (ids.size() <= 1) return ids.empty() ? 0 : ids[0];
-    const auto [known, is_new] = unions_.try_emplace(ids);
-    if (!is_new) return known->second;
-    std::vector<int> all;
-    for (const SetId id : ids) all.insert(all.end(), sets_[id].begin(), sets_[id].end());
-    std::ranges::sort(all);
-    all.erase(std::unique(all.begin(), all.end()), all.end());
-    const auto same =
-        std::ranges::find(ids, all.size(), [&](SetId id) { return sets_[id].size(); });
-    return known->second = same != ids.end() ? *same : Intern(std::move(all));
   }
 
   // The sets of a result, as they are collected for each of its elements.
@@ -97,7 +75,8 @@ class Analysis {
 
   Tensor Unite(Terms terms) {
     Tensor united(kInt64, terms.shape);
-    for (size_t i = 0; SetId & set : united.values<SetId>()) set = Unite(std::move(terms.of[i++]));
+    for (size_t i = 0; SetId & set : united.values<SetId>())
+      set = sets_.Unite(std::move(terms.of[i++]));
     return united;
   }
 
@@ -323,8 +302,7 @@ class Analysis {
     return results;
   }
 
-  IndexLists sets_ = {{}};
-  absl::flat_hash_map<std::vector<SetId>, SetId> unions_;
+  IndexSets sets_;
 };
 
 }  // namespace
