@@ -1,5 +1,5 @@
-// Columns that share no row can be computed by one directional derivative, and so can rows that
-// share no column. A greedy colouring finds such groups.
+// Each entry is read from a sum of columns, by forward mode, or from a sum of rows, by reverse
+// mode. In a symmetric matrix it may be read from its mirror image.
 #include "pullback/sparse.h"
 
 #include <algorithm>
@@ -9,7 +9,8 @@
 #include "ops/rules.h"
 #include "pullback/autodiff.h"
 #include "pullback/ops/index.h"
-#include "sparse/dependence.h"
+#include "pullback/ops/slice.h"
+#include "sparse/colouring.h"
 
 namespace pullback {
 namespace internal {
@@ -33,101 +34,137 @@ IndexLists ColumnsOfEachRow(Builder& builder, Value y, Value x) {
   return FindDependence(Expand(linear, {}, builder.ops()));
 }
 
-IndexLists Transposed(const IndexLists& lists, int count) {
-  IndexLists transposed(count);
-  for (int index = 0; index < std::ssize(lists); ++index) {
-    for (const int other : lists[index]) transposed[other].push_back(index);
+// For each colour, an array like `like` with ones at its lines.
+Value Directions(const Colouring& colouring, Value like) {
+  const int64_t lines = std::ssize(colouring.colours);
+  Tensor ones(kBool, {colouring.count, lines});
+  for (int64_t line = 0; const int colour : colouring.colours) {
+    if (colour != Colouring::kNone) ones.values<bool>()[colour * lines + line] = true;
+    ++line;
   }
-  return transposed;
+  return Reshape(like.builder()->AddConstant(ones.Cast(like.dtype())),
+                 Joined({colouring.count}, like.shape()));
 }
 
-size_t Longest(const IndexLists& lists) {
-  size_t longest = 0;
-  for (const std::vector<int>& list : lists) longest = std::max(longest, list.size());
-  return longest;
-}
+class SparseMatrix {
+ public:
+  SparseMatrix(Value y, Value x)
+      : y_(y),
+        x_(x),
+        row_count_(CountOf(y)),
+        column_count_(CountOf(x)),
+        rows_(ColumnsOfEachRow(*x.builder(), y, x)),
+        columns_(Transposed(rows_, column_count_)) {}
 
-struct Colouring {
-  // Two lines get different colours if one crossing line meets both.
-  Colouring(const IndexLists& lines, const IndexLists& crossing) {
-    std::vector<int> taken_near;  // For each colour, the last line that could not have it.
-    for (int line = 0; line < std::ssize(lines); ++line) {
-      for (const int across : lines[line]) {
-        for (const int other : crossing[across]) {
-          if (other >= line) break;
-          taken_near[colours[other]] = line;
-        }
+  bool HasSymmetricPattern() const { return rows_ == columns_; }
+
+  SparseDerivative InBothModes() const {
+    const Separation rows = SeparateLongest(rows_, column_count_);
+    const Separation columns = SeparateLongest(columns_, row_count_);
+    const bool by_rows = rows.fewest_directions <= columns.fewest_directions;
+    const auto is_forward = [&](int column, int row) {
+      return by_rows ? !rows.whole[row] : columns.whole[column];
+    };
+    const Colouring forward(columns_, row_count_, is_forward);
+    const Colouring reverse(rows_, column_count_,
+                            [&](int row, int column) { return !is_forward(column, row); });
+    Values sums;
+    if (forward.count > 0) sums.push_back(ColumnSums(forward));
+    if (reverse.count > 0) sums.push_back(RowSums(reverse));
+    return Gathered(sums, forward.count + reverse.count, [&](int row, int column) {
+      return is_forward(column, row) ? PlaceInColumnSums(forward, row, column)
+                                     : int64_t{forward.count} * row_count_ +
+                                           int64_t{reverse.colours[row]} * column_count_ + column;
+    });
+  }
+
+  // Of two mirror images, the one in the shorter row has fewer others to be kept apart from.
+  SparseDerivative BySymmetry() const {
+    const auto is_read = [&](int column, int row) {
+      return std::pair(rows_[row].size(), row) <= std::pair(rows_[column].size(), column);
+    };
+    const Colouring colouring(columns_, row_count_, is_read);
+    return Gathered(colouring.count > 0 ? Values{ColumnSums(colouring)} : Values(), colouring.count,
+                    [&](int row, int column) {
+                      if (!is_read(column, row)) std::swap(row, column);
+                      return PlaceInColumnSums(colouring, row, column);
+                    });
+  }
+
+ private:
+  Value ColumnSums(const Colouring& colouring) const {
+    return Flatten(
+        Vmap(Directions(colouring, x_), [&](Value tangent) { return Jvp(y_, x_, tangent); }), 0);
+  }
+
+  Value RowSums(const Colouring& colouring) const {
+    const auto gradient = [&](Value upstream) {
+      return Grad(y_, x_, {.upstream = upstream, .zeros_if_unused = true});
+    };
+    return Flatten(Vmap(Directions(colouring, y_), gradient), 0);
+  }
+
+  int64_t PlaceInColumnSums(const Colouring& colouring, int row, int column) const {
+    return int64_t{colouring.colours[column]} * row_count_ + row;
+  }
+
+  // `place_of` gives an entry's position in the sums, laid end to end.
+  SparseDerivative Gathered(const Values& sums, int directions,
+                            absl::FunctionRef<int64_t(int, int)> place_of) const {
+    SparsityPattern pattern = {.rows = row_count_, .columns = column_count_, .column_starts = {0}};
+    std::vector<int64_t> places;
+    for (int column = 0; column < column_count_; ++column) {
+      for (const int row : columns_[column]) {
+        pattern.row_indices.push_back(row);
+        places.push_back(place_of(row, column));
       }
-      const auto free = std::ranges::find_if(taken_near, [&](int taker) { return taker != line; });
-      colours.push_back(free - taken_near.begin());
-      if (free == taken_near.end()) taken_near.push_back(-1);
+      Require(std::in_range<int>(places.size()), "the matrix has too many nonzeros");
+      pattern.column_starts.push_back(static_cast<int>(places.size()));
     }
-    count = static_cast<int>(taken_near.size());
+    Builder& builder = *x_.builder();
+    if (sums.empty()) return {std::move(pattern), Full(builder, {y_.dtype(), {0}}, 0)};
+    const Value all =
+        sums.size() == 1 ? sums[0] : Concat({sums[0], CastIfNeeded(sums[1], y_.dtype())}, 0);
+    return {std::move(pattern), Gather(all, builder.AddConstant(Tensor(TensorView(places)))),
+            directions};
   }
 
-  // For each colour, an array like `like` with ones at its lines.
-  Value Directions(Value like) const {
-    Tensor ones(kBool, {count, std::ssize(colours)});
-    for (size_t line = 0; line < colours.size(); ++line) {
-      ones.values<bool>()[colours[line] * colours.size() + line] = true;
-    }
-    return Reshape(like.builder()->AddConstant(ones.Cast(like.dtype())),
-                   Joined({count}, like.shape()));
-  }
-
-  std::vector<int64_t> colours;
-  int count = 0;
+  Value y_;
+  Value x_;
+  int row_count_;
+  int column_count_;
+  IndexLists rows_;
+  IndexLists columns_;
 };
 
-SparseDerivative BuildSparseJacobian(Builder& builder, Value y, Value x) {
-  SparsityPattern pattern = {.rows = CountOf(y), .columns = CountOf(x), .column_starts = {0}};
-  const IndexLists rows = ColumnsOfEachRow(builder, y, x);
-  const IndexLists columns = Transposed(rows, pattern.columns);
-  // The longest row is a lower bound on the colours of the columns, and likewise the other way.
-  const bool forward = Longest(rows) <= Longest(columns);
-  const Colouring colouring = forward ? Colouring(columns, rows) : Colouring(rows, columns);
-  const Value compressed =
-      forward ? Vmap(colouring.Directions(x), [&](Value tangent) { return Jvp(y, x, tangent); })
-              : Vmap(colouring.Directions(y), [&](Value upstream) {
-                  return Grad(y, x, {.upstream = upstream, .zeros_if_unused = true});
-                });
-
-  std::vector<int64_t> places;
-  for (int column = 0; column < pattern.columns; ++column) {
-    for (const int row : columns[column]) {
-      pattern.row_indices.push_back(row);
-      places.push_back(forward ? colouring.colours[column] * pattern.rows + row
-                               : colouring.colours[row] * pattern.columns + column);
-    }
-    Require(std::in_range<int>(places.size()), "the matrix has too many nonzeros");
-    pattern.column_starts.push_back(static_cast<int>(places.size()));
-  }
-  return {std::move(pattern),
-          Gather(Flatten(compressed, 0), builder.AddConstant(Tensor(TensorView(places)))),
-          colouring.count};
-}
-
 SparseDerivative BuildSparse(const char* op, const Operand& y, Value x,
-                             Value (*differentiated)(Value y, Value x)) {
+                             SparseDerivative (*derive)(Value y, Value x)) {
   SparseDerivative derivative;
   derivative.values = Build(op, {y, x}, [&](Builder& builder) {
     RequireUsed(builder, y.value(), {x});
-    derivative = BuildSparseJacobian(builder, differentiated(y.value(), x), x);
+    derivative = derive(y.value(), x);
     return derivative.values;
   });
   return derivative;
+}
+
+SparseDerivative BuildJacobian(Value y, Value x) { return SparseMatrix(y, x).InBothModes(); }
+
+// A stated gradient can make the pattern lopsided, and so can an op that hides its own.
+SparseDerivative BuildHessian(Value y, Value x) {
+  const SparseMatrix hessian(Grad(y, x), x);
+  return hessian.HasSymmetricPattern() ? hessian.BySymmetry() : hessian.InBothModes();
 }
 
 }  // namespace
 }  // namespace internal
 
 SparseDerivative SparseJacobian(Operand y, Value x) {
-  return internal::BuildSparse("SparseJacobian", y, x, [](Value result, Value) { return result; });
+  return internal::BuildSparse("SparseJacobian", y, x, internal::BuildJacobian);
 }
 
 SparseDerivative SparseHessian(Operand y, Value x) {
-  return internal::BuildSparse("SparseHessian", y, x,
-                               [](Value result, Value wrt) { return Grad(result, wrt); });
+  return internal::BuildSparse("SparseHessian", y, x, internal::BuildHessian);
 }
 
 }  // namespace pullback
