@@ -52,14 +52,30 @@ TEST_F(CustomTransform, AGradientSurvivesSavingAndServesEveryTransform) {
   }
 }
 
-TEST_F(CustomTransform, ADerivativeThroughACapturedValueIsRefused) {
+TEST_F(CustomTransform, ACapturedValueGetsTheDerivativeOfTheForwardFunction) {
   const Value scale = Scalar(2);
+  const Value x = Scalar(3.2);
+  const auto quantized = [&](Value input) {
+    return CustomGradient(
+        {input}, [&](const Values& in) { return Values{Round(in[0]) * Square(scale)}; },
+        [&](const Values&, const Values&, const Values& g) {
+          return Values{g[0] * Square(scale)};
+        })[0];
+  };
+  const Value y = quantized(x);
+  EXPECT_TRUE(Gives(Stack(Grad(y, {x, scale})), {4, 12}));
+  EXPECT_TRUE(Gives(Jvp({y}, {x, scale}, {Scalar(1), Scalar(10)})[0], {124}));
+  EXPECT_TRUE(Gives(Hessian(y, scale), {6}));
+  EXPECT_TRUE(Gives(Grad(Sum(Vmap(Vector({1, 2}), quantized)), scale), {12}));
+}
+
+TEST_F(CustomTransform, AnInputThatIsAlsoCapturedIsRefused) {
+  const Value x = Scalar(3);
   const Value y = CustomGradient(
-      {Scalar(3)}, [&](const Values& x) { return Values{x[0] * scale}; },
-      [&](const Values&, const Values&, const Values& g) { return Values{g[0] * scale}; })[0];
-  EXPECT_TRUE(Gives(y, {6}));
-  Grad(y, scale);
-  EXPECT_THAT(graph.status(), FailsWith("pass it as an input"));
+      {x}, [&](const Values&) { return Values{Copy(x)}; },
+      [](const Values&, const Values&, const Values& g) { return g; })[0];
+  Grad(y, x);
+  EXPECT_THAT(graph.status(), FailsWith("would count twice"));
 }
 
 TEST_F(CustomTransform, AGradientOfTheWrongShapeIsRefused) {

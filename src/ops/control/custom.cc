@@ -1,5 +1,7 @@
 #include "pullback/custom.h"
 
+#include "ops/control/batched_subgraph.h"
+#include "ops/control/motion.h"
 #include "ops/control/subgraphs.h"
 #include "ops/families.h"
 #include "ops/hiding.h"
@@ -79,15 +81,9 @@ Values ExpandCustomGradient(const Call& call) {
   return results;
 }
 
-Values CustomGradientVjp(const Call& call, const Values& cotangents,
-                         const std::vector<bool>& wanted) {
+Values StatedGradients(const Call& call, const Values& cotangents,
+                       const std::vector<bool>& /*wanted*/) {
   const CustomGradientForm form(call);
-  const std::vector<int> uses = CountUses(form.forward);
-  for (size_t i = form.inputs; i < call.size(); ++i) {
-    Require(!wanted[i] || uses[i] == 0, "the custom gradient at ",
-            NodeOf(call.result()).origin->source, " says nothing of the outer value from ",
-            *NodeOf(call[i]).origin, "; pass it as an input, or use StopGradient");
-  }
   Values gradients = Replay(
       call.builder, form.backward,
       form.BackwardArguments(call.operands, call.results, WithZeros(cotangents, call.results)));
@@ -95,27 +91,53 @@ Values CustomGradientVjp(const Call& call, const Values& cotangents,
   return gradients;
 }
 
+// The rule says nothing of the captures, so their derivatives are those of the forward subgraph.
+Inlined ForwardByCaptures(const Call& call) {
+  const CustomGradientForm form(call);
+  Moving moving = MovingAmong(call, call.operands);
+  std::fill_n(moving.begin(), form.inputs, false);
+  const std::vector<int> uses = CountUses(form.forward);
+  for (size_t i = form.inputs; i < call.size(); ++i) {
+    const bool is_input =
+        std::ranges::count(call.operands.first(form.inputs), call[i].id(), &Value::id) > 0;
+    Require(!moving[i] || uses[i] == 0 || !is_input, "the custom gradient at ",
+            NodeOf(call.result()).origin->source,
+            " also uses an input as an outer value, which "
+            "would count twice; use the function's argument");
+  }
+  return {call.builder, form.forward, Joined({}, call.operands), moving};
+}
+
+Values AddEach(Values sums, const Values& terms) {
+  for (size_t i = 0; i < sums.size(); ++i) sums[i] = AddTerms(sums[i], terms[i]);
+  return sums;
+}
+
+Values CustomGradientJvp(const Call& call, const Values& tangents) {
+  const Inlined forward = ForwardByCaptures(call);
+  Values of_inputs = Part(tangents, 0, CustomGradientForm(call).inputs);
+  of_inputs.resize(call.size());
+  return AddEach(ByTransposing(StatedGradients)(call, of_inputs),
+                 call.differentiator->push_forward(forward.results, forward.sources, tangents));
+}
+
+Values CustomGradientVjp(const Call& call, const Values& cotangents,
+                         const std::vector<bool>& wanted) {
+  const Inlined forward = ForwardByCaptures(call);
+  return AddEach(StatedGradients(call, cotangents, wanted),
+                 call.differentiator->pull_back(forward.results, forward.sources, cotangents));
+}
+
 // Each example has a gradient of its own, so all the inputs are mapped.
 Values BatchCustomGradient(const Call& call, const Batch& batch) {
   const CustomGradientForm form(call);
   const Values operands =
       Joined(Part(AllMapped(call, batch), 0, form.inputs), call.operands.subspan(form.inputs));
-  const auto batched = [&](const Function& single, const std::vector<Type>& types) {
-    return Trace(call.builder, types,
-                 [&](const Values& arguments) {
-                   Values results = batch.replay(call.builder, single, arguments, batch.size);
-                   for (size_t i = 0; i < results.size(); ++i) {
-                     results[i] =
-                         AsMapped(results[i], IsMapped(TypeOf(results[i]), single, i), batch.size);
-                   }
-                   return results;
-                 })
-        .function;
-  };
-  const FunctionPtr forward = batched(form.forward, TypesOf(operands));
+  const FunctionPtr forward = BatchedSubgraph(call.builder, batch, form.forward, TypesOf(operands));
   const Values results = Replay(call.builder, *forward, operands);
   const FunctionPtr backward =
-      batched(form.backward, TypesOf(form.BackwardArguments(operands, results, results)));
+      BatchedSubgraph(call.builder, batch, form.backward,
+                      TypesOf(form.BackwardArguments(operands, results, results)));
   return call.builder.Add(call.op, operands, {{"forward", forward}, {"backward", backward}});
 }
 
@@ -180,7 +202,7 @@ void RegisterCustom(OpRegistry& ops) {
            .arity = {1, Arity::kAny},
            .attributes = {{"forward", AttributeKind::kGraph}, {"backward", AttributeKind::kGraph}},
            .expand = ExpandCustomGradient,
-           .jvp = ByTransposing(CustomGradientVjp),
+           .jvp = CustomGradientJvp,
            .vjp = CustomGradientVjp,
            .batch = BatchCustomGradient});
 }
