@@ -9,6 +9,7 @@
 #include "codegen/costs.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
+#include "ops/report.h"
 
 namespace pullback::internal::codegen::c99 {
 namespace {
@@ -55,7 +56,7 @@ Function PrimitivesOf(Source source, const DimBindings& dims) {
   RequireWithinLimits(source.function);
   source.function = Expand(source.function, dims, source.ops, kMostPrimitives);
   RequireWithinLimits(source.function);
-  source.function = ExpandInOwnDType(source.function, source.ops);
+  source.function = ExpandInOwnDType(WithoutReports(source.function, source.ops), source.ops);
   Function function = Optimize(source, dims, SmallKernels::kExpand);
   RequireWithinLimits(function);
   AnyNode(function, [](const Node& node) {

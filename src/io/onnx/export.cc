@@ -114,6 +114,7 @@ class Exporter {
                  {With("reverse", int64_t{u.attributes.Bool("reverse")})})};
     }
     if (u.node.op->name == "Conv") return {ExportConv(u)};
+    if (u.node.op->name == "Report") return {u.x[0]};
     return {IsElementwise(primitive) || IsReduction(primitive) ? OnNumbers(u) : Structural(u)};
   }
 
