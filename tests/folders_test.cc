@@ -8,8 +8,8 @@ namespace {
 
 TEST(Folders, IncludeOnlyThoseBelowThem) {
   const std::vector<std::string> upward = {
-      "base", "graph",   "ops", "autodiff", "reference", "passes", "codegen", "cuda",
-      "cpu",  "runtime", "io",  "check",    "sparse",    "train",  "cli",     "c_api"};
+      "base", "graph",   "ops", "autodiff", "equations", "reference", "passes", "codegen", "cuda",
+      "cpu",  "runtime", "io",  "check",    "sparse",    "train",     "cli",    "c_api"};
   const std::filesystem::path root = PULLBACK_SOURCE_DIR "/src";
   const std::regex include("#include \"(\\w+)/");
   for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
