@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/equation_families.h"
+#include "ops/report.h"
 #include "pullback/graph.h"
 
 namespace pullback {
@@ -11,6 +13,7 @@ std::span<const internal::Family> internal::Families() {
       {"Leaves", RegisterLeaves},
       {"Identity and state", RegisterIdentity},
       {"Printing", RegisterPrint},
+      {"Failing with a number", RegisterReport},
       {"Arithmetic", RegisterArithmetic},
       {"Rounding and casts", RegisterRounding},
       {"Comparisons and logic", RegisterLogic},
@@ -43,6 +46,8 @@ std::span<const internal::Family> internal::Families() {
       {"While", RegisterWhile},
       {"Checkpoints", RegisterCheckpoint},
       {"Custom gradients", RegisterCustom},
+      {"Roots and linear systems", RegisterImplicit},
+      {"Differential equations", RegisterOdeint},
       {"Selection in derivatives", RegisterHiding},
   });
   return kFamilies;

@@ -62,7 +62,7 @@ Rows Concatenated(std::initializer_list<Rows (*)()> parts) {
 Rows AllRows() {
   return Concatenated({ElementwiseRows, ReductionRows, ShapeRows, IndexRows, MatrixRows, LossRows,
                        RandomRows, StateRows, NetworkRows, LinearAlgebraRows, RotationRows,
-                       ControlFlowRows});
+                       ControlFlowRows, EquationRows});
 }
 
 }  // namespace pullback::table

@@ -82,6 +82,7 @@ Rows NetworkRows();
 Rows LinearAlgebraRows();
 Rows RotationRows();
 Rows ControlFlowRows();
+Rows EquationRows();
 
 Rows Concatenated(std::initializer_list<Rows (*)()> parts);
 Rows AllRows();

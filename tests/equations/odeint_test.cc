@@ -1,0 +1,121 @@
+#include <cmath>
+
+#include "pullback/ops/equations.h"
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+constexpr double kTolerance = 1e-7;  // For the default of 1e-8 in each step.
+
+class Odes : public GraphTest, public testing::WithParamInterface<OdeMethod> {
+ protected:
+  Value Real(double value) { return Scalar(value, kFloat64); }
+  Value Reals(const Numbers& values) { return Vector(values, kFloat64); }
+  Value Solved(const std::function<Value(Value, Value)>& slope, Value initial, Value times) {
+    return Odeint(slope, initial, times, {.method = GetParam(), .max_steps = 3000});
+  }
+
+  // In value, and in both modes by each of `wrt`.
+  void ExpectAlike(Value actual, Value expected, const Values& wrt, double tolerance = kTolerance) {
+    const auto derived = [&](Value y) {
+      Values all = {y};
+      for (const Value x : wrt) {
+        all.push_back(Jvp(y, x, Cos(x)));
+        all.push_back(Grad(Sum(Sin(y)), x));
+      }
+      return Compute(graph, all);
+    };
+    const std::vector<Tensor> wanted = derived(expected);
+    for (size_t i = 0; const Tensor& result : derived(actual)) {
+      EXPECT_TRUE(Near(result, wanted[i].ToDoubles(), tolerance)) << "result " << i;
+      ++i;
+    }
+  }
+};
+
+TEST_P(Odes, AnOscillatorFollowsItsClosedFormAtRisingRepeatedAndFallingTimes) {
+  const Value rate = Real(1.7);
+  const Value start = Reals({0.6, -0.3});
+  const Value times = Reals({0.5, 1, 1, 3, -1});
+  const Value y = Solved([&](Value, Value x) { return rate * Stack({x[1], -x[0]}); }, start, times);
+  const Value angle = rate * (times - times[0]);
+  ExpectAlike(y[{.stop = 1, .axis = 1}],
+              Unsqueeze(start[0] * Cos(angle) + start[1] * Sin(angle), 1), {rate, start, times});
+}
+
+TEST_P(Odes, TheSlopeMayDependOnTimeAndManyVariablesGoInReverse) {
+  const Value rates = Data(RandomTensor({20}, 1, kFloat64));
+  const Value start = Data(RandomTensor({20}, 2, kFloat64));
+  const Value times = Data(RandomTensor({10}, 3, kFloat64));
+  const Value y = Solved([&](Value t, Value x) { return rates * Cos(t) * x; }, start, times);
+  ExpectAlike(y, start * Exp(rates * Unsqueeze(Sin(times) - Sin(times[0]), 1)),
+              {rates, start, times}, 10 * kTolerance);
+}
+
+TEST_P(Odes, SensitivitiesAreAccurateWhereTheStateRests) {
+  for (const int64_t size : {1, 20}) {
+    const Value start = Reals(Numbers(size, 0));
+    const Value push = Reals(Numbers(size, 0));
+    const Value y =
+        Solved([&](Value t, Value x) { return -x / 2 + push * Exp(-t / 2) * Cos(9 * t); }, start,
+               Reals({0, 4}));
+    ExpectAlike(y[1], (start + push * std::sin(36.0) / 9) * std::exp(-2.0), {start, push});
+  }
+}
+
+TEST_P(Odes, SecondDerivativesAndTinyTangentsAreAccurateAtRestToo) {
+  const Value start = Real(0);
+  const Value y = Solved([](Value, Value x) { return x * (1 - x); }, start, Reals({0, 3}))[1];
+  const double e = std::exp(3.0);
+  const std::vector<Tensor> results = Compute(
+      graph, {1e20 * Jvp(y, start, Real(1e-20)), Hessian(y, start), Grad(Grad(y, start), start)});
+  EXPECT_TRUE(Near(results[0], {e}, kTolerance));
+  EXPECT_TRUE(Near(results[1], {2 * e * (1 - e)}, kTolerance));
+  EXPECT_TRUE(Near(results[2], {2 * e * (1 - e)}, kTolerance));
+}
+
+TEST_P(Odes, AnInputThatSwitchesOffLeavesTheTimesGradientRight) {
+  const Value times = Reals({0, 2});
+  const Value y = Solved([](Value t, Value) { return Cast(t < 0.7, kFloat64); }, Real(0), times)[1];
+  EXPECT_TRUE(Near(Compute(graph, {Grad(y, times)})[0], {-1, 0}, kTolerance));
+}
+
+TEST_P(Odes, MaxStepFindsABriefPulse) {
+  const auto pulse = [](Value t, Value) { return Exp(-Square(100 * (t - 7))); };
+  const Value y = Odeint(pulse, Real(0), Reals({0, 10}), {.method = GetParam(), .max_step = 0.02});
+  EXPECT_TRUE(Gives(100 * y[1], {std::sqrt(M_PI)}, 1e-6));
+}
+
+TEST_P(Odes, ASingleTimeGivesTheStart) {
+  EXPECT_TRUE(Gives(Solved([](Value, Value x) { return x; }, Real(3), Reals({1})), {3}));
+}
+
+TEST_P(Odes, AFailureGivesTheTimeReached) {
+  const auto blowing_up = [&](Value start) {
+    return Solved([](Value, Value x) { return x * x; }, start, Reals({0, 0.1, 1, 2}));
+  };
+  const Value start = Real(4);
+  const Value many = Reals(Numbers(20, 4));
+  for (const Value y :
+       {blowing_up(start), Grad(Sum(blowing_up(many)), many), Vmap(Reals({0.1, 4}), blowing_up)}) {
+    for (const bool machine_code : {true, false}) {
+      EXPECT_THAT(RunStatus(y, {.machine_code = machine_code}), FailsWith("failed at t = 0.25"));
+    }
+  }
+  EXPECT_THAT(RunStatus(blowing_up(Real(kNan))), FailsWith("failed at t = 0"));
+}
+
+TEST_P(Odes, BadArgumentsAreRefused) {
+  Solved([](Value, Value x) { return x; }, Real(1), Real(1));
+  EXPECT_THAT(graph.status(), FailsWith("the times must be a vector"));
+  graph = Graph();
+  Solved([](Value t, Value) { return t; }, Reals({1, 2}), Reals({0, 1}));
+  EXPECT_THAT(graph.status(), FailsWith("the slope must be float64[2], not float64[]"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Methods, Odes,
+                         testing::Values(OdeMethod::kDormandPrince, OdeMethod::kRosenbrock));
+
+}  // namespace
+}  // namespace pullback
