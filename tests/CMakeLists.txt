@@ -21,7 +21,7 @@ target_link_libraries(pullback_tests PRIVATE
 add_dependencies(pullback_tests pullback_command)
 
 # The tests run the code of these pages.
-foreach(page cuda derivatives existing-code generated_c guide limits onnx rotations solvers training)
+foreach(page cuda derivatives equations existing-code generated_c guide limits onnx rotations solvers training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake
@@ -71,6 +71,7 @@ add_example_test(load_text_graph "gradient: float32\\[3\\] \\[6.5, 8.5, 10.5\\]"
 add_example_test(check_gradients "^passed")
 add_example_test(fashion_mlp "test accuracy: (8[89]|9[0-9])\\.[0-9]%")
 add_example_test(fit_ode "stiffness 4.000, damping 0.300")
+add_example_test(fit_reaction "rates 0.04 1e\\+04 3e\\+07")
 add_example_test(newton "minimum at 1.000000 1.000000 1.000000 1.000000")
 add_example_test(align_points "twist: 1.000000 -2.000000 0.500000 0.300000 -0.600000 0.900000")
 add_example_test(linearize "1 +0 +0\n0 +1 +1\n0 +0 +1\nB =\n0.1 +0\n +0 +0\n +0 +0.4")
@@ -96,6 +97,13 @@ if(TARGET bundle_adjustment AND TARGET cart_pole_mpc)
   target_include_directories(pullback_solver_tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(pullback_solver_tests PRIVATE pullback Ceres::ceres PkgConfig::ipopt GTest::gmock_main)
   gtest_discover_tests(pullback_solver_tests PROPERTIES LABELS solvers)
+endif()
+
+find_library(PULLBACK_CVODES sundials_cvodes)
+if(PULLBACK_CVODES)
+  add_executable(pullback_cvodes_tests solvers/cvodes_test.cc)
+  target_link_libraries(pullback_cvodes_tests PRIVATE pullback ${PULLBACK_CVODES} GTest::gtest_main)
+  gtest_discover_tests(pullback_cvodes_tests PROPERTIES LABELS solvers)
 endif()
 
 add_test(NAME Package.InstallsAndServesTheQuickstart COMMAND

@@ -3,6 +3,7 @@
 
 #include "cuda/gpu_test.h"
 #include "pullback/eigen.h"
+#include "pullback/ops/equations.h"
 
 #pragma GCC diagnostic ignored "-Wunused-variable"
 #pragma GCC diagnostic ignored "-Wunused-but-set-variable"
@@ -18,6 +19,11 @@ absl::Status GuidePage() {
 
 absl::Status DerivativesPage() {
 #include "docs/derivatives.inc"
+  return absl::OkStatus();
+}
+
+absl::Status EquationsPage() {
+#include "docs/equations.inc"
   return absl::OkStatus();
 }
 
@@ -67,8 +73,8 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 }
 
 TEST(Docs, TheirCodeRuns) {
-  for (const auto page : {GuidePage, DerivativesPage, RotationsPage, TrainingPage, OnnxPage,
-                          GeneratedCPage, LimitsPage}) {
+  for (const auto page : {GuidePage, DerivativesPage, EquationsPage, RotationsPage, TrainingPage,
+                          OnnxPage, GeneratedCPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }
