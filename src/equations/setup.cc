@@ -5,7 +5,7 @@
 namespace pullback::internal {
 namespace {
 
-bool Draws(const Node& node) {
+bool MayDraw(const Node& node) {
   return node.attributes.Has("stream") &&
          !(node.attributes.Has("inference") && node.attributes.Bool("inference"));
 }
@@ -38,7 +38,7 @@ Body Caller::Traced(const char* what, const std::vector<Type>& types, const Body
   const Closure closure = Trace(*builder_, types, [&](const Values& arguments) {
     return Values{Call(what, arguments.back(), [&] { return function(arguments)[0]; })};
   });
-  Require(!AnyNode(*closure.function, Draws), what,
+  Require(!AnyNode(*closure.function, MayDraw), what,
           " would draw other random values each time; draw them outside it");
   return [op = op_, closure, types](Values arguments) {
     return Values{Build(op, {arguments.back()}, [&](Builder& builder) {

@@ -115,9 +115,9 @@ TEST_P(Transforms, VmapAgreesWithALoop) {
     }
     Ok(model.graph.status());
     ExpectLikeALoop(model);
-    ExpectGradientsCommute(model);
     const auto has_loops = [](const Graph& graph) { return graph.CountOps().contains("Scan"); };
     EXPECT_EQ(has_loops(model.graph), has_loops(model.single.graph)) << "it lacks a batching rule";
+    ExpectGradientsCommute(model);
   }
 }
 
