@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|control|c|science|existing|epochs|overheads]...
+usage: compare.py [steps|variants|ops|transforms|control|c|science|solvers|existing|epochs|overheads]...
        default: all
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
@@ -208,6 +208,7 @@ def main(parts: Sequence[str]) -> None:
         "control": compare_problems.control,
         "c": compare_problems.generated_c,
         "science": compare_problems.science,
+        "solvers": compare_problems.solvers,
         "existing": compare_problems.existing,
         "epochs": compare_epochs,
         "overheads": measure_overheads,

@@ -1,4 +1,4 @@
-"""The parts `control`, `c`, `science` and `existing` of compare.py."""
+"""The parts `control`, `c`, `science`, `solvers` and `existing` of compare.py."""
 
 import math
 import statistics
@@ -11,18 +11,22 @@ def checksums_of(row: Row) -> list[float]:
     return [row[key] for key in sorted(row) if key.startswith("checksum")]
 
 
-def confirm(name: str, ours: Row, checksums: list[float], source: str) -> None:
+def confirm(
+    name: str, ours: Row, checksums: list[float], source: str, tolerance: float = 1e-9
+) -> None:
     pairs = zip(checksums_of(ours), checksums, strict=True)
-    if not all(math.isclose(*pair, rel_tol=1e-9) for pair in pairs):
+    if not all(math.isclose(*pair, rel_tol=tolerance) for pair in pairs):
         sys.exit(f"{name}: the checksums are {checksums_of(ours)}, but {checksums} in {source}")
 
 
-def measure(name: str, peer_name: str, prefix: str = "") -> tuple[Row, list[Row]]:
+def measure(
+    name: str, peer_name: str, prefix: str = "", script: str = "", tolerance: float = 1e-9
+) -> tuple[Row, list[Row]]:
     """Pullback's row and those of the peer's forms, whose outputs must all agree."""
     part, program = name.split("/")
-    theirs, ours = peer(peer_name, f"{part}.py", program), pullback(prefix + name)
+    theirs, ours = peer(peer_name, script or f"{part}.py", program), pullback(prefix + name)
     for row in theirs:
-        confirm(name, ours, row["checksums"], row["peer"])
+        confirm(name, ours, row["checksums"], row["peer"], tolerance)
     return ours, theirs
 
 
@@ -116,3 +120,21 @@ def existing(_: str) -> None:
         times = (traced["step_us"], ops["step_us"], ops["step_us"] / traced["step_us"])
         print_row(f"`{program}`", *times, traced["first_ms"], ops["first_ms"])
     print(output_of(BENCH.with_name("pullback_bench_ceres")), end="")
+
+
+# By how a program's name begins: the script that has it in JAX, and how well they must agree.
+SOLVER_PEERS = {
+    "predator_prey": ("equations.py", 1e-5),  # Each chooses its own steps.
+}
+
+
+def solvers(_: str) -> None:
+    print_header("Program", "Pullback, µs", "Jitted JAX, µs", "Ratio")
+    for name in names("solvers/"):
+        program = name.removeprefix("solvers/")
+        script, tolerance = next(
+            entry for start, entry in SOLVER_PEERS.items() if program.startswith(start)
+        )
+        ours, theirs = measure(name, "jax", script=script, tolerance=tolerance)
+        best = min(row["step_us"] for row in theirs)
+        print_row(f"`{program}`", ours["step_us"], best, best / ours["step_us"])

@@ -104,6 +104,7 @@ int main(int argc, char** argv) {
   bench::RegisterControl(settings);
   bench::RegisterTraced(settings);
   bench::RegisterScience(settings);
+  bench::RegisterEquations(settings);
   bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();

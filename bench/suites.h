@@ -41,6 +41,8 @@ void RegisterControl(const Settings& settings);
 void RegisterTraced(const Settings& settings);
 // science/NAME.
 void RegisterScience(const Settings& settings);
+// solvers/NAME, of differential equations.
+void RegisterEquations(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.
 void RegisterOverheads(const Settings& settings);
 
