@@ -5,6 +5,7 @@
 #include "pullback/autodiff.h"
 #include "pullback/ops/control_flow.h"
 #include "pullback/ops/distance.h"
+#include "pullback/ops/index.h"
 #include "pullback/ops/linear_algebra.h"
 #include "pullback/ops/matrix.h"
 
@@ -47,6 +48,28 @@ Value Iterate(const ConjugateGradients& options, const ArrayFunction& product,
                            "the matrix must be symmetric and positive definite"));
 }
 
+// One or more directions, and what the product makes of them.
+struct Mapping {
+  Value direction;
+  Value image;
+};
+
+// By modified Gram-Schmidt, against the first `count` images of the basis.
+Mapping Orthonormalized(const Mapping& next, const Mapping& basis, Value count) {
+  enum Carry : uint8_t { kRow, kDirection, kImage };
+  const Values last = While(
+      {NoneYet(count), next.direction, next.image},
+      [&](const Values& now) { return now[kRow] < count; },
+      [&](const Values& now) -> Values {
+        const Value earlier = Gather(basis.image, now[kRow]);
+        const Value overlap = Dot(earlier, now[kImage]);
+        return {now[kRow] + 1, now[kDirection] - overlap * Gather(basis.direction, now[kRow]),
+                now[kImage] - overlap * earlier};
+      });
+  const Value norm = Norm2(last[kImage]);
+  return {last[kDirection] / norm, last[kImage] / norm};
+}
+
 struct Cycle {
   Value x;
   Value residual;  // By the recurrence, which rounding lets drift from the true one.
@@ -66,27 +89,20 @@ Cycle RunCycle(const Gmres& options, const ArrayFunction& product,
       {start.x, start.residual, start.count, start.residual, empty, empty},
       [&](const Values& now) { return Norm2(now[kResidual]) > goal && now[kCount] < end; },
       [&](const Values& now) -> Values {
-        Value direction = precondition(now[kCandidate]);
-        Value image = product(direction);
-        Value overlaps;
-        for (int twice = 0; twice < 2; ++twice) {  // One pass would lose orthogonality.
-          const Value overlap = MatMul(now[kImages], image);
-          image -= MatMul(overlap, now[kImages]);
-          overlaps = AddTerms(overlaps, overlap);
-        }
-        direction = (direction - MatMul(overlaps, now[kDirections])) / Norm2(image);
-        image /= Norm2(image);
+        const Value row = now[kCount] - start.count;
+        const Value candidate = precondition(now[kCandidate]);
+        const auto [direction, image] =
+            Orthonormalized({candidate, product(candidate)}, {now[kDirections], now[kImages]}, row);
         const Value length = Dot(image, now[kResidual]);
         const Value residual = now[kResidual] - length * image;
         // A residual that has hardly changed would add nothing new to the basis.
         const Value has_fallen = Norm2(residual) < 0.9 * Norm2(now[kResidual]);
-        const Value row = Unsqueeze(Iota(builder, room) == now[kCount] - start.count, 1);
         return {now[kX] + length * direction,
                 residual,
                 now[kCount] + 1,
                 Where(has_fallen, residual, image),
-                Where(row, Unsqueeze(direction, 0), now[kDirections]),
-                Where(row, Unsqueeze(image, 0), now[kImages])};
+                DynamicUpdateSlice(now[kDirections], Unsqueeze(direction, 0), 0, row),
+                DynamicUpdateSlice(now[kImages], Unsqueeze(image, 0), 0, row)};
       });
   return {last[kX], last[kResidual], last[kCount]};
 }

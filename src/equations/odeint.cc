@@ -100,8 +100,8 @@ Values RosenbrockStep(const RightHandSide& slope, Value start, Value h, Value st
 
 Value BuildOdeint(const Caller& caller, const RightHandSide& function, Value initial, Value times,
                   const OdeOptions& options) {
-  Builder& builder = *initial.builder();
-  builder.RequireOwn(times);
+  Builder& builder = *times.builder();
+  builder.RequireOwn(initial);
   SharedDType(Values{initial, times}, Domain::kFloats);
   Require(times.rank() == 1 && times.dim(0) != 0,
           "the times must be a vector of at least one, not ", times.shape());
@@ -137,9 +137,11 @@ Value BuildOdeint(const Caller& caller, const RightHandSide& function, Value ini
 
 Value Odeint(const std::function<Value(Value t, Value y)>& slope, Operand initial, Value times,
              const OdeOptions& options) {
-  const internal::Caller caller("Odeint", initial);
-  return internal::Build("Odeint", {initial}, [&](internal::Builder&) {
-    return internal::BuildOdeint(caller, slope, initial.value(), times, options);
+  const internal::Caller caller("Odeint", times);
+  return internal::Build("Odeint", {initial, times}, [&](internal::Builder& builder) {
+    builder.RequireOwn(times);
+    return internal::BuildOdeint(caller, slope, Resolve(builder, initial, times.dtype()), times,
+                                 options);
   });
 }
 

@@ -77,7 +77,7 @@ class Equation {
 
  private:
   static LinearSolver SolverFor(Value x) {
-    constexpr int64_t kMostDense = 256;
+    constexpr int64_t kMostDense = 1024;
     const Dim size = ElementCount(x.shape());
     return size.is_known() && size.size() <= kMostDense ? LinearSolver(DenseSolver()) : Gmres();
   }

@@ -13,7 +13,7 @@ class Odes : public GraphTest, public testing::WithParamInterface<OdeMethod> {
   Value Real(double value) { return Scalar(value, kFloat64); }
   Value Reals(const Numbers& values) { return Vector(values, kFloat64); }
   Value Solved(const std::function<Value(Value, Value)>& slope, Value initial, Value times) {
-    return Odeint(slope, initial, times, {.method = GetParam(), .max_steps = 3000});
+    return Odeint(slope, initial, times, {.method = GetParam()});
   }
 
   // In value, and in both modes by each of `wrt`.
@@ -88,7 +88,8 @@ TEST_P(Odes, MaxStepFindsABriefPulse) {
 }
 
 TEST_P(Odes, ASingleTimeGivesTheStart) {
-  EXPECT_TRUE(Gives(Solved([](Value, Value x) { return x; }, Real(3), Reals({1})), {3}));
+  EXPECT_TRUE(
+      Gives(Odeint([](Value, Value x) { return x; }, 3, Reals({1}), {.method = GetParam()}), {3}));
 }
 
 TEST_P(Odes, AFailureGivesTheTimeReached) {

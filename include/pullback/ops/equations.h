@@ -49,7 +49,7 @@ struct RootOptions {
   // the error is about its square. For FixedPoint it is 1e-10 and 1e-5.
   std::optional<double> tolerance = {};
   std::optional<int64_t> max_iterations = {};  // 100 for Root, and 10,000 for FixedPoint.
-  // For derivatives and Newton's steps: DenseSolver up to 256 unknowns, and Gmres beyond.
+  // For derivatives and Newton's steps: DenseSolver up to 1,024 unknowns, and Gmres beyond.
   std::optional<LinearSolver> linear_solver = {};
   // Your own, which is trusted and needs no derivative. It gets the residual, or the map.
   std::function<Value(const ArrayFunction&, Value guess)> solver = {};
