@@ -60,7 +60,8 @@ class Controller {
     const Value error = StopGradient(ErrorOverTolerance(states, stepped));
     const Value accepted = error <= 1 && !now[kArrived];
     const Value arrived = now[kArrived] || (accepted && is_last);
-    const Value size = Bounded(Abs(target - now[kTime]) * Growth(error));
+    // Rounding may have lengthened the step, and must not keep a rejected one from shrinking.
+    const Value size = Bounded(Minimum(Abs(target - now[kTime]), now[kStepSize]) * Growth(error));
     Values next = {Where(accepted, target, now[kTime]),
                    Where(arrived, Maximum(size, now[kStepSize]), size), arrived,
                    now[kAttempts] + 1};

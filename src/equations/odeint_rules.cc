@@ -2,6 +2,7 @@
 // So a derivative integrates again, with sensitivities as further states whose errors count too.
 #include <cmath>
 
+#include "equations/computed_gradient.h"
 #include "equations/integrate.h"
 #include "equations/setup.h"
 #include "ops/control/batched_subgraph.h"
@@ -179,29 +180,48 @@ Values GradientsBySensitivities(const Call& call, const Values& cotangents,
 }
 
 // Fixed numbers between ½ and 1, of either sign, that follow no pattern which a model could share.
-Value Scattered(Value like, size_t seed) {
+Value Scattered(Value like, int64_t seed) {
   const Value index = Iota(*like.builder(), ElementCount(like.shape()), like.dtype());
   const Value wave = Sin(1e3 * Sin(index + 0.3 + 0.7 * static_cast<double>(seed)));
   return Reshape((wave + Where(wave < 0, -1, ScalarLike(like, 1))) / 2, like.shape());
+}
+
+Value EndToEnd(Values arrays) {
+  for (Value& array : arrays) array = Flatten(array, 0);
+  return Concat(arrays, 0);
 }
 
 // The error of one direction that mixes all the variables estimates the norm of all their errors.
 // Reverse mode then goes through the steps that this probe has allowed.
 Values GradientsThroughSteps(const Call& call, const Values& cotangents,
                              const std::vector<bool>& wanted) {
-  Values copies;
-  Values sources(call.size());
-  Values probe(call.size());
-  for (size_t i = 0; i < call.size(); ++i) {
-    copies.push_back(Copy(call[i]));
-    if (call.Moves(call[i])) sources[i] = copies[i];
-    if (wanted[i]) probe[i] = Unsqueeze(Scattered(call[i], i) * TypicalChange(call[i]), 0);
+  const Selection seeded(0, cotangents.size(), [&](size_t i) { return cotangents[i].ok(); });
+  const Selection variables(0, call.size(), [&](size_t i) { return wanted[i]; });
+  Ints positions;
+  for (int64_t i = 0; i < std::ssize(wanted); ++i) {
+    if (wanted[i]) positions.push_back(i);
   }
-  const Integration integration = WithSensitivities(call, copies, probe, 1).AsLoops();
-  Values gradients = call.differentiator->pull_back(integration.results(), sources, cotangents);
-  for (Value& gradient : gradients) {
-    if (gradient.ok()) gradient = integration.Checked(gradient);
-  }
+  const Body solve = [&](const Values& operands) {
+    return seeded.From(call.builder.Add(call.op, operands, call.attributes));
+  };
+  const Body go_back = [&](const Values& all) {
+    Values probe(call.size());
+    for (const int64_t i : positions) {
+      probe[i] = Unsqueeze(Scattered(all[i], i) * TypicalChange(all[i]), 0);
+    }
+    const Integration integration =
+        WithSensitivities(call, Part(all, 0, call.size()), probe, 1).AsLoops();
+    const Value upstream = EndToEnd(Part(all, call.size(), seeded.size()));
+    Values gradients = Grad(EndToEnd(seeded.From(integration.results())), variables.From(all),
+                            {.upstream = upstream, .zeros_if_unused = true});
+    for (Value& gradient : gradients) gradient = integration.Checked(gradient);
+    return gradients;
+  };
+  const Values computed = ComputedGradient(solve, go_back, Joined({}, call.operands),
+                                           seeded.From(cotangents), positions);
+  Values gradients(call.size());
+  std::span<const Value> rest = computed;
+  variables.Into(gradients, rest);
   return gradients;
 }
 
@@ -235,6 +255,7 @@ Values BatchOdeint(const Call& call, const Batch& batch) {
 }  // namespace
 
 void RegisterOdeint(OpRegistry& ops) {
+  RegisterComputedGradient(ops);
   ops.Add({.name = "Odeint",
            .summary = "The states at the end of each interval of time, by steps whose errors are "
                       "within the tolerances. The inputs are the first states, the sequences, "

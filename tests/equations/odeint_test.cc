@@ -75,6 +75,18 @@ TEST_P(Odes, SecondDerivativesAndTinyTangentsAreAccurateAtRestToo) {
   EXPECT_TRUE(Near(results[2], {2 * e * (1 - e)}, kTolerance));
 }
 
+TEST_P(Odes, SecondDerivativesByManyVariablesAreAccurateWhereTheFirstVanish) {
+  const Value push = Reals(Numbers(17, 0));
+  const Value y = Solved([&](Value t, Value x) { return Dot(push, push) * Cos(9 * t) + x * x; },
+                         Real(0), Reals({0, 4}))[1];
+  const Value gradient = Grad(y, push);
+  const Value ones = OnesLike(push);
+  for (const Tensor& result : Compute(graph, {Jvp(gradient, push, ones), Grad(Sum(gradient), push),
+                                              Diagonal(Hessian(y, push))})) {
+    EXPECT_TRUE(Near(result, Numbers(17, 2 * std::sin(36.0) / 9), kTolerance));
+  }
+}
+
 TEST_P(Odes, AnInputThatSwitchesOffLeavesTheTimesGradientRight) {
   const Value times = Reals({0, 2});
   const Value y = Solved([](Value t, Value) { return Cast(t < 0.7, kFloat64); }, Real(0), times)[1];

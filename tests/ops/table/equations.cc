@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "equations/computed_gradient.h"
 #include "ops/table/table.h"
 
 namespace pullback::table {
@@ -29,20 +30,19 @@ Row TwoByTwo(std::string name, bool symmetric, LinearSolver solver) {
 
 // y′ = −k·t·y. The inputs are the first y, k and the last time.
 Row Decay(std::string name, OdeMethod method) {
-  return {std::move(name),
-          {Positive({}), {{}, 0.2, 0.5}, {{}, 0.3, 0.6}},
-          [=](X x) {
-            const double tolerance = x[0].dtype() == kFloat32 ? 1e-6 : 1e-10;
-            return Odeint([&](Value t, Value y) { return -x[1] * t * y; }, x[0],
-                          Stack({0, x[2] / 2, x[2]}),
-                          {.method = method,
-                           .relative_tolerance = tolerance,
-                           .absolute_tolerance = tolerance});
-          },
-          {3},
-          [](A a, I i) {
-            return a[0]() * std::exp(-a[1]() * std::pow(a[2]() * static_cast<double>(i[0]), 2) / 8);
-          }};
+  return {
+      std::move(name),
+      {Positive({}), {{}, 0.2, 0.5}, {{}, 0.3, 0.6}},
+      [=](X x) {
+        const double tolerance = x[0].dtype() == kFloat32 ? 1e-6 : 1e-10;
+        return Odeint(
+            [&](Value t, Value y) { return -x[1] * t * y; }, x[0], Stack({0, x[2] / 2, x[2]}),
+            {.method = method, .relative_tolerance = tolerance, .absolute_tolerance = tolerance});
+      },
+      {3},
+      [](A a, I i) {
+        return a[0]() * std::exp(-a[1]() * std::pow(a[2]() * static_cast<double>(i[0]), 2) / 8);
+      }};
 }
 
 }  // namespace
@@ -63,6 +63,18 @@ Rows EquationRows() {
        [](A a, I) { return std::sqrt(a[0]()); }},
       Decay("Odeint", OdeMethod::kDormandPrince),
       Decay("Odeint_stiff", OdeMethod::kRosenbrock),
+      {"ComputedGradient",
+       {{{3}}, {{}}, {{3}}},
+       [](X x) {
+         return internal::Build("ComputedGradient", {x[0]}, [&](internal::Builder&) {
+           return internal::ComputedGradient(
+               [](X in) { return Values{Sin(in[0] * in[1])}; },
+               [](X in) { return Values{StopGradient(in[2] * in[1] * Cos(in[0] * in[1]))}; },
+               {x[0], x[1]}, {x[2]}, {0});
+         });
+       },
+       {3},
+       [](A a, I i) { return a[2].At(i) * a[1]() * std::cos(a[0].At(i) * a[1]()); }},
       {"Report",
        {Positive({3})},
        [](X x) {
