@@ -119,6 +119,18 @@ TEST_P(Odes, AFailureGivesTheTimeReached) {
   EXPECT_THAT(RunStatus(blowing_up(Real(kNan))), FailsWith("failed at t = 0"));
 }
 
+TEST_P(Odes, ARunnerGoesOnAfterAFailure) {
+  const Value start = graph.Input("start", kFloat64, {});
+  const Value y = Solved([](Value, Value x) { return x * x; }, start, Reals({0, 1}))[1];
+  Tensor given = Tensor::Scalar(2.0);
+  double slope = 0;
+  Runner runner = Ok(Ok(Compile(graph, {Grad(y, start)})).Prepare({{start, given}}, {&slope}));
+  EXPECT_THAT(runner.Run(), FailsWith("failed at t = 0.5"));
+  given.values<double>()[0] = 0.5;
+  Ok(runner.Run());
+  EXPECT_NEAR(slope, 4, 10 * kTolerance);
+}
+
 TEST_P(Odes, BadArgumentsAreRefused) {
   Solved([](Value, Value x) { return x; }, Real(1), Real(1));
   EXPECT_THAT(graph.status(), FailsWith("the times must be a vector"));
