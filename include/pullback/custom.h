@@ -14,7 +14,7 @@ using GradientRule =
     std::function<Values(const Values& inputs, const Values& results, const Values& upstream)>;
 
 // forward(inputs), with `gradient` in place of its own. Both are stored as subgraphs, so they are
-// saved with the graph. They may use outer values, but no derivative may pass through those.
+// saved with the graph. They may use outer values, whose derivatives are those of `forward`.
 Values CustomGradient(const Values& inputs, const std::function<Values(const Values&)>& forward,
                       const GradientRule& gradient,
                       std::source_location where = std::source_location::current());
