@@ -8,45 +8,24 @@
 #include "pullback/ops/math.h"
 
 namespace pullback {
-namespace {
 
-Value Draw(Graph& graph, const internal::Site& site, const Shape& shape,
-           const RandomOptions& options, const internal::Operands& operands = {}) {
-  return Build(&graph.builder(), site, 1, [&](internal::Builder& builder) {
-    Values values;
-    for (const Operand& operand : operands) values.push_back(Resolve(builder, operand, kFloat32));
-    return builder.Add(
-        site.op, values,
-        internal::WithSeed({{"shape", shape}, {"dtype", options.dtype}}, options.seed));
-  })[0];
-}
-
-}  // namespace
+using internal::AddDraws;
 
 Value RandomUniform(Graph& graph, const Shape& shape, const RandomOptions& options,
                     std::source_location where) {
-  return Draw(graph, {"RandomUniform", where}, shape, options);
+  return AddDraws(graph, {"RandomUniform", where}, shape, options);
 }
 Value RandomNormal(Graph& graph, const Shape& shape, const RandomOptions& options,
                    std::source_location where) {
-  return Draw(graph, {"RandomNormal", where}, shape, options);
+  return AddDraws(graph, {"RandomNormal", where}, shape, options);
 }
 Value RandomBernoulli(Graph& graph, const Shape& shape, Operand probability,
                       const RandomOptions& options) {
-  return Draw(graph, {"RandomBernoulli", probability.where()}, shape, options, {probability});
+  return AddDraws(graph, {"RandomBernoulli", probability.where()}, shape, options, {probability});
 }
 
 namespace internal {
 namespace {
-
-// A float64 takes its lower bits from a second draw.
-Value UnitInterval(const Call& call, const Shape& shape, DType dtype, int64_t part) {
-  Require(dtype == kFloat32 || dtype == kFloat64, "draws float32 or float64, not ", dtype);
-  const Value coarse = UniformDraws(call, shape, 2 * part);
-  if (dtype == kFloat32) return coarse;
-  return Cast(coarse, dtype) +
-         Cast(UniformDraws(call, shape, 2 * part + 1), dtype) * (1.0 / (1 << kUniformBits));
-}
 
 Value ExpandBernoulli(const Call& call) {
   const auto& shape = call.attributes.Get<Shape>("shape");
@@ -55,14 +34,6 @@ Value ExpandBernoulli(const Call& call) {
       Check(call[0], (call[0] >= 0) & (call[0] <= 1), "a probability is outside [0, 1]");
   const Value hit = UnitInterval(call, shape, chance.dtype(), 0) < Broadcast(chance, shape);
   return Cast(hit, call.attributes.Get<DType>("dtype"));
-}
-
-OpDef Distribution(std::string name, std::string summary, int arity, Value (*expand)(const Call&)) {
-  return {.name = std::move(name),
-          .summary = std::move(summary),
-          .arity = arity,
-          .attributes = {{"shape", AttributeKind::kShape}, {"dtype", kFloat32}, StreamSpec()},
-          .expand = expand};
 }
 
 Type KeyType(const Call& call) {
@@ -85,10 +56,38 @@ Value UniformDraws(const Call& call, const Shape& shape, int64_t part) {
   return Apply("UniformDraws", {key}, {{"shape", shape}});
 }
 
+// A float64 takes its lower bits from a second draw.
+Value UnitInterval(const Call& call, const Shape& shape, DType dtype, int64_t part) {
+  Require(dtype == kFloat32 || dtype == kFloat64, "draws float32 or float64, not ", dtype);
+  const Value coarse = UniformDraws(call, shape, 2 * part);
+  if (dtype == kFloat32) return coarse;
+  return Cast(coarse, dtype) +
+         Cast(UniformDraws(call, shape, 2 * part + 1), dtype) * (1.0 / (1 << kUniformBits));
+}
+
 // Box-Muller.
 Value NormalDraws(const Call& call, const Shape& shape, DType dtype) {
   const Value radius = Sqrt(-2 * Log(1 - UnitInterval(call, shape, dtype, 0)));
   return radius * Cos(2 * std::numbers::pi * UnitInterval(call, shape, dtype, 1));
+}
+
+Value AddDraws(Graph& graph, const Site& site, const Shape& shape, const RandomOptions& options,
+               const Operands& operands, DType of_literals) {
+  return Build(&graph.builder(), site, 1, [&](Builder& builder) {
+    Values values;
+    for (const Operand& operand : operands)
+      values.push_back(Resolve(builder, operand, of_literals));
+    return builder.Add(site.op, values,
+                       WithSeed({{"shape", shape}, {"dtype", options.dtype}}, options.seed));
+  })[0];
+}
+
+OpDef DrawsOp(std::string name, std::string summary, int arity, Value (*expand)(const Call&)) {
+  return {.name = std::move(name),
+          .summary = std::move(summary),
+          .arity = arity,
+          .attributes = {{"shape", AttributeKind::kShape}, {"dtype", kFloat32}, StreamSpec()},
+          .expand = expand};
 }
 
 void RegisterRandom(OpRegistry& ops) {
@@ -120,14 +119,13 @@ void RegisterRandom(OpRegistry& ops) {
                          Joined(KeyType(call).shape, call.attributes.Get<Shape>("shape"))};
            },
        .batch = [](const Call& call, const Batch&) { return call.Reapply({call[0]}); }});
-  ops.Add(Distribution("RandomUniform", "Uniform draws in [0, 1).", 0, [](const Call& c) {
+  ops.Add(DrawsOp("RandomUniform", "Uniform draws in [0, 1).", 0, [](const Call& c) {
     return UnitInterval(c, c.attributes.Get<Shape>("shape"), c.attributes.Get<DType>("dtype"), 0);
   }));
-  ops.Add(Distribution("RandomNormal", "Standard normal draws.", 0, [](const Call& c) {
+  ops.Add(DrawsOp("RandomNormal", "Standard normal draws.", 0, [](const Call& c) {
     return NormalDraws(c, c.attributes.Get<Shape>("shape"), c.attributes.Get<DType>("dtype"));
   }));
-  ops.Add(
-      Distribution("RandomBernoulli", "1 with a given probability, else 0.", 1, ExpandBernoulli));
+  ops.Add(DrawsOp("RandomBernoulli", "1 with a given probability, else 0.", 1, ExpandBernoulli));
 }
 
 }  // namespace internal
