@@ -18,6 +18,7 @@ std::span<const internal::Family> internal::Families() {
       {"Rounding and casts", RegisterRounding},
       {"Comparisons and logic", RegisterLogic},
       {"Elementary and special functions", RegisterMath},
+      {"Functions of statistics", RegisterSpecial},
       {"Activations", RegisterActivations},
       {"Reductions", RegisterReduce},
       {"Norms and distances", RegisterDistance},

@@ -39,6 +39,7 @@ void RegisterScan(OpRegistry& ops);
 void RegisterSearch(OpRegistry& ops);
 void RegisterShape(OpRegistry& ops);
 void RegisterSlice(OpRegistry& ops);
+void RegisterSpecial(OpRegistry& ops);
 void RegisterWhile(OpRegistry& ops);
 void RegisterWindows(OpRegistry& ops);
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "pullback/value.h"
+
+namespace pullback::internal {
+
+inline const double kLogRootTwoPi = std::log(2 * std::numbers::pi) / 2;
+
+// From here on, StirlingRest is exact to rounding.
+inline constexpr double kStirlingReach = 10;
+
+// ln Γ(x) − ((x − ½) ln x − x + ln √2π). A formula of large Lgammas cancels those leading terms on
+// paper, and adds this.
+Value StirlingRest(Value x);
+
+}  // namespace pullback::internal
