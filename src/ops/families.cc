@@ -19,6 +19,7 @@ std::span<const internal::Family> internal::Families() {
       {"Comparisons and logic", RegisterLogic},
       {"Elementary and special functions", RegisterMath},
       {"Functions of statistics", RegisterSpecial},
+      {"Log densities", RegisterDensities},
       {"Activations", RegisterActivations},
       {"Reductions", RegisterReduce},
       {"Norms and distances", RegisterDistance},

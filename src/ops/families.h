@@ -13,6 +13,7 @@ void RegisterCond(OpRegistry& ops);
 void RegisterConvolution(OpRegistry& ops);
 void RegisterCumulative(OpRegistry& ops);
 void RegisterCustom(OpRegistry& ops);
+void RegisterDensities(OpRegistry& ops);
 void RegisterDistance(OpRegistry& ops);
 void RegisterDropout(OpRegistry& ops);
 void RegisterEinsum(OpRegistry& ops);
