@@ -11,6 +11,7 @@ dependencies:
   - dlpack
   - eigen
   - libabseil
+  - libboost-devel
   - libhwy
   - libonnx
   - libprotobuf

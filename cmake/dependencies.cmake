@@ -1,5 +1,6 @@
 find_package(absl REQUIRED)
 find_package(asmjit QUIET)
+find_package(Boost REQUIRED CONFIG)
 find_package(dlpack REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)

@@ -6,6 +6,7 @@ add_library(pullback_objects OBJECT ${sources})
 set_target_properties(pullback_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(pullback_objects PRIVATE -fno-semantic-interposition)
 target_include_directories(pullback_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_include_directories(pullback_objects SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
 target_precompile_headers(pullback_objects PRIVATE ${PULLBACK_COMMON_HEADERS})
 target_link_libraries(pullback_objects PUBLIC
   absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::node_hash_map absl::statusor

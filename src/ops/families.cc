@@ -19,6 +19,7 @@ std::span<const internal::Family> internal::Families() {
       {"Comparisons and logic", RegisterLogic},
       {"Elementary and special functions", RegisterMath},
       {"Functions of statistics", RegisterSpecial},
+      {"Incomplete gamma and beta functions", RegisterIncomplete},
       {"Log densities", RegisterDensities},
       {"Activations", RegisterActivations},
       {"Reductions", RegisterReduce},

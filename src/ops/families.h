@@ -19,6 +19,7 @@ void RegisterDropout(OpRegistry& ops);
 void RegisterEinsum(OpRegistry& ops);
 void RegisterHiding(OpRegistry& ops);
 void RegisterIdentity(OpRegistry& ops);
+void RegisterIncomplete(OpRegistry& ops);
 void RegisterIndex(OpRegistry& ops);
 void RegisterJoin(OpRegistry& ops);
 void RegisterLeaves(OpRegistry& ops);
