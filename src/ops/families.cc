@@ -40,6 +40,7 @@ std::span<const internal::Family> internal::Families() {
       {"Normalization", RegisterNormalization},
       {"Embedding and attention", RegisterAttention},
       {"Random values", RegisterRandom},
+      {"Gamma, beta and Dirichlet draws", RegisterGammaDraws},
       {"Dropout", RegisterDropout},
       {"Loss reduction", RegisterLossReduction},
       {"Losses", RegisterLosses},
