@@ -35,6 +35,7 @@ std::span<const internal::Family> internal::Families() {
       {"Einsum", RegisterEinsum},
       {"Linear algebra", RegisterLinearAlgebra},
       {"Rotations", RegisterRotation},
+      {"Interpolation", RegisterInterpolation},
       {"Convolution", RegisterConvolution},
       {"Pooling and resizing", RegisterPooling},
       {"Normalization", RegisterNormalization},

@@ -22,6 +22,7 @@ void RegisterHiding(OpRegistry& ops);
 void RegisterIdentity(OpRegistry& ops);
 void RegisterIncomplete(OpRegistry& ops);
 void RegisterIndex(OpRegistry& ops);
+void RegisterInterpolation(OpRegistry& ops);
 void RegisterJoin(OpRegistry& ops);
 void RegisterLeaves(OpRegistry& ops);
 void RegisterLinearAlgebra(OpRegistry& ops);
