@@ -36,6 +36,7 @@ std::span<const internal::Family> internal::Families() {
       {"Linear algebra", RegisterLinearAlgebra},
       {"Rotations", RegisterRotation},
       {"Interpolation", RegisterInterpolation},
+      {"Fourier transforms", RegisterFourier},
       {"Convolution", RegisterConvolution},
       {"Pooling and resizing", RegisterPooling},
       {"Normalization", RegisterNormalization},

@@ -17,6 +17,7 @@ void RegisterDensities(OpRegistry& ops);
 void RegisterDistance(OpRegistry& ops);
 void RegisterDropout(OpRegistry& ops);
 void RegisterEinsum(OpRegistry& ops);
+void RegisterFourier(OpRegistry& ops);
 void RegisterGammaDraws(OpRegistry& ops);
 void RegisterHiding(OpRegistry& ops);
 void RegisterIdentity(OpRegistry& ops);
