@@ -8,6 +8,10 @@
 #include <cstdlib>
 #include <new>
 
+#include "pullback/ops/distributions.h"
+#include "pullback/ops/fourier.h"
+#include "pullback/ops/interpolation.h"
+#include "pullback/ops/special.h"
 #include "pullback/routine.h"
 #include "support/classifier.h"
 
@@ -100,6 +104,22 @@ TEST(Allocation, ASmallRoutineMakesNoneEvenInItsFirstCall) {
   EXPECT_EQ(allocations, before);
   Ok(status);
   EXPECT_EQ(gradient, given);
+}
+
+TEST(Allocation, ARunnerOfStatisticsAndSignalsMakesNone) {
+  Graph graph;
+  const Value a = graph.Parameter("a", Tensor::Scalar(2.5));
+  const Value prime = RandomGamma(graph, {131}, a);
+  const Value smooth = RandomBeta(graph, {256}, a, 40);
+  const Value y = Sum(Square(Rfft(prime))) + Sum(Square(Rfft(Betainc(a, 3, smooth)))) +
+                  Sum(Interpolate(smooth, CumSum(prime), prime, {Interpolation::kCubic}));
+  double slope = 0;
+  Runner runner = Ok(Ok(Compile(graph, {Grad(y, a)})).Prepare({}, {&slope}));
+  const int64_t before = allocations;
+  const absl::Status status = runner.Run();
+  EXPECT_EQ(allocations, before);
+  Ok(status);
+  EXPECT_GT(slope, 0);
 }
 
 TEST(Allocation, ARepeatedRunMakesNone) {

@@ -15,15 +15,33 @@ using Names = std::set<std::string>;
 const Names kRefused = {"ArgSort",
                         "BatchCofactorSlope",
                         "BatchSymmetricEigen",
+                        "Betainc",
+                        "BetaincSlope",
+                        "Betaincc",
                         "Digamma",
                         "Digamma_negative",
+                        "Gammainc",
+                        "GammaincInv",
+                        "GammaincSlope",
+                        "Gammaincc",
                         "Polygamma",
+                        "RandomBeta",
+                        "RandomDirichlet",
+                        "RandomGamma",
                         "RankRows",
                         "Sort",
                         "SymmetricEigen",
                         "TopK",
                         "TopK_indices"};
-const Names kRefusedDerivatives = {"BatchCofactors", "Lgamma"};
+const Names kRefusedDerivatives = {"BatchCofactors",
+                                   "BetaLogDensity",
+                                   "DirichletLogDensity",
+                                   "GammaLogDensity",
+                                   "InverseGammaLogDensity",
+                                   "Lbeta",
+                                   "Lgamma",
+                                   "NegativeBinomialLogDensity",
+                                   "StudentTLogDensity"};
 // They ask for float64, the first for its bias correction.
 const Names kWithDoubles = {"AdamUpdate", "Cast"};
 

@@ -61,8 +61,8 @@ Rows Concatenated(std::initializer_list<Rows (*)()> parts) {
 
 Rows AllRows() {
   return Concatenated({ElementwiseRows, ReductionRows, ShapeRows, IndexRows, MatrixRows, LossRows,
-                       RandomRows, StateRows, NetworkRows, LinearAlgebraRows, RotationRows,
-                       ControlFlowRows, EquationRows});
+                       RandomRows, StateRows, StatisticsRows, SignalRows, NetworkRows,
+                       LinearAlgebraRows, RotationRows, ControlFlowRows, EquationRows});
 }
 
 }  // namespace pullback::table

@@ -78,6 +78,8 @@ Rows MatrixRows();
 Rows LossRows();
 Rows RandomRows();
 Rows StateRows();
+Rows StatisticsRows();
+Rows SignalRows();
 Rows NetworkRows();
 Rows LinearAlgebraRows();
 Rows RotationRows();
