@@ -21,7 +21,7 @@ target_link_libraries(pullback_tests PRIVATE
 add_dependencies(pullback_tests pullback_command)
 
 # The tests run the code of these pages.
-foreach(page cuda derivatives equations existing-code generated_c guide limits onnx rotations solvers training)
+foreach(page cuda derivatives equations existing-code generated_c guide limits onnx rotations solvers statistics training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake
@@ -77,6 +77,8 @@ add_example_test(align_points "twist: 1.000000 -2.000000 0.500000 0.300000 -0.60
 add_example_test(linearize "1 +0 +0\n0 +1 +1\n0 +0 +1\nB =\n0.1 +0\n +0 +0\n +0 +0.4")
 add_example_test(pinn "largest error: 0\\.00[0-9]")
 add_example_test(option_greeks "all within 1% of Black-Scholes")
+# By quadrature, the posterior means are 4.40, 3.60 and 6.21.
+add_example_test(hamiltonian_monte_carlo "mean: 4\\.[34].*spread: 3\\.[56].*first effect: 6\\.[12].*acceptance: 0\\.[89]")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)
 add_test(NAME Example.firmware COMMAND ${PROJECT_SOURCE_DIR}/examples/firmware/run $<TARGET_FILE:write_firmware>)
 set_tests_properties(Example.firmware PROPERTIES LABELS examples)

@@ -3,7 +3,11 @@
 
 #include "cuda/gpu_test.h"
 #include "pullback/eigen.h"
+#include "pullback/ops/distributions.h"
 #include "pullback/ops/equations.h"
+#include "pullback/ops/fourier.h"
+#include "pullback/ops/interpolation.h"
+#include "pullback/ops/special.h"
 
 #pragma GCC diagnostic ignored "-Wunused-variable"
 #pragma GCC diagnostic ignored "-Wunused-but-set-variable"
@@ -29,6 +33,11 @@ absl::Status EquationsPage() {
 
 absl::Status RotationsPage() {
 #include "docs/rotations.inc"
+  return absl::OkStatus();
+}
+
+absl::Status StatisticsPage() {
+#include "docs/statistics.inc"
   return absl::OkStatus();
 }
 
@@ -73,8 +82,8 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 }
 
 TEST(Docs, TheirCodeRuns) {
-  for (const auto page : {GuidePage, DerivativesPage, EquationsPage, RotationsPage, TrainingPage,
-                          OnnxPage, GeneratedCPage, LimitsPage}) {
+  for (const auto page : {GuidePage, DerivativesPage, EquationsPage, RotationsPage, StatisticsPage,
+                          TrainingPage, OnnxPage, GeneratedCPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }
