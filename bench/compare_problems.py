@@ -124,6 +124,9 @@ def existing(_: str) -> None:
 
 # By how a program's name begins: the script that has it in JAX, and how well they must agree.
 SOLVER_PEERS = {
+    "fft": ("signals.py", 1e-9),
+    "lookup": ("signals.py", 1e-9),
+    "survival": ("signals.py", 1e-9),
     "predator_prey": ("equations.py", 1e-5),  # Each chooses its own steps.
 }
 

@@ -105,6 +105,7 @@ int main(int argc, char** argv) {
   bench::RegisterTraced(settings);
   bench::RegisterScience(settings);
   bench::RegisterEquations(settings);
+  bench::RegisterSignals(settings);
   bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();

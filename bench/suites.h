@@ -43,6 +43,8 @@ void RegisterTraced(const Settings& settings);
 void RegisterScience(const Settings& settings);
 // solvers/NAME, of differential equations.
 void RegisterEquations(const Settings& settings);
+// solvers/NAME, of Fourier transforms, special functions and tables.
+void RegisterSignals(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.
 void RegisterOverheads(const Settings& settings);
 
