@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/control_flow.h"
+#include "ops/array/update_rows.h"
 #include "ops/control/lockstep.h"
 #include "ops/control/motion.h"
 #include "ops/control/rekey.h"
@@ -149,7 +150,7 @@ class Reversal {
     Values carries = Joined(first_, Values{Int(0), Int(0)});
     for (const Value carry : taped_.From(first_)) {
       const Type type = {carry.dtype(), Joined({slots_.count()}, carry.shape())};
-      carries.push_back(Full(call_.builder, type, 0));
+      carries.push_back(Unwritten(call_.builder, type));
     }
     const size_t count = first_.size();
     const auto goes_on = [&](const Values& now) {
