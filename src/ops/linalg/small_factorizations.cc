@@ -18,8 +18,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 bool IsSmall(const Call& call) {
-  constexpr int64_t kLongestSide = 8;
-  return call[0].dim(1).size() <= kLongestSide && ElementCount(call.operands.back().shape()) != 0;
+  return call[0].dim(1).size() <= kLongestSmallSide &&
+         ElementCount(call.operands.back().shape()) != 0;
 }
 
 Values RowsOf(Value matrices) {
@@ -115,8 +115,7 @@ Values SolveTriangle(const Values& a, Values b, bool lower) {
 
 // A gradient solves with the transpose, and so shares the elimination of the matrix itself.
 Values SolveFull(Value a, Values b) {
-  const bool transposed = Is(a, Primitive::kTranspose) &&
-                          PermutationOf(NodeOf(a).attributes, a.shape()) == Ints{0, 2, 1};
+  const bool transposed = IsMatrixTranspose(a);
   const Elimination lu(transposed ? OperandOf(a) : a);
   const auto element = [&](int64_t i, int64_t j) {
     return At(lu.upper[std::min(i, j)], std::abs(j - i));
@@ -143,6 +142,11 @@ Value Minor(const Values& rows, const Ints& kept, const Ints& columns) {
 }
 
 }  // namespace
+
+bool IsMatrixTranspose(Value matrices) {
+  return Is(matrices, Primitive::kTranspose) &&
+         PermutationOf(NodeOf(matrices).attributes, matrices.shape()) == Ints{0, 2, 1};
+}
 
 Values SmallCholesky(const Call& call) {
   if (!IsSmall(call)) return {};

@@ -6,6 +6,11 @@
 
 namespace pullback::internal {
 
+inline constexpr int64_t kLongestSmallSide = 8;
+
+// Whether a batch is another with each matrix transposed, as that of a solve's gradient is.
+bool IsMatrixTranspose(Value matrices);
+
 Values SmallCholesky(const Call& call);
 Values SmallSolve(const Call& call);
 Values SmallCofactors(const Call& call);
