@@ -21,7 +21,7 @@ target_link_libraries(pullback_tests PRIVATE
 add_dependencies(pullback_tests pullback_command)
 
 # The tests run the code of these pages.
-foreach(page cuda derivatives equations existing-code generated_c guide limits onnx rotations solvers statistics training)
+foreach(page cuda derivatives equations existing-code generated_c guide limits linear_algebra onnx rotations solvers statistics training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake

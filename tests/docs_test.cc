@@ -3,10 +3,13 @@
 
 #include "cuda/gpu_test.h"
 #include "pullback/eigen.h"
+#include "pullback/ops/decompositions.h"
 #include "pullback/ops/distributions.h"
 #include "pullback/ops/equations.h"
 #include "pullback/ops/fourier.h"
 #include "pullback/ops/interpolation.h"
+#include "pullback/ops/matrix_functions.h"
+#include "pullback/ops/sparse_matrix.h"
 #include "pullback/ops/special.h"
 
 #pragma GCC diagnostic ignored "-Wunused-variable"
@@ -33,6 +36,11 @@ absl::Status EquationsPage() {
 
 absl::Status RotationsPage() {
 #include "docs/rotations.inc"
+  return absl::OkStatus();
+}
+
+absl::Status LinearAlgebraPage() {
+#include "docs/linear_algebra.inc"
   return absl::OkStatus();
 }
 
@@ -82,8 +90,9 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 }
 
 TEST(Docs, TheirCodeRuns) {
-  for (const auto page : {GuidePage, DerivativesPage, EquationsPage, RotationsPage, StatisticsPage,
-                          TrainingPage, OnnxPage, GeneratedCPage, LimitsPage}) {
+  for (const auto page :
+       {GuidePage, DerivativesPage, EquationsPage, LinearAlgebraPage, RotationsPage, StatisticsPage,
+        TrainingPage, OnnxPage, GeneratedCPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }

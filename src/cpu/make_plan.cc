@@ -15,6 +15,7 @@
 #include "graph/control_flow.h"
 #include "passes/overwrites.h"
 #include "passes/prepare_updates.h"
+#include "passes/repeat_index_casts.h"
 
 namespace pullback::internal {
 namespace {
@@ -54,9 +55,10 @@ Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& bo
 
 Plan MakePlan(const Source& source, const Target& target, const DimBindings& bindings,
               const Boundary& boundary) {
-  const SmallKernels small = target.emits ? SmallKernels::kExpand : SmallKernels::kKeep;
+  const KernelForms forms = {.small = target.emits, .large = true};
   try {
-    Function function = Optimize(source, bindings, small, RowUpdates::kInPlace);
+    Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
+    if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
     return PlanPrimitives(PrepareUpdates(std::move(function), source.ops), *source.ops, boundary,
                           target);
   } catch (const emit::PagesRefused&) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,17 @@ struct OuterLoop {
 
 struct Plan;
 
+namespace dense {
+class Routines;
+}  // namespace dense
+
+// What a host kernel gets if it is a dense::Kernel.
+struct Factorization {
+  const dense::Routines* routines;
+  Address working;
+  bool takes_threads;  // And so its whole batch at once.
+};
+
 // A host kernel or a control-flow node.
 struct Callout {
   const OpDef* op;
@@ -46,6 +58,7 @@ struct Callout {
       bytes;              // Of each array, in the same order. A Scan's stacked ones by the row.
   Overwrites overwrites;  // Its subplans take these operands in the memory of their results.
   int index = 0;          // Among the plan's control-flow nodes.
+  std::optional<Factorization> factorization;
 };
 
 // Several primitives as one piece of machine code.

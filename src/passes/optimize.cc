@@ -1,7 +1,6 @@
 #include "passes/optimize.h"
 
 #include "graph/function.h"
-#include "passes/expand_small_kernels.h"
 #include "passes/hoist_from_scans.h"
 #include "passes/merge_loops.h"
 #include "passes/share_scan_values.h"
@@ -24,14 +23,12 @@ Function OptimizeLoops(Function function, const OpsPtr& ops, RowUpdates updates)
 
 }  // namespace
 
-Function Optimize(const Source& source, const DimBindings& bindings, SmallKernels small,
+Function Optimize(const Source& source, const DimBindings& bindings, KernelForms forms,
                   RowUpdates updates) {
   constexpr int64_t kPrimitivesPerNode = 10;
   Function function = Expand(source.function, bindings, source.ops,
                              SaturatingMul(source.limits.nodes, kPrimitivesPerNode), updates);
-  if (small == SmallKernels::kExpand) {
-    function = ExpandSmallKernels(std::move(function), source.ops);
-  }
+  function = ExpandKernels(std::move(function), forms, source.ops);
   function = Simplify(std::move(function), source.training, source.ops);
   const auto is_loop = [](const Node& node) { return node.attributes.Has("body"); };
   if (!source.fuse || !AnyNode(function, is_loop)) return function;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/expand.h"
+#include "passes/expand_kernels.h"
 #include "pullback/limits.h"
 
 namespace pullback::internal {
@@ -14,12 +14,8 @@ struct Source {
   Limits limits;
 };
 
-// A small factorization is faster as arithmetic only where that becomes code.
-enum class SmallKernels : uint8_t { kKeep, kExpand };
-
 // The passes that every device shares, which give a function of primitives. Throws Error.
-Function Optimize(const Source& source, const DimBindings& bindings,
-                  SmallKernels small = SmallKernels::kKeep,
+Function Optimize(const Source& source, const DimBindings& bindings, KernelForms forms = {},
                   RowUpdates updates = RowUpdates::kExpand);
 
 }  // namespace pullback::internal

@@ -14,7 +14,7 @@ void RequireNoAllocation(const Plan& plan) {
     const Callout* callout = pass.instructions[i].callout.get();
     if (callout == nullptr || callout->op->kernel_allocates == nullptr) return;
     Require(!callout->op->kernel_allocates(callout->operands), *pass.instructions[i].origin,
-            ": at this size it allocates, which a Runner must not; use RunInto");
+            ": it allocates, which a Runner must not; use RunInto");
   });
 }
 

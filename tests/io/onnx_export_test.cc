@@ -55,6 +55,10 @@ std::string RefusalOf(const std::string& row) {
                                           "TriangularSolve",
                                           "TriangularSolve_lower",
                                           "UniformDraws"};
+  const auto is_row = [&](const Row& other) { return other.name == row; };
+  if (std::ranges::any_of(DecompositionRows(), is_row) && !row.starts_with("SparseMatMul")) {
+    return "which ONNX has no form of";
+  }
   if (random.contains(row)) return "same random draws";
   return formless.contains(row) ? "which ONNX has no form of" : "";
 }

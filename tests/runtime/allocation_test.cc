@@ -8,9 +8,12 @@
 #include <cstdlib>
 #include <new>
 
+#include "pullback/ops/decompositions.h"
 #include "pullback/ops/distributions.h"
 #include "pullback/ops/fourier.h"
 #include "pullback/ops/interpolation.h"
+#include "pullback/ops/matrix_functions.h"
+#include "pullback/ops/sparse_matrix.h"
 #include "pullback/ops/special.h"
 #include "pullback/routine.h"
 #include "support/classifier.h"
@@ -47,7 +50,7 @@ namespace {
 
 // A child process runs where any system call but exit kills it.
 TEST(RunnerTransform, NeitherAllocatesNorMakesASystemCall) {
-  const Classifier model;
+  Classifier model;
   const Value matrix = Narrow(model.logits, 0, 0, 10);
   const Value small =
       Scan({Sum(Sort(Inverse(matrix)))}, {matrix}, [](const Values& sum, const Values& row) {
@@ -58,9 +61,14 @@ TEST(RunnerTransform, NeitherAllocatesNorMakesASystemCall) {
     return ScanResult{{Sin(Asinh(Dropout(x[0])) * 1e9 + 1)}};
   };
   const Value looped = Scan({small}, {}, step, {.length = 10'000}).carries[0];
-  std::array<float, 2> results = {};
-  Runner runner = Ok(Ok(Compile(model.graph, {model.step, looped}))
-                         .Prepare(model.feeds(), {results.data(), &results[1]}));
+  const Value a =
+      model.graph.Variable("a", RandomTensor({130, 130}, 1)) / 40 + model.graph.Eye(130);
+  const Value factorized = Sum(Cholesky(a) + Inverse(a) + Qr(a).q + Svd(a).u + MatrixLog(a) +
+                               SymmetricEigen(a).vectors + MatrixExp(a)) +
+                           Determinant(a);
+  std::array<float, 3> results = {};
+  Runner runner = Ok(Ok(Compile(model.graph, {model.step, looped, Sum(Grad(factorized, a))}))
+                         .Prepare(model.feeds(), {results.data(), &results[1], &results[2]}));
   const auto run_confined = [&] {
     const int64_t before = allocations;
     bool ok = prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0;
@@ -86,11 +94,12 @@ TEST(RunnerTransform, SeesNewInputsAndTheState) {
   EXPECT_EQ(out, 15);
 }
 
-TEST(RunnerTransform, RefusesAFactorizationThatWouldAllocate) {
+TEST(RunnerTransform, RefusesASparseSolve) {
   Graph graph;
   float out = 0;
-  const Program program = Ok(Compile(graph, {Determinant(graph.Parameter("a", {17, 17}, Ones()))}));
-  EXPECT_THAT(program.Prepare({}, {&out}), FailsWith("Determinant: at this size it allocates"));
+  const Value x = graph.Parameter("x", {1}, Ones());
+  const Program program = Ok(Compile(graph, {Sum(SparseSolve({1, 1, {0, 1}, {0}}, x, x))}));
+  EXPECT_THAT(program.Prepare({}, {&out}), FailsWith("SparseSolve: it allocates"));
 }
 
 TEST(Allocation, ASmallRoutineMakesNoneEvenInItsFirstCall) {

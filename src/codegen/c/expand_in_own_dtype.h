@@ -4,7 +4,7 @@
 
 namespace pullback::internal::codegen::c99 {
 
-// As ExpandSmallKernels, but a float32 kernel stays in float32, which may be all that the target's
+// As ExpandKernels, but a float32 kernel stays in float32, which may be all that the target's
 // hardware has.
 Function ExpandInOwnDType(const Function& function, const OpsPtr& ops);
 

@@ -57,7 +57,7 @@ Function PrimitivesOf(Source source, const DimBindings& dims) {
   source.function = Expand(source.function, dims, source.ops, kMostPrimitives);
   RequireWithinLimits(source.function);
   source.function = ExpandInOwnDType(WithoutReports(source.function, source.ops), source.ops);
-  Function function = Optimize(source, dims, SmallKernels::kExpand);
+  Function function = Optimize(source, dims, {.small = true});
   RequireWithinLimits(function);
   AnyNode(function, [](const Node& node) {
     Within([&] { return node.origin->ToString(); }, [&] { RequireWritable(node); });

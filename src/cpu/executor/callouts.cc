@@ -4,6 +4,7 @@
 
 #include "cpu/executor/executor.h"
 #include "graph/control_flow.h"
+#include "ops/linalg/dense/kernel.h"
 
 namespace pullback::internal {
 namespace {
@@ -13,9 +14,12 @@ class CalloutRun {
   CalloutRun(const Callout& callout, const Tile& tile) : callout_(callout), tile_(tile) {}
 
   void HostKernel(int64_t rows) const {
+    const std::optional<Factorization>& factorization = callout_.factorization;
+    const bool in_parts =
+        callout_.op->kernel_takes_rows && !(factorization && factorization->takes_threads);
     const auto view = [&](const Type& type, void* data) {
       Extents shape = ToExtents(type.shape);
-      if (callout_.op->kernel_takes_rows) shape[0] = rows;
+      if (in_parts) shape[0] = rows;
       return MutableTensorView(type.dtype, data, shape, RowMajorStrides(shape));
     };
     absl::InlinedVector<TensorView, 16> operands;
@@ -24,7 +28,14 @@ class CalloutRun {
       operands.push_back(view(type, Operand(operands.size())));
     }
     for (const Type& type : callout_.results) results.push_back(view(type, Result(results.size())));
-    callout_.op->kernel(callout_.attributes, operands, results);
+    if (!factorization) return callout_.op->kernel(callout_.attributes, operands, results);
+    const auto share = [&](int64_t tasks, absl::FunctionRef<void(int64_t)> run) {
+      ShareInnerTasks(tile_.workspace, tasks, run);
+    };
+    const dense::Threads threads = share;
+    dense::Kernel::Of(*callout_.op)
+        ->Run(dense::Machine(*factorization->routines, in_parts ? nullptr : &threads),
+              tile_.Locate(factorization->working, 0), callout_.attributes, operands, results);
   }
 
   void Cond() const {

@@ -59,6 +59,18 @@ void RunLane(std::span<Workspace::Cursor> cursors, int lane, Task run) {
   }
 }
 
+void OnLanes(int lanes, const auto& run) {
+  if (lanes == 1) return run(0);
+  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
+  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles, and
+  // gives the workers this thread's rounding mode and flushing to zero.
+  tbb::this_task_arena::isolate([&] {
+    tbb::task_group_context context(tbb::task_group_context::isolated,
+                                    tbb::task_group_context::fp_settings);
+    tbb::parallel_for(0, lanes, run, tbb::static_partitioner(), context);
+  });
+}
+
 void RunShared(const Stage& stage, Workspace& workspace) {
   ShareTasks(workspace, stage.tasks, [&](int64_t task, int lane) {
     const Pass& pass =
@@ -96,16 +108,14 @@ void ShareTasks(Workspace& workspace, int64_t tasks, Task run) {
     cursors[lane].next.store(lane * tasks / lanes, std::memory_order_relaxed);
     cursors[lane].end = (lane + 1) * tasks / lanes;
   }
-  if (lanes == 1) return RunLane(cursors, 0, run);
-  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
-  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles, and
-  // gives the workers this thread's rounding mode and flushing to zero.
-  tbb::this_task_arena::isolate([&] {
-    tbb::task_group_context context(tbb::task_group_context::isolated,
-                                    tbb::task_group_context::fp_settings);
-    tbb::parallel_for(
-        0, lanes, [&](int lane) { RunLane(cursors, lane, run); }, tbb::static_partitioner(),
-        context);
+  OnLanes(lanes, [&](int lane) { RunLane(cursors, lane, run); });
+}
+
+void ShareInnerTasks(const Workspace& workspace, int64_t tasks,
+                     absl::FunctionRef<void(int64_t)> run) {
+  std::atomic<int64_t> next = 0;
+  OnLanes(static_cast<int>(std::min(tasks, std::ssize(workspace.cursors))), [&](int /*lane*/) {
+    for (int64_t task = next++; task < tasks; task = next++) run(task);
   });
 }
 

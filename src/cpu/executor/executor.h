@@ -18,5 +18,8 @@ void ExecuteRows(Workspace& workspace, int64_t task);
 // Runs the tasks side by side, each in one of the workspace's lanes.
 using Task = absl::FunctionRef<void(int64_t task, int lane)>;
 void ShareTasks(Workspace& workspace, int64_t tasks, Task run);
+// Likewise from within a task, for tasks that need nothing of a lane.
+void ShareInnerTasks(const Workspace& workspace, int64_t tasks,
+                     absl::FunctionRef<void(int64_t task)> run);
 
 }  // namespace pullback::internal

@@ -15,6 +15,7 @@
 #include "graph/stateful.h"
 #include "ops/array/reduction.h"
 #include "ops/array/update_rows.h"
+#include "ops/linalg/dense/kernel.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
@@ -30,6 +31,17 @@ void DescribeOutlined(const Function& body, Operation& operation) {
   if (operation.holds_loops) return;
   operation.nanoseconds = kNanosecondsPerUnrolledNode * static_cast<double>(body.nodes.size());
   if (!AnyNode(body, CanFail)) operation.kind = Operation::Kind::kGeneral;
+}
+
+// Whether threads should share the work on each matrix of a factorization, and not its batch.
+bool IsFewLargeMatrices(const Views& arrays) {
+  constexpr int64_t kFewestMatricesToSplit = 16;
+  constexpr int64_t kFewestElementsToShare = int64_t{128} * 128;
+  const int64_t batch = arrays[0].shape[0];
+  return batch < kFewestMatricesToSplit &&
+         std::ranges::any_of(
+             arrays,
+             [&](const View& view) { return view.size() >= batch * kFewestElementsToShare; });
 }
 
 class Lowering {
@@ -242,7 +254,10 @@ class Lowering {
       return results;
     }
     for (const ValueId id : node.operands) arrays.push_back(builder_.Dense(ViewOf(id)));
-    const bool by_rows = node.op->primitive == Primitive::kHostKernel && node.op->kernel_takes_rows;
+    const dense::Kernel* factorization = dense::Kernel::Of(*node.op);
+    const bool takes_threads = factorization != nullptr && IsFewLargeMatrices(arrays);
+    const bool by_rows = node.op->primitive == Primitive::kHostKernel &&
+                         node.op->kernel_takes_rows && !takes_threads;
     const int64_t rows = by_rows ? results[0].shape[0] : 1;
     Operation operation = {.kind = Operation::Kind::kCallout,
                            .loops = {rows},
@@ -262,8 +277,23 @@ class Lowering {
     }
     operation.nanoseconds = kNanosecondsPerCalloutElement * static_cast<double>(elements);
     if (const Function* body = codegen::OutlinedBody(node)) DescribeOutlined(*body, operation);
+    if (factorization != nullptr) AddWorkingMemory(node, *factorization, takes_threads, operation);
     builder_.Add(std::move(operation));
     return results;
+  }
+
+  // As a last result, which nothing reads. Threads that share a batch each have their own.
+  void AddWorkingMemory(const Node& node, const dense::Kernel& kernel, bool takes_threads,
+                        Operation& operation) {
+    Types operands;
+    for (const ValueId id : node.operands) operands.push_back(function_.TypeOf(id));
+    const int64_t bytes = kernel.WorkingBytes(node.attributes, operands, node.types);
+    const int buffer =
+        builder_.Allocate(kUint8, {bytes}, takes_threads ? Home::kArena : Home::kScratch).buffer;
+    builder_.loops.buffers[buffer].working = true;
+    operation.arrays.insert(operation.arrays.begin() + operation.result_count++, {buffer, 0, {0}});
+    operation.holds_loops = takes_threads;  // Like a loop, it runs whole and starts its own tasks.
+    operation.fewest_rows = 1;
   }
 
   void TakeOffers() {

@@ -8,6 +8,7 @@
 #include "codegen/outline_small.h"
 #include "cpu/emit/write_nest.h"
 #include "cpu/emit/write_unrolled.h"
+#include "cpu/kernels/dense_routines.h"
 #include "cpu/schedule/choose_tiles.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
@@ -282,6 +283,12 @@ class Assembler {
     for (const ValueId id : node.operands) callout->operands.push_back(function_.TypeOf(id));
     for (const Access& access : operation.arrays) {
       callout->addresses.push_back(AddressOf(operation, access, iterations_per_row));
+    }
+    if (operation.result_count > node.types.size()) {
+      const auto working = callout->addresses.begin() + std::ssize(node.types);
+      callout->factorization = {&FindDenseRoutines(set_), *working, operation.holds_loops};
+      callout->addresses.erase(working);
+      plan_.uses_threads |= operation.holds_loops;
     }
     if (!IsControlFlow(node.op->primitive)) return callout;
     callout->bytes = BytesPerStep(*callout);

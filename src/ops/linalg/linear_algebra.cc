@@ -1,12 +1,9 @@
-// Each op flattens its batch axes and applies a primitive on [batch, n, n], whose name begins with
-// Batch. The derivatives are stated on those.
 #include "pullback/ops/linear_algebra.h"
 
 #include "ops/families.h"
-#include "ops/linalg/factorizations.h"
+#include "ops/linalg/batched.h"
+#include "ops/linalg/large_factorizations.h"
 #include "ops/linalg/small_factorizations.h"
-#include "ops/rules.h"
-#include "pullback/ops/matrix.h"
 
 namespace pullback {
 
@@ -31,38 +28,60 @@ Eigensystem SymmetricEigen(Operand a) {
 namespace internal {
 namespace {
 
-Value T(Value matrices) { return MatrixTranspose(matrices); }
 Value SumEach(Value matrices) { return Sum(matrices, {.axes = {1, 2}}); }
-Value AsMatrices(Value scalars) { return Reshape(scalars, {scalars.dim(0), 1, 1}); }
 // The symmetric matrix that a lower triangle stands for.
 Value Mirrored(Value a) { return Tril(a) + T(Tril(a, -1)); }
-
-Value BatchSolve(Value a, Value b, const std::string& triangle) {
-  return Apply("BatchSolve", {a, b}, {{"triangle", triangle}});
-}
-
-// Requires [batch, n, n], and returns that type.
-Type SquareType(const Call& call) {
-  const Value a = call[0];
-  Require(a.rank() == 3 && call.Equal(a.dim(1), a.dim(2)), "needs [batch, n, n], not ", a.shape());
-  return {SharedDType(call.operands, Domain::kFloats), a.shape()};
-}
 
 Type SolvedType(const Call& call) {
   const auto& triangle = call.attributes.Get<std::string>("triangle");
   Require(triangle == "none" || triangle == "lower" || triangle == "upper",
           "the triangle must be none, lower or upper");
+  const Type square = SquareType({call.builder, call.op, call.operands.first(1), call.attributes});
   Require(call[1].rank() == 3 &&
-              call.Equal(Replaced(SquareType(call).shape, 2, {}), Replaced(call[1].shape(), 2, {})),
+              call.Equal(Replaced(square.shape, 2, {}), Replaced(call[1].shape(), 2, {})),
           "cannot solve ", call[0].shape(), " for ", call[1].shape());
-  return TypeOf(call[1]);
+  return {SharedDType(call.operands), call[1].shape()};
+}
+
+// The derivatives of a kernel of two operands, as those of a formula for it.
+using Formula = absl::FunctionRef<Value(Value, Value)>;
+
+Value JvpOf(Formula formula, const Call& call, const Values& tangents) {
+  Values sources = {Copy(call[0]), Copy(call[1])};
+  const Value result = formula(sources[0], sources[1]);
+  for (size_t i = 0; i < sources.size(); ++i) sources[i] = tangents[i].ok() ? sources[i] : Value();
+  return call.differentiator->push_forward({result}, sources, tangents)[0];
+}
+
+Values VjpOf(Formula formula, const Call& call, const Values& g, const std::vector<bool>& wanted) {
+  Values sources = {Copy(call[0]), Copy(call[1])};
+  const Value result = formula(sources[0], sources[1]);
+  for (size_t i = 0; i < sources.size(); ++i) sources[i] = wanted[i] ? sources[i] : Value();
+  return call.differentiator->pull_back({result}, sources, g);
 }
 
 // dL = L·Φ(L⁻¹·dA·L⁻ᵀ), where Φ takes the lower triangle with half the diagonal.
-Value CholeskyJvp(const Call& call, const Values& tangents) {
-  const Value l = call.result();
-  const Value inner = BatchSolve(l, T(BatchSolve(l, Mirrored(tangents[0]), "lower")), "lower");
+Value CholeskyPushForward(Value l, Value tangent) {
+  const Value inner = BatchSolve(l, T(BatchSolve(l, Mirrored(tangent), "lower")), "lower");
   return MatMul(l, 0.5 * (Tril(inner) + Tril(inner, -1)));
+}
+
+Value CholeskyPullback(const Call& call, Value l, Value g) {
+  const Value stand_in = call.builder.AddArgument(TypeOf(l));
+  return call.differentiator->transpose({CholeskyPushForward(l, stand_in)}, {stand_in}, {g})[0];
+}
+
+// The kernel takes a sixth of the formula's operations, but only the formula becomes code.
+Values CholeskyVjp(const Call& call, const Values& g, const std::vector<bool>& /*wanted*/) {
+  const Dim& n = call[0].shape()[1];
+  return {n.is_known() && n.size() > kLongestSmallSide
+              ? Apply("BatchCholeskyPullback", {call.result(), g[0]})
+              : CholeskyPullback(call, call.result(), g[0])};
+}
+
+// What that kernel computes. It reads only the lower triangle of l.
+auto PullbackFormula(const Call& call) {
+  return [&call](Value l, Value g) { return CholeskyPullback(call, Tril(l), g); };
 }
 
 Value ReadPart(const Call& call, Value a) {
@@ -95,15 +114,6 @@ Value CofactorSlope(Value a, Value direction) {
 
 Value CofactorJvp(const Call& call, const Values& t) { return CofactorSlope(call[0], t[0]); }
 
-// The difference below which two numbers of size 1 leave too few digits to divide by.
-double LeastGap(DType dtype) { return dtype == kFloat32 ? 0x1p-15 : 0x1p-30; }
-
-// 1 where `holds`, and else NaN, for which check_finite blames this node.
-Value NanUnless(Value holds, DType dtype) {
-  const Value one = Cast(holds, dtype);
-  return one / one;
-}
-
 // The slope again, from C = det(A)·A⁻ᵀ, for the determinant's third derivative. Its terms cancel
 // with the square of the condition number.
 Value CofactorSlopeByInverse(Value a, Value direction) {
@@ -119,63 +129,70 @@ Value CofactorSlopeByInverse(Value a, Value direction) {
 Value CofactorSlopeJvp(const Call& call, const Values& t) {
   const Value of_direction = t[1].ok() ? CofactorSlope(call[0], t[1]) : Value();
   if (!t[0].ok()) return of_direction;
-  const Value a = Copy(call[0]);
-  const Value slope = CofactorSlopeByInverse(a, call[1]);
-  return AddTerms(of_direction, call.differentiator->push_forward({slope}, {a}, {t[0]})[0]);
+  return AddTerms(of_direction, JvpOf(CofactorSlopeByInverse, call, {t[0], Value()}));
 }
 
 // A Hessian is its own transpose.
 Values CofactorSlopeVjp(const Call& call, const Values& g, const std::vector<bool>& wanted) {
   const Value for_direction = CofactorSlope(call[0], g[0]);
   if (!wanted[0]) return {Value(), for_direction};
-  const Value a = Copy(call[0]);
-  return {call.differentiator->pull_back({CofactorSlopeByInverse(a, call[1])}, {a}, g)[0],
-          for_direction};
+  return {VjpOf(CofactorSlopeByInverse, call, g, {true, false})[0], for_direction};
 }
 
 // The vectors turn at a rate of 1 / gap. Where rounding has made the gap, they have no derivative.
 Values EigenJvp(const Call& call, const Values& t) {
-  const Value values = call.results[0];
   const Value vectors = call.results[1];
   const Value rotated = MatMul(T(vectors), MatMul(Mirrored(t[0]), vectors));
-  const Value gaps = Unsqueeze(values, 1) - Unsqueeze(values, 2);
-  const Value sizes = Abs(values);
-  // The solver's own error is relative to the largest value, and that of float64.
-  const Value least = LeastGap(values.dtype()) * Maximum(Unsqueeze(sizes, 1), Unsqueeze(sizes, 2)) +
-                      0x1p-44 * AsMatrices(Max(sizes, {{1}}));
-  const Value turns = rotated * (NanUnless(Abs(gaps) > least, values.dtype()) / gaps);
-  const Value place = Iota(call.builder, values.dim(1));
-  const Value apart = InRank(Unsqueeze(place, 0) != Unsqueeze(place, 1), 3);
-  return {Diagonal(rotated), MatMul(vectors, Where(apart, turns, 0))};
+  return {Diagonal(rotated),
+          MatMul(vectors, OffDiagonal(rotated * ReciprocalGaps(call.results[0])))};
 }
 
-OpDef Batched(std::string name, std::string summary, HostKernel kernel,
-              decltype(OpDef::infer) infer, JvpRule jvp,
-              decltype(OpDef::expand_small) expand_small = nullptr) {
-  return {.name = std::move(name),
-          .summary = std::move(summary),
-          .primitive = Primitive::kHostKernel,
-          .infer = std::move(infer),
-          .kernel = std::move(kernel),
-          .jvp = std::move(jvp),
-          .batch = BatchRows,
-          .kernel_allocates = FactorizationAllocates,
-          .expand_small = expand_small};
+void RegisterCholesky(OpRegistry& ops) {
+  OpDef factor =
+      Batched("BatchCholesky", "Cholesky of [batch, n, n].", dense::Cholesky, SquareType,
+              [](const Call& c, const Values& t) { return CholeskyPushForward(c.result(), t[0]); });
+  factor.vjp = CholeskyVjp;
+  factor.expand_small = SmallCholesky;
+  ops.Add(std::move(factor));
+  OpDef pullback =
+      Batched("BatchCholeskyPullback",
+              "The cotangent of Cholesky's input, from its result and the cotangent of that.",
+              dense::CholeskyPullback, SquareType,
+              [](const Call& c, const Values& t) { return JvpOf(PullbackFormula(c), c, t); });
+  pullback.arity = 2;
+  pullback.vjp = [](const Call& c, const Values& g, const std::vector<bool>& wanted) {
+    return VjpOf(PullbackFormula(c), c, g, wanted);
+  };
+  ops.Add(std::move(pullback), {Trait::kMixesMatrices});
+}
+
+void RegisterDeterminant(OpRegistry& ops) {
+  OpDef determinant = Batched(
+      "BatchDeterminant", "The determinants of [batch, n, n], their signs and their logarithms.",
+      dense::Determinant,
+      [](const Call& c) { return Types(3, Type{SquareType(c).dtype, {c[0].dim(0)}}); },
+      DeterminantJvp);
+  determinant.expand_small = SmallDeterminant;
+  determinant.expand_large = LargeDeterminant;
+  ops.Add(std::move(determinant));
+  OpDef cofactors = Batched("BatchCofactors",
+                            "The cofactors of [batch, n, n], which are the determinant's gradient.",
+                            dense::Cofactors, SquareType, CofactorJvp);
+  cofactors.expand_small = SmallCofactors;
+  ops.Add(std::move(cofactors));
+  OpDef slope = Batched("BatchCofactorSlope",
+                        "How the cofactors of [batch, n, n] change along a second input.",
+                        dense::CofactorSlope, SquareType, CofactorSlopeJvp);
+  slope.arity = 2;
+  slope.vjp = CofactorSlopeVjp;
+  ops.Add(std::move(slope), {Trait::kMixesMatrices});
 }
 
 void RegisterPrimitives(OpRegistry& ops) {
-  ops.Add(Batched("BatchCholesky", "Cholesky of [batch, n, n].", CholeskyKernel(), SquareType,
-                  CholeskyJvp, SmallCholesky));
-  ops.Add(Batched("BatchCofactors",
-                  "The cofactors of [batch, n, n], which are the determinant's gradient.",
-                  CofactorKernel(), SquareType, CofactorJvp, SmallCofactors));
+  RegisterCholesky(ops);
+  RegisterDeterminant(ops);
   ops.Add(Batched(
-      "BatchDeterminant", "The determinants of [batch, n, n], their signs and their logarithms.",
-      DeterminantKernel(),
-      [](const Call& c) { return Types(3, Type{SquareType(c).dtype, {c[0].dim(0)}}); },
-      DeterminantJvp, SmallDeterminant));
-  ops.Add(Batched(
-      "BatchSymmetricEigen", "SymmetricEigen of [batch, n, n].", SymmetricEigenKernel(),
+      "BatchSymmetricEigen", "SymmetricEigen of [batch, n, n].", dense::SymmetricEigen,
       [](const Call& c) {
         const Type square = SquareType(c);
         return Types{{square.dtype, Replaced(square.shape, 2, {})}, square};
@@ -183,53 +200,21 @@ void RegisterPrimitives(OpRegistry& ops) {
       EigenJvp));
   OpDef solve = Batched("BatchSolve",
                         "Solves [batch, n, n], or its lower or upper triangle, for [batch, n, k].",
-                        SolveKernel(), SolvedType, SolveJvp, SmallSolve);
+                        dense::Solve, SolvedType, SolveJvp);
   solve.arity = 2;
   solve.attributes = {{"triangle", std::string("none")}};
   solve.vjp = SolveVjp;
+  solve.expand_small = SmallSolve;
+  solve.expand_large = LargeSolve;
   ops.Add(std::move(solve), {Trait::kMixesColumns});
-  OpDef slope = Batched(
-      "BatchCofactorSlope", "How the cofactors of [batch, n, n] change along a second input.",
-      CofactorSlopeKernel(),
-      [](const Call& c) {
-        Require(c.Equal(c[0].shape(), c[1].shape()), "shapes differ: ", c[0].shape(), " and ",
-                c[1].shape());
-        return SquareType(c);
-      },
-      CofactorSlopeJvp);
-  slope.arity = 2;
-  slope.vjp = CofactorSlopeVjp;
-  ops.Add(std::move(slope), {Trait::kMixesMatrices});
-}
-
-Value Flattened(Value matrices, const Shape& batch) {
-  const Shape matrix = {matrices.dim(-2), matrices.dim(-1)};
-  return Reshape(BroadcastIfNeeded(matrices, Joined(batch, matrix)),
-                 Joined({ElementCount(batch)}, matrix));
-}
-
-Value Restored(Value flat, const Shape& batch) {
-  return Reshape(flat, Replaced(flat.shape(), 0, batch));
-}
-
-Shape SquareBatch(const Call& call) {
-  Shape batch = BatchOf(call[0]);
-  Require(call.Equal(call[0].dim(-2), call[0].dim(-1)), "needs square matrices, not ",
-          call[0].shape());
-  return batch;
 }
 
 // `count` results of the primitive, from `first` on.
-OpDef OverBatch(std::string name, std::string summary, const char* primitive, size_t first,
-                size_t count) {
+OpDef OfSquares(std::string name, std::string summary, const char* primitive, int first,
+                int count) {
   return {.name = std::move(name), .summary = std::move(summary), .expand = [=](const Call& call) {
-            const Shape batch = SquareBatch(call);
-            const Values all = Apply(primitive, 0, {Flattened(call[0], batch)});
-            Values results;
-            for (const Value flat : std::span(all).subspan(first, count)) {
-              results.push_back(Restored(flat, batch));
-            }
-            return results;
+            const Values all = OverBatch(call, SquareBatch(call), primitive);
+            return Values(all.begin() + first, all.begin() + first + count);
           }};
 }
 
@@ -245,14 +230,17 @@ Value SolveAny(const Call& call, Value b, const std::string& triangle) {
 
 void RegisterLinearAlgebra(OpRegistry& ops) {
   RegisterPrimitives(ops);
-  ops.Add(OverBatch("Cholesky",
+  RegisterDecompositions(ops);
+  RegisterMatrixFunctions(ops);
+  RegisterSparseMatrices(ops);
+  ops.Add(OfSquares("Cholesky",
                     "The lower triangular L with L·Lᵀ = A, from the lower triangle of A.",
                     "BatchCholesky", 0, 1));
-  ops.Add(OverBatch("Determinant", "The determinant of each matrix.", "BatchDeterminant", 0, 1));
-  ops.Add(OverBatch("LogDeterminant",
+  ops.Add(OfSquares("Determinant", "The determinant of each matrix.", "BatchDeterminant", 0, 1));
+  ops.Add(OfSquares("LogDeterminant",
                     "The sign of each determinant, and the logarithm of its magnitude.",
                     "BatchDeterminant", 1, 2));
-  ops.Add(OverBatch("SymmetricEigen",
+  ops.Add(OfSquares("SymmetricEigen",
                     "Ascending eigenvalues and their vectors, from the lower triangle.",
                     "BatchSymmetricEigen", 0, 2));
   ops.Add(

@@ -62,7 +62,8 @@ Rows Concatenated(std::initializer_list<Rows (*)()> parts) {
 Rows AllRows() {
   return Concatenated({ElementwiseRows, ReductionRows, ShapeRows, IndexRows, MatrixRows, LossRows,
                        RandomRows, StateRows, StatisticsRows, SignalRows, NetworkRows,
-                       LinearAlgebraRows, RotationRows, ControlFlowRows, EquationRows});
+                       LinearAlgebraRows, DecompositionRows, RotationRows, ControlFlowRows,
+                       EquationRows});
 }
 
 }  // namespace pullback::table

@@ -82,6 +82,7 @@ Rows StatisticsRows();
 Rows SignalRows();
 Rows NetworkRows();
 Rows LinearAlgebraRows();
+Rows DecompositionRows();
 Rows RotationRows();
 Rows ControlFlowRows();
 Rows EquationRows();
