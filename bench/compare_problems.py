@@ -128,6 +128,11 @@ SOLVER_PEERS = {
     "lookup": ("signals.py", 1e-9),
     "survival": ("signals.py", 1e-9),
     "predator_prey": ("equations.py", 1e-5),  # Each chooses its own steps.
+    **dict.fromkeys(
+        "gaussian_process sparse_product segment_product cholesky triangular_solve solve inverse"
+        " log_determinant qr eigen svd exp".split(),
+        ("linear_algebra.py", 1e-8),  # Close eigenvalues magnify the rounding of their vectors.
+    ),
 }
 
 

@@ -106,6 +106,7 @@ int main(int argc, char** argv) {
   bench::RegisterScience(settings);
   bench::RegisterEquations(settings);
   bench::RegisterSignals(settings);
+  bench::RegisterLinearAlgebra(settings);
   bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();

@@ -45,6 +45,8 @@ void RegisterScience(const Settings& settings);
 void RegisterEquations(const Settings& settings);
 // solvers/NAME, of Fourier transforms, special functions and tables.
 void RegisterSignals(const Settings& settings);
+// solvers/NAME, for factorizations and sparse products.
+void RegisterLinearAlgebra(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.
 void RegisterOverheads(const Settings& settings);
 
