@@ -104,6 +104,7 @@ TEST(FourierShapes, AreRefusedWithTheirCause) {
   };
   EXPECT_THAT(status({8}, [](Value x) { return Fft(x); }), FailsWith("a last axis of 2, not [8]"));
   EXPECT_THAT(status({0}, [](Value x) { return Rfft(x); }), FailsWith("cannot transform 0"));
+  EXPECT_THAT(status({1 << 27}, [](Value x) { return Rfft(x); }), FailsWith("beyond the limit"));
   EXPECT_THAT(status({4, 2}, [](Value x) { return Irfft(x, 8); }),
               FailsWith("has 5 frequencies, not 4"));
   EXPECT_THAT(status({8}, [](Value x) { return Stft(x, x, 0); }),

@@ -39,6 +39,10 @@ Value RequireComplex(const Call& call, Value x) {
 void RequireRows(const Call& call, const Dim& length, const Shape& row) {
   RequireDomain(call[0], Domain::kFloats);
   Require(!length.is_known() || length.size() > 0, "cannot transform ", length, " elements");
+  // Its tables are made with the graph, before any limit on a run's memory applies.
+  constexpr int64_t kLongest = 1 << 26;
+  Require(!length.is_known() || length.size() <= kLongest, "a length of ", length,
+          " is beyond the limit of ", kLongest);
   Require(call[0].rank() == 3 && call.Equal({call[0].dim(1), call[0].dim(2)}, row), "a length of ",
           length, " needs rows of ", row, ", not ", call[0].shape());
 }

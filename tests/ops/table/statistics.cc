@@ -10,7 +10,6 @@ namespace pullback::table {
 namespace {
 
 using std::exp;
-using std::lgamma;
 using std::log;
 using std::pow;
 using std::numbers::pi;
@@ -30,7 +29,8 @@ double Invert(const std::function<double(double)>& f, double y, double low, doub
 }
 
 double Phi(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-double LogB(double a, double b) { return lgamma(a) + lgamma(b) - lgamma(a + b); }
+double LogGamma(double x) { return log(std::tgamma(x)); }
+double LogB(double a, double b) { return LogGamma(a) + LogGamma(b) - LogGamma(a + b); }
 
 // By the trapezoidal rule, which is exact to rounding on a periodic function.
 double Bessel(int order, double x) {
@@ -44,7 +44,7 @@ double Bessel(int order, double x) {
 double GammaTail(double a, double x) {
   return Total(100, [&](int64_t term) {
     const auto k = static_cast<double>(term);
-    return exp((a + k) * log(x) - x - lgamma(a + k + 1));
+    return exp((a + k) * log(x) - x - LogGamma(a + k + 1));
   });
 }
 double BetaTail(double a, double b, double x) {
@@ -183,9 +183,9 @@ Rows DensityRows() {
       OfThree("Uniform", {kReal, {{3}, -4, -3}, {{3}, 3, 4}}, UniformLogDensity,
               [](D, D low, D high) { return 1 / (high - low); }),
       OfThree("Gamma", {kPositive, kWide, kScale}, GammaLogDensity,
-              [](D x, D a, D r) { return pow(r, a) * pow(x, a - 1) * exp(-r * x - lgamma(a)); }),
+              [](D x, D a, D r) { return pow(r, a) * pow(x, a - 1) * exp(-r * x - LogGamma(a)); }),
       OfThree("InverseGamma", {kPositive, kWide, kScale}, InverseGammaLogDensity,
-              [](D x, D a, D s) { return pow(s, a) * pow(x, -a - 1) * exp(-s / x - lgamma(a)); }),
+              [](D x, D a, D s) { return pow(s, a) * pow(x, -a - 1) * exp(-s / x - LogGamma(a)); }),
       OfThree("Weibull", {kPositive, kScale, {{3}, 1, 2}}, WeibullLogDensity,
               [](D x, D k, D s) { return k / s * pow(x / s, k - 1) * exp(-pow(x / s, k)); }),
       OfThree("Beta", {kChance, kWide, kScale}, BetaLogDensity,
@@ -194,7 +194,8 @@ Rows DensityRows() {
           "StudentTLogDensity", {kReal, kWide, kLocation, kScale},
           [](X x) { return StudentTLogDensity(x[0], x[1], x[2], x[3]); },
           [](N v) {
-            return lgamma((v[1] + 1) / 2) - lgamma(v[1] / 2) - log(std::sqrt(v[1] * pi) * v[3]) -
+            return LogGamma((v[1] + 1) / 2) - LogGamma(v[1] / 2) -
+                   log(std::sqrt(v[1] * pi) * v[3]) -
                    (v[1] + 1) / 2 * log(1 + pow((v[0] - v[2]) / v[3], 2) / v[1]);
           }),
       Binary(
@@ -206,8 +207,8 @@ Rows DensityRows() {
        {2},
        [](A a, I i) {
          const double total = Total(3, [&](int64_t k) { return a[0](i[0], k); });
-         return lgamma(Total(3, a[1])) + Total(3, [&](int64_t k) {
-                  return (a[1](k) - 1) * log(a[0](i[0], k) / total) - lgamma(a[1](k));
+         return LogGamma(Total(3, a[1])) + Total(3, [&](int64_t k) {
+                  return (a[1](k) - 1) * log(a[0](i[0], k) / total) - LogGamma(a[1](k));
                 });
        }},
       {"MultivariateNormalLogDensity",
