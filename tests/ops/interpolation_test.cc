@@ -9,7 +9,7 @@ namespace {
 
 using enum Interpolation;
 
-class Tables : public GraphTest {
+class Curves : public GraphTest {
  protected:
   Value Wide(const Numbers& values) { return Vector(values, kFloat64); }
 
@@ -19,7 +19,7 @@ class Tables : public GraphTest {
   const Value values = Wide(value_numbers);
 };
 
-TEST_F(Tables, SearchesMatchTheStandardLibraryAtEveryLength) {
+TEST_F(Curves, SearchesMatchTheStandardLibraryAtEveryLength) {
   Numbers sorted;
   const Numbers wanted = {-kInf, 0, 0.5, 1, 2, 3, 4, 5, 6, 7, 8, kInf};
   for (int n = 0; n <= 18; sorted.push_back(n++ >> 1)) {
@@ -35,14 +35,14 @@ TEST_F(Tables, SearchesMatchTheStandardLibraryAtEveryLength) {
   }
 }
 
-TEST_F(Tables, NanIsLargestAsInSort) {
+TEST_F(Curves, NanIsLargestAsInSort) {
   const Value table = Sort(Vector({kNan, 1, kInf, kNan}));
   EXPECT_TRUE(Gives(SearchSorted(table, Vector({kNan, kInf})), {2, 1}));
   EXPECT_TRUE(Gives(SearchSorted(table, Vector({kNan, kInf}), {.right = true}), {4, 2}));
 }
 
 // The values are those of SciPy's CubicSpline with natural ends, and of its PchipInterpolator.
-TEST_F(Tables, CubicsMatchSciPy) {
+TEST_F(Curves, CubicsMatchSciPy) {
   const Value x = Wide({0.25, 1.2, 2, 3.5, 6});
   EXPECT_TRUE(Gives(Interpolate(x, knots, values, {kCubic}),
                     {-0.30138566790352506, 0.8065721706864561, 3.0959595959595956,
@@ -54,7 +54,7 @@ TEST_F(Tables, CubicsMatchSciPy) {
                     {0.875, 0.6375}, 1e-14));
 }
 
-TEST_F(Tables, EveryMethodMeetsTheKnotsAndHoldsTheEnds) {
+TEST_F(Curves, EveryMethodMeetsTheKnotsAndHoldsTheEnds) {
   for (const Interpolation method : {kLinear, kCubic, kMonotone}) {
     EXPECT_TRUE(Gives(Interpolate(knots, knots, values, {method}), value_numbers, 0));
     const Value x = Wide({-kInf, 8, kInf});
@@ -66,7 +66,7 @@ TEST_F(Tables, EveryMethodMeetsTheKnotsAndHoldsTheEnds) {
   }
 }
 
-TEST_F(Tables, AKnotHasTheSlopeOfThePieceAfterIt) {
+TEST_F(Curves, AKnotHasTheSlopeOfThePieceAfterIt) {
   const Value x = Wide({0, 1, 7});
   EXPECT_TRUE(Gives(Grad(Sum(Interpolate(x, knots, values)), x), {0.1, 3.8, 2}));
 }
@@ -86,7 +86,7 @@ TEST(Interpolate, GradcheckOfEveryMethodWithNamedSizes) {
   }
 }
 
-TEST_F(Tables, BadKnotsAreRefused) {
+TEST_F(Curves, BadKnotsAreRefused) {
   for (const Numbers& bad : {Numbers{0, 1, 1}, {0, 2, 1}, {0, kNan, 2}, {0, 1, kInf}}) {
     EXPECT_THAT(RunStatus(Interpolate(0.5, Wide(bad), Wide({1, 2, 3}))),
                 FailsWith("the knots must be finite and increase"));
