@@ -8,6 +8,7 @@
 #include "ops/provenance.h"
 #include "ops/rules.h"
 #include "passes/overwrites.h"
+#include "passes/sink_sums.h"
 #include "pullback/ops/slice.h"
 
 namespace pullback::internal {
@@ -85,8 +86,7 @@ class SparseSums {
  public:
   Value operator()(Value made) {
     if (ElementCount(made.shape()).size() <= kLargestRewritten) return made;
-    const bool sums = Is(made, kAdd) || (Is(made, kMaximum) && made.dtype() == kBool);
-    if (sums) return Sum(made);
+    if (IsSum(NodeOf(made))) return Sum(made);
     if (Is(made, kReshape)) {
       known_[made.id()] = Of(OperandOf(made));
     } else {
@@ -207,6 +207,7 @@ Function CopySlices(Function function, const OpsPtr& ops) {
 
 Function PrepareUpdates(Function function, const OpsPtr& ops) {
   if (!AnyNode(function, MayUpdateRows)) return function;
+  SinkSums(function, ops);
   function = CopySlices(AddSparseTerms(function, ops), ops);
   ReadBeforeOverwriting(function);
   return function;

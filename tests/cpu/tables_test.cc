@@ -286,6 +286,28 @@ TEST_F(Tables, TheGradientOfACapturedTableIsAddedInPlace) {
   ExpectInPlace({Grad(Sum(last), logs)}, 4);
 }
 
+TEST_F(Tables, InnerLoopsAndBranchesAddToTheGradientOfACapturedTable) {
+  const Value logs = Table();
+  const Value table = Exp(logs);
+  const Value first = Table(1)[0];
+  const Value offsets = Vector({0, -1, -2}, kInt64);
+  using Step = std::function<Value(Value row, Value i)>;
+  const Step read = [&](Value row, Value i) { return Tanh(row * table[i]); };
+  const Step branch = [&](Value row, Value i) {
+    return Cond(i > 300, [&] { return Values{read(row, i)}; }, [&] { return Values{row}; })[0];
+  };
+  const Step scan = [&](Value row, Value i) { return Looped(row, i + offsets, branch); };
+  const Step loop = [&](Value row, Value i) {
+    return While(
+        {row, i}, [](const Values& now) { return Rem(now[1], 4) != 0; },
+        [&](const Values& now) { return Values{read(now[0], now[1]), now[1] - 1}; },
+        {.max_iterations = 4})[0];
+  };
+  for (const Step& step : {branch, scan, loop}) {
+    ExpectInPlace({Grad(Sum(Looped(first, Positions(20), step)), logs)}, 4);
+  }
+}
+
 TEST_F(Tables, RowsThatAreOverwrittenOrNeverReadHideTheirSlopes) {
   Numbers squares(100, 4);
   squares[7] = squares[50] = 0;
