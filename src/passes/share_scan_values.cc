@@ -81,12 +81,13 @@ void MatchNodes(const Function& reader, Function& writer, Twins& twins) {
   }
 }
 
-// The costly twins that the rest of the body needs.
-std::set<int> Frontier(const Function& body, const Twins& twins) {
+// Those of the chosen twins that the rest of the body needs.
+std::set<int> Frontier(const Function& body, const Twins& twins, bool (*is_chosen)(const Twin&)) {
   std::set<int> frontier;
   const auto note = [&](std::span<const ValueId> ids) {
     for (const ValueId id : ids) {
-      if (twins[id.node] && twins[id.node]->costly) frontier.insert(id.node);
+      if (twins[id.node] && !twins[id.node]->lent && is_chosen(*twins[id.node]))
+        frontier.insert(id.node);
     }
   };
   for (size_t index = 0; index < body.nodes.size(); ++index) {
@@ -94,6 +95,26 @@ std::set<int> Frontier(const Function& body, const Twins& twins) {
   }
   note(body.results);
   return frontier;
+}
+
+int64_t BytesOf(const Function& body, const std::set<int>& nodes) {
+  Dim bytes = 0;
+  for (const int index : nodes) bytes = bytes + body.nodes[index].types[0].Bytes();
+  return bytes.size();
+}
+
+// All that is computed from the stacked results, if that takes no more room than they do.
+std::set<int> NoLargerThanStacked(const Function& body, const Twins& twins) {
+  std::set<int> needed =
+      Frontier(body, twins, [](const Twin& twin) { return twin.stacked_bytes > 0; });
+  const std::vector<int> uses = CountUses(body);
+  int64_t stacked_bytes = 0;
+  for (int index = 0; index < body.argument_count; ++index) {
+    if (twins[index] && uses[index] > 0) stacked_bytes += twins[index]->stacked_bytes;
+  }
+  if (BytesOf(body, needed) > stacked_bytes) return {};
+  needed.erase(needed.begin(), needed.lower_bound(body.argument_count));
+  return needed;
 }
 
 // The twins that read a few rows of a table, if stacking those costs much less than stacking it.
@@ -157,12 +178,12 @@ void Share(Node& reader, Node& writer, int writer_index, const OpsPtr& ops) {
   auto written = std::make_shared<Function>(*ScanForm(writer.attributes).body);
   Twins twins = MatchArguments(reader, writer, writer_index);
   MatchNodes(*reads.body, *written, twins);
-  std::set<int> frontier = Frontier(*reads.body, twins);
-  Dim bytes = 0;
-  for (const int index : frontier) {
-    bytes = bytes + reads.body->nodes[index].types[0].Bytes() * reads.length;
-  }
-  if (bytes.size() > kMostBytesStackedForSpeed) frontier.clear();
+  std::set<int> frontier =
+      Frontier(*reads.body, twins, [](const Twin& twin) { return twin.costly; });
+  if (frontier.empty()) frontier = NoLargerThanStacked(*reads.body, twins);
+  if (SaturatingMul(BytesOf(*reads.body, frontier), reads.length.size()) >
+      kMostBytesStackedForSpeed)
+    frontier.clear();
   frontier.merge(RowsRead(*reads.body, twins));
   if (frontier.empty()) return;
 
