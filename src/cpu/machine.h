@@ -83,6 +83,10 @@ inline constexpr double kPriceOfManyTasks = 0.02;
 // Where tasks take their rows through a loop alone, each repeats the stages that have no rows. So
 // those may hold only a few scalars, such as keys.
 inline constexpr double kMostRepeatedNanoseconds = 200;
+// A step that goes through this much is shared however short it is, in arrays of at least this
+// much.
+inline constexpr int64_t kSmallestSpreadStepBytes = 3 * kL2Bytes / 4;
+inline constexpr int64_t kSmallestSpreadBytes = 64 * kKiB;
 
 // ---- Partial results, which let threads share a sum and cost a result for each chunk.
 

@@ -11,11 +11,13 @@
 #include "cpu/schedule/pack_state.h"
 #include "cpu/schedule/plan_memory.h"
 #include "cpu/schedule/separate_rows.h"
+#include "cpu/schedule/spread_steps.h"
 #include "cpu/schedule/update_in_place.h"
 #include "graph/control_flow.h"
 #include "passes/overwrites.h"
 #include "passes/prepare_updates.h"
 #include "passes/repeat_index_casts.h"
+#include "passes/share_margins.h"
 
 namespace pullback::internal {
 namespace {
@@ -37,6 +39,7 @@ Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& bo
     const ScanForm scan(owner->attributes);
     SeparateRows(loops, static_cast<int>(scan.carries), scan.length.size());
   }
+  if (owner != nullptr && owner->op->primitive != Primitive::kCond) SpreadSteps(loops);
   UpdateInPlace(loops);
   if (target.emits) {
     JoinLightStages(loops);
@@ -59,6 +62,7 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
   try {
     Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
     if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
+    if (target.fuse) function = ShareMargins(std::move(function), source.ops);
     return PlanPrimitives(PrepareUpdates(std::move(function), source.ops), *source.ops, boundary,
                           target);
   } catch (const emit::PagesRefused&) {
