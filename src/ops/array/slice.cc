@@ -146,9 +146,18 @@ Value ExpandUpdateSlice(const Call& call) {
   const Value x = call[0];
   const Progression p = SliceOf(call);
   const Value update = Broadcast(call[1], Replaced(x.shape(), p.axis, {p.count}));
-  if (p.step == 1 && x.dim(p.axis).is_known() &&
-      AreFewRows(p.count, x.shape(), p.axis, kLargestRewrittenAtFixedRows)) {
-    return WriteAlong(x, update, p.axis, DimValue(call.builder, p.start, kInt64));
+  const Dim size = ElementCount(x.shape());
+  if (p.step == 1 && x.dim(p.axis).is_known()) {
+    if (AreFewRows(p.count, x.shape(), p.axis, kLargestRewrittenAtFixedRows)) {
+      return WriteAlong(x, update, p.axis, DimValue(call.builder, p.start, kInt64));
+    }
+    // A large update is best computed straight into its place.
+    if (size.is_known() && size.size() > kLargestRewrittenAtFixedRows) {
+      const Dim end = p.start + p.count;
+      return Concat(
+          {Narrow(x, p.axis, 0, p.start), update, Narrow(x, p.axis, end, x.dim(p.axis) - end)},
+          p.axis);
+    }
   }
   const Shape line = Replaced(Shape(x.rank(), 1), p.axis, {p.count});
   const Value inside = Spread(
