@@ -128,8 +128,9 @@ void BuildBody(const Function& function, const std::vector<int>& part_of, const 
   absl::flat_hash_set<ValueId> overwritten;
   for (const int index : inside) {
     const Node& node = function.nodes[index];
-    for (const Overwrite& overwrite : OverwritesOf(node))
+    for (const Overwrite& overwrite : OverwritesOf(node)) {
       overwritten.insert(node.operands[overwrite.operand]);
+    }
   }
   for (const int index : inside) {
     Node& node = part.body.nodes.emplace_back(function.nodes[index]);

@@ -219,8 +219,9 @@ Arrays Unroller::Scan(const Node& node, Arrays operands, Expr key, Places tables
   Arrays results = FromCarries(carry_types, carries, tables);
   for (size_t i = 0; const Array& output : stacked) {
     const Place filled = AfterStores(*output.place);
-    if (!destinations[scan.carries + i].place)
+    if (!destinations[scan.carries + i].place) {
       builder_.NoteFillers(filled.base, stores[i], stores[i + 1]);
+    }
     results.push_back(At(filled, output.dtype, output.shape, output.strides, false));
     ++i;
   }

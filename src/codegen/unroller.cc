@@ -72,8 +72,9 @@ void CallTogether(const Function& function, std::span<const int> nodes, NodeArra
     for (Expr ShortCall::* operand = &ShortCall::a; const ValueId id : node.operands) {
       const Array& x = values[id.node][id.result];
       const IndexMap map = BroadcastMap(IndexMap::Dense(x.shape), ShapeOf(node));
-      for (size_t i = first; const Expr element : Pick(x.elements, map))
+      for (size_t i = first; const Expr element : Pick(x.elements, map)) {
         calls[i++].*operand = element;
+      }
       operand = &ShortCall::b;
     }
   }

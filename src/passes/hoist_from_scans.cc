@@ -206,8 +206,9 @@ class ScanRewriter {
 Function HoistFromScans(const Function& function, const OpsPtr& ops, RowUpdates updates) {
   return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
     builder.context.inline_composites = true;
-    if (node.op->primitive == Primitive::kScan)
+    if (node.op->primitive == Primitive::kScan) {
       return ScanRewriter(builder, node, operands, updates).Run();
+    }
     return builder.Add(*node.op, operands, node.attributes);
   });
 }

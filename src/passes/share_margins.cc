@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/function.h"
 #include "ops/rules.h"
 #include "passes/literals.h"
@@ -62,13 +63,10 @@ class Stencil {
       copies += leaf.windows_outside > 0 ? 1 : 0;
       shares |= leaf.windows_outside > 1;
     }
-    return shares && copies < concats_.size() &&
-           std::ranges::all_of(
-               concats_,
-               [&](const auto& concat) {
-                 return concat.first == root_ ||
-                        std::cmp_equal(concat.second.size(), uses_[concat.first]);
-               });
+    const auto is_spared = [&](const std::pair<const int, std::set<int>>& entry) {
+      return entry.first == root_ || std::cmp_equal(entry.second.size(), uses_[entry.first]);
+    };
+    return shares && copies < concats_.size() && std::ranges::all_of(concats_, is_spared);
   }
 
   const std::vector<int>& nodes() const { return nodes_; }
@@ -89,8 +87,9 @@ class Stencil {
         continue;
       }
       const Leaf& leaf = leaves_.at(id);
-      if (!wide.contains(id))
+      if (!wide.contains(id)) {
         wide[id] = Pad(counterpart(id), ToShape(leaf.before), ToShape(leaf.after));
+      }
       Value window = wide[id];
       for (int64_t axis = 0; axis < window.rank(); ++axis) {
         window = Narrow(window, axis, leaf.before[axis] + offset[axis], shape_[axis]);
@@ -148,8 +147,9 @@ class Stencil {
     if (id.node != root_ && uses_[id.node] > 1) return AddLeaf(id, offset);
     if (node.op->primitive == kNarrow && padded_[id.node] && node.attributes.Int("step") == 1) {
       const int64_t axis = NormalizeAxis(node.attributes.Int("axis"), node.types[0].shape);
-      if (offset[axis] < 0 || offset[axis] + shape_[axis] > ShapeOf(id)[axis])
+      if (offset[axis] < 0 || offset[axis] + shape_[axis] > ShapeOf(id)[axis]) {
         return AddLeaf(id, offset);
+      }
       nodes_.push_back(id.node);
       offset[axis] += node.attributes.Get<Dim>("start").size();
       return Add(node.operands[0], offset, id.node);

@@ -86,8 +86,9 @@ std::set<int> Frontier(const Function& body, const Twins& twins, bool (*is_chose
   std::set<int> frontier;
   const auto note = [&](std::span<const ValueId> ids) {
     for (const ValueId id : ids) {
-      if (twins[id.node] && !twins[id.node]->lent && is_chosen(*twins[id.node]))
+      if (twins[id.node] && !twins[id.node]->lent && is_chosen(*twins[id.node])) {
         frontier.insert(id.node);
+      }
     }
   };
   for (size_t index = 0; index < body.nodes.size(); ++index) {
@@ -182,8 +183,9 @@ void Share(Node& reader, Node& writer, int writer_index, const OpsPtr& ops) {
       Frontier(*reads.body, twins, [](const Twin& twin) { return twin.costly; });
   if (frontier.empty()) frontier = NoLargerThanStacked(*reads.body, twins);
   if (SaturatingMul(BytesOf(*reads.body, frontier), reads.length.size()) >
-      kMostBytesStackedForSpeed)
+      kMostBytesStackedForSpeed) {
     frontier.clear();
+  }
   frontier.merge(RowsRead(*reads.body, twins));
   if (frontier.empty()) return;
 

@@ -1,11 +1,11 @@
 // Tables whose rows are changed in place. The plain evaluator copies them at every change.
 #include <random>
 
-#include "cpu/make_plan.h"
 #include "graph/apply.h"
 #include "graph/function.h"
 #include "ops/array/update_rows.h"
 #include "reference/evaluate.h"
+#include "support/cpu_plan.h"
 #include "support/emitting.h"
 #include "support/plans.h"
 #include "support/seeds.h"
@@ -188,18 +188,9 @@ class Tables : public GraphTest {
     return Data(RandomTensor({count}, 2, kInt64, 0, kRows - 1));
   }
 
-  // The operations of the plan's loops, nested ones included, that go over a whole table, by the
-  // instruction set that runs loops step by step.
+  // The operations of loops, nested ones included, that go over a whole table.
   int64_t WholePassesInLoops(const Values& outputs) {
-    const internal::Source source = {ExtractFunction(graph.builder(), outputs),
-                                     graph.builder().ops()};
-    internal::Boundary boundary = {.outputs =
-                                       std::vector<internal::Boundary::Strides>(outputs.size())};
-    for (const std::string& name : graph.state().Names()) {
-      boundary.state_index[name] = boundary.state_count++;
-    }
-    const internal::Plan plan = internal::MakePlan(
-        source, {internal::AvailableInstructionSets().back(), true, false}, {}, boundary);
+    const internal::Plan plan = PlanOfKernels(graph, outputs);
     int64_t count = 0;
     ForEachInstruction(plan, [&](const internal::Plan& own, const internal::Pass& pass, size_t i) {
       if (&own == &plan) return;

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "support/cpu_plan.h"
 #include "support/emitting.h"
 #include "support/plans.h"
 #include "support/seeds.h"
@@ -48,6 +49,35 @@ TEST_F(Stencils, AWaveKeepsOneFieldForEachStep) {
   EXPECT_TRUE(AllNear(Compute(graph, gradients), ComputePlainly(graph, gradients), 1e-9));
   EXPECT_LT(Ok(Ok(Compile(graph, gradients)).Summarize()).arena_bytes,
             (kSteps + 15) * kSide * kSide * 8);
+}
+
+TEST_F(Stencils, OnlyStepsThatOverflowACacheAreSpreadOverThreads) {
+  const auto shared_stages = [&](int64_t side) {
+    const Value start = Data(RandomTensor({side, side}, 1, kFloat64));
+    const auto step = [](const Values& u, const Values&) {
+      return ScanResult{{Laplacian(Pad(u[0], {1, 1}, {1, 1})) - u[1], u[0]}, {u[0]}};
+    };
+    const internal::Plan plan =
+        PlanOfKernels(graph, Scan({start, start}, {}, step, {.length = 10}).outputs);
+    const internal::Plan& body = *plan.control_flow.at(0)->subplans[0];
+    return std::ranges::count(body.stages, true, &internal::Stage::shared);
+  };
+  EXPECT_EQ(shared_stages(64), 0);
+  EXPECT_EQ(shared_stages(140), 2);
+}
+
+TEST_F(Stencils, ALargeUpdateReplacesItsSliceAndTakesItsGradient) {
+  const Value u = Field();
+  for (const int64_t start : {0, 1, 8}) {
+    const Value updated = UpdateSlice(u, 3 * Narrow(u, 1, start, 40),
+                                      {.axis = 1, .start = start, .stop = start + 40});
+    Numbers factors;
+    for (int64_t i = 0; i < kSide * kSide; ++i) {
+      factors.push_back(i % kSide >= start && i % kSide < start + 40 ? 3 : 1);
+    }
+    EXPECT_TRUE(Gives(updated / u, factors));
+    EXPECT_TRUE(Gives(Grad(Sum(updated), u), factors));
+  }
 }
 
 TEST_F(Stencils, RandomSumsOfShiftsMatchThePlainEvaluator) {

@@ -77,12 +77,15 @@ std::vector<Vertex> Connect(const Loops& loops, const Group& group) {
       const bool is_result = array < operation.result_count;
       const bool is_state = buffer.home == Home::kState;
       const Use own = {position, array};
-      if (is_result) writes[id].push_back(own);
-      if (!is_result && is_state) state_reads[buffer.index].push_back(own);
-      if (!is_result && buffer.is_shared()) table_reads[id].push_back(own);
-      if (is_result && buffer.replaces >= 0) link(table_reads[buffer.replaces], own);
-      if (is_result && !is_state) continue;
-      link(is_result ? state_reads[buffer.index] : writes[id], own);
+      if (is_result) {
+        writes[id].push_back(own);
+        if (is_state) link(state_reads[buffer.index], own);
+        link(table_reads[buffer.replaces], own);
+        continue;
+      }
+      if (is_state) state_reads[buffer.index].push_back(own);
+      if (buffer.is_shared()) table_reads[id].push_back(own);
+      link(writes[id], own);
     }
   }
   FindBarriers(vertices);

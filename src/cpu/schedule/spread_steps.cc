@@ -8,8 +8,8 @@ namespace {
 // Whether each tile goes through its own part of a large array that outlasts the group.
 bool Streams(const Loops& loops, const Operation& operation, const Access& access) {
   const Buffer& buffer = loops.buffers[access.buffer];
-  return operation.kind == Operation::Kind::kMap && buffer.home != Home::kScratch &&
-         access.strides[operation.split] != 0 &&
+  return (operation.kind == Operation::Kind::kMap || operation.is_copy()) &&
+         buffer.home != Home::kScratch && access.strides[operation.split] != 0 &&
          std::min(ElementCount(operation.loops), buffer.size) * SizeOf(buffer.dtype) >=
              kSmallestSpreadBytes;
 }
