@@ -133,6 +133,7 @@ SOLVER_PEERS = {
         " log_determinant qr eigen svd exp".split(),
         ("linear_algebra.py", 1e-8),  # Close eigenvalues magnify the rounding of their vectors.
     ),
+    "wave": ("waves.py", 1e-9),
 }
 
 

@@ -107,6 +107,7 @@ int main(int argc, char** argv) {
   bench::RegisterEquations(settings);
   bench::RegisterSignals(settings);
   bench::RegisterLinearAlgebra(settings);
+  bench::RegisterWaves(settings);
   bench::RegisterEpochs(settings);
   bench::RegisterOpSweep(settings);
   benchmark::RunSpecifiedBenchmarks();

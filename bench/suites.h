@@ -47,6 +47,8 @@ void RegisterEquations(const Settings& settings);
 void RegisterSignals(const Settings& settings);
 // solvers/NAME, for factorizations and sparse products.
 void RegisterLinearAlgebra(const Settings& settings);
+// solvers/wave_NAME.
+void RegisterWaves(const Settings& settings);
 // call/NAME, runner/NAME and compile/NODES.
 void RegisterOverheads(const Settings& settings);
 
