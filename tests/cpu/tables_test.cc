@@ -177,7 +177,7 @@ TEST(RandomTables, HaveDerivativesThatAgreeInBothModes) {
   }
 }
 
-class Tables : public GraphTest {
+class TablesInPlace : public GraphTest {
  protected:
   static constexpr int64_t kRows = 1000;
   static constexpr int64_t kWidth = 8;
@@ -231,11 +231,11 @@ class Tables : public GraphTest {
   }
 };
 
-TEST_F(Tables, AScanWritesItsCarryInPlace) {
+TEST_F(TablesInPlace, AScanWritesItsCarryInPlace) {
   ExpectInPlace({Looped(Table(), Positions(), Recurrence)}, 0);
 }
 
-TEST_F(Tables, AScanAddsToItsCarryInPlace) {
+TEST_F(TablesInPlace, AScanAddsToItsCarryInPlace) {
   const Value row = Table(1);
   ExpectInPlace(
       {Looped(Table(), Positions(),
@@ -243,7 +243,7 @@ TEST_F(Tables, AScanAddsToItsCarryInPlace) {
       0);
 }
 
-TEST_F(Tables, NestedLoopsAndBranchesHandATableOn) {
+TEST_F(TablesInPlace, NestedLoopsAndBranchesHandATableOn) {
   const auto step = [&](Value table, Value position) {
     return While(
         {table, position}, [](const Values& now) { return Rem(now[1], 4) != 0; },
@@ -260,7 +260,7 @@ TEST_F(Tables, NestedLoopsAndBranchesHandATableOn) {
   EXPECT_EQ(Ok(Ok(Compile(graph, {result})).Summarize()).groups.size(), 1);
 }
 
-TEST_F(Tables, AGradientKeepsTheRowsThatWereReadAndNotTheTables) {
+TEST_F(TablesInPlace, AGradientKeepsTheRowsThatWereReadAndNotTheTables) {
   const Value table = Table();
   const Value result = Looped(Exp(table), Positions(), Recurrence);
   ExpectInPlace({Grad(Sum(Square(result)), table)}, 3);
@@ -268,7 +268,7 @@ TEST_F(Tables, AGradientKeepsTheRowsThatWereReadAndNotTheTables) {
   ExpectInPlace({Grad(Sum(Where(table > 0, result, 0)), table)}, 5);
 }
 
-TEST_F(Tables, TheGradientOfACapturedTableIsAddedInPlace) {
+TEST_F(TablesInPlace, TheGradientOfACapturedTableIsAddedInPlace) {
   const Value logs = Table();
   const Value table = Exp(logs);
   const Value last = Looped(table[0], Positions(), [&](Value row, Value i) {
@@ -277,7 +277,7 @@ TEST_F(Tables, TheGradientOfACapturedTableIsAddedInPlace) {
   ExpectInPlace({Grad(Sum(last), logs)}, 4);
 }
 
-TEST_F(Tables, InnerLoopsAndBranchesAddToTheGradientOfACapturedTable) {
+TEST_F(TablesInPlace, InnerLoopsAndBranchesAddToTheGradientOfACapturedTable) {
   const Value logs = Table();
   const Value table = Exp(logs);
   const Value first = Table(1)[0];
@@ -299,7 +299,7 @@ TEST_F(Tables, InnerLoopsAndBranchesAddToTheGradientOfACapturedTable) {
   }
 }
 
-TEST_F(Tables, RowsThatAreOverwrittenOrNeverReadHideTheirSlopes) {
+TEST_F(TablesInPlace, RowsThatAreOverwrittenOrNeverReadHideTheirSlopes) {
   Numbers squares(100, 4);
   squares[7] = squares[50] = 0;
   const Value x = Vector(squares, kFloat64);
@@ -314,7 +314,7 @@ TEST_F(Tables, RowsThatAreOverwrittenOrNeverReadHideTheirSlopes) {
   EXPECT_TRUE(Gives(Grad(read, x), expected));
 }
 
-TEST_F(Tables, UnrolledUpdatesShareOneArrayInBothDirections) {
+TEST_F(TablesInPlace, UnrolledUpdatesShareOneArrayInBothDirections) {
   constexpr int64_t kSteps = 30;
   const Value first = Data(RandomTensor({kSteps, 70}, 1, kFloat64));
   Value table = first;
@@ -328,7 +328,7 @@ TEST_F(Tables, UnrolledUpdatesShareOneArrayInBothDirections) {
   EXPECT_TRUE(MatchesThePlainEvaluator(graph, outputs));
 }
 
-TEST_F(Tables, ATapeIsNeitherFilledNorCopiedBetweenItsLoops) {
+TEST_F(TablesInPlace, ATapeIsNeitherFilledNorCopiedBetweenItsLoops) {
   const Value x = Table(1);
   const Value count = Scalar(5, kInt64);
   const Value tape = internal::Build("Tape", {x}, [](internal::Builder& builder) {
@@ -353,7 +353,7 @@ TEST_F(Tables, ATapeIsNeitherFilledNorCopiedBetweenItsLoops) {
 }
 
 // A product with a constant 0 makes code hopeful, and the infinity makes it start again.
-TEST_F(Tables, CodeThatStartsAgainFindsTheTableAsItWas) {
+TEST_F(TablesInPlace, CodeThatStartsAgainFindsTheTableAsItWas) {
   const Value factors = Vector({1, 2, kInf, 3}, kFloat64);
   const Value mask = graph.Constant(MakeTensor({kWidth}, {1, 0, 1, 1, 1, 1, 1, 1}, kFloat64));
   const Value table = DynamicUpdateSlice(Table(), Table(1), 0, Scalar(9, kInt64));
@@ -365,7 +365,7 @@ TEST_F(Tables, CodeThatStartsAgainFindsTheTableAsItWas) {
   EXPECT_TRUE(MatchesThePlainEvaluator(graph, {result}));
 }
 
-TEST_F(Tables, APositionOutOfRangeFailsTheRunAndLeavesTheState) {
+TEST_F(TablesInPlace, APositionOutOfRangeFailsTheRunAndLeavesTheState) {
   const Value table = Table();
   const Value positions = Vector({3, kRows}, kInt64);
   const Value added =
@@ -382,7 +382,7 @@ TEST_F(Tables, APositionOutOfRangeFailsTheRunAndLeavesTheState) {
   EXPECT_TRUE(Gives(table, RandomTensor({kRows, kWidth}, 1, kFloat64).ToDoubles()));
 }
 
-TEST_F(Tables, OtherBackEndsScatterAGradientOnceAfterTheLoop) {
+TEST_F(TablesInPlace, OtherBackEndsScatterAGradientOnceAfterTheLoop) {
   const Value table = Table();
   const Value last =
       Looped(Table(1)[0], Positions(), [&](Value row, Value i) { return Tanh(row * table[i]); });
