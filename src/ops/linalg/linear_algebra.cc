@@ -44,7 +44,7 @@ Type SolvedType(const Call& call) {
 }
 
 // The derivatives of a kernel of two operands, as those of a formula for it.
-using Formula = absl::FunctionRef<Value(Value, Value)>;
+using Formula = Value (*)(Value, Value);
 
 Value JvpOf(Formula formula, const Call& call, const Values& tangents) {
   Values sources = {Copy(call[0]), Copy(call[1])};
@@ -60,28 +60,32 @@ Values VjpOf(Formula formula, const Call& call, const Values& g, const std::vect
   return call.differentiator->pull_back({result}, sources, g);
 }
 
+Value HalfLower(Value a) { return 0.5 * (Tril(a) + Tril(a, -1)); }
+
 // dL = L·Φ(L⁻¹·dA·L⁻ᵀ), where Φ takes the lower triangle with half the diagonal.
-Value CholeskyPushForward(Value l, Value tangent) {
-  const Value inner = BatchSolve(l, T(BatchSolve(l, Mirrored(tangent), "lower")), "lower");
-  return MatMul(l, 0.5 * (Tril(inner) + Tril(inner, -1)));
+Value CholeskyJvp(const Call& call, const Values& tangents) {
+  const Value l = call.result();
+  const Value inner = BatchSolve(l, T(BatchSolve(l, Mirrored(tangents[0]), "lower")), "lower");
+  return MatMul(l, HalfLower(inner));
 }
 
-Value CholeskyPullback(const Call& call, Value l, Value g) {
-  const Value stand_in = call.builder.AddArgument(TypeOf(l));
-  return call.differentiator->transpose({CholeskyPushForward(l, stand_in)}, {stand_in}, {g})[0];
+// Its transpose, given a solve with an upper triangle. The kernel takes a sixth of the operations.
+Value CholeskyPullbackWith(absl::FunctionRef<Value(Value, Value)> solve, Value l, Value g) {
+  const Value outer = solve(T(l), T(solve(T(l), HalfLower(MatMul(T(Tril(l)), g)))));
+  return Tril(outer) + Tril(T(outer), -1);
 }
 
-// The kernel takes a sixth of the formula's operations, but only the formula becomes code.
-Values CholeskyVjp(const Call& call, const Values& g, const std::vector<bool>& /*wanted*/) {
-  const Dim& n = call[0].shape()[1];
-  return {n.is_known() && n.size() > kLongestSmallSide
-              ? Apply("BatchCholeskyPullback", {call.result(), g[0]})
-              : CholeskyPullback(call, call.result(), g[0])};
+Value CholeskyPullback(Value l, Value g) {
+  return CholeskyPullbackWith([](Value u, Value b) { return BatchSolve(u, b, "upper"); }, l, g);
 }
 
-// What that kernel computes. It reads only the lower triangle of l.
-auto PullbackFormula(const Call& call) {
-  return [&call](Value l, Value g) { return CholeskyPullback(call, Tril(l), g); };
+Values SmallCholeskyPullback(const Call& call) {
+  if (!IsSmall(call)) return {};
+  const auto solve = [&](Value u, Value b) {
+    return SmallSolve(
+        {call.builder, call.op, Values{u, b}, {{"triangle", std::string("upper")}}})[0];
+  };
+  return {CholeskyPullbackWith(solve, call[0], call[1])};
 }
 
 Value ReadPart(const Call& call, Value a) {
@@ -148,21 +152,20 @@ Values EigenJvp(const Call& call, const Values& t) {
 }
 
 void RegisterCholesky(OpRegistry& ops) {
-  OpDef factor =
-      Batched("BatchCholesky", "Cholesky of [batch, n, n].", dense::Cholesky, SquareType,
-              [](const Call& c, const Values& t) { return CholeskyPushForward(c.result(), t[0]); });
-  factor.vjp = CholeskyVjp;
+  OpDef factor = Batched("BatchCholesky", "Cholesky of [batch, n, n].", dense::Cholesky, SquareType,
+                         CholeskyJvp);
+  factor.vjp = [](const Call& c, const Values& g, const std::vector<bool>& /*wanted*/) {
+    return Values{Apply("BatchCholeskyPullback", {c.result(), g[0]})};
+  };
   factor.expand_small = SmallCholesky;
   ops.Add(std::move(factor));
   OpDef pullback =
       Batched("BatchCholeskyPullback",
               "The cotangent of Cholesky's input, from its result and the cotangent of that.",
-              dense::CholeskyPullback, SquareType,
-              [](const Call& c, const Values& t) { return JvpOf(PullbackFormula(c), c, t); });
+              dense::CholeskyPullback, SquareType, std::bind_front(JvpOf, &CholeskyPullback));
   pullback.arity = 2;
-  pullback.vjp = [](const Call& c, const Values& g, const std::vector<bool>& wanted) {
-    return VjpOf(PullbackFormula(c), c, g, wanted);
-  };
+  pullback.vjp = std::bind_front(VjpOf, &CholeskyPullback);
+  pullback.expand_small = SmallCholeskyPullback;
   ops.Add(std::move(pullback), {Trait::kMixesMatrices});
 }
 

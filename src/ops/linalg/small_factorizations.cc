@@ -17,11 +17,6 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-bool IsSmall(const Call& call) {
-  return call[0].dim(1).size() <= kLongestSmallSide &&
-         ElementCount(call.operands.back().shape()) != 0;
-}
-
 Values RowsOf(Value matrices) {
   const Value wide = CastIfNeeded(matrices, kFloat64);
   Values rows;
@@ -142,6 +137,11 @@ Value Minor(const Values& rows, const Ints& kept, const Ints& columns) {
 }
 
 }  // namespace
+
+bool IsSmall(const Call& call) {
+  return call[0].dim(1).size() <= kLongestSmallSide &&
+         ElementCount(call.operands.back().shape()) != 0;
+}
 
 bool IsMatrixTranspose(Value matrices) {
   return Is(matrices, Primitive::kTranspose) &&

@@ -7,6 +7,7 @@
 namespace pullback::internal {
 
 inline constexpr int64_t kLongestSmallSide = 8;
+bool IsSmall(const Call& call);
 
 // Whether a batch is another with each matrix transposed, as that of a solve's gradient is.
 bool IsMatrixTranspose(Value matrices);

@@ -13,7 +13,6 @@ namespace {
 using Names = std::set<std::string>;
 
 const Names kRefused = {"ArgSort",
-                        "BatchCholeskyPullback",
                         "BatchCofactorSlope",
                         "BatchMatrixFunction",
                         "BatchMatrixFunctionSlope",
