@@ -87,8 +87,9 @@ class Contraction {
   void AbsorbFetch(Statement& broadcast) {
     const int scalar = broadcast.operands[0];
     const Statement& fetch = statements_[scalar];
-    if (!CanAbsorb(scalar) || (fetch.op != Op::kLane && (fetch.op != Op::kLoad || fetch.pinned)))
+    if (!CanAbsorb(scalar) || (fetch.op != Op::kLane && (fetch.op != Op::kLoad || fetch.pinned))) {
       return;
+    }
     broadcast = fetch;
     broadcast.form = Form::kVector;
     absorbed_[scalar] = true;

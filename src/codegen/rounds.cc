@@ -37,8 +37,9 @@ std::vector<Round> RoundsOf(const Function& function) {
     const Node& node = function.nodes[index];
     size_t round = 0;
     for (const ValueId id : node.operands) round = std::max(round, ready[id.node]);
-    if (CanFail(node) || IsControlFlow(node.op->primitive))
+    if (CanFail(node) || IsControlFlow(node.op->primitive)) {
       round = last_effect = std::max(round, last_effect);
+    }
     rounds.resize(std::max(rounds.size(), round + 1));
     ready[index] = round + (IsShortCall(node) ? 1 : 0);
     if (!IsShortCall(node)) {
