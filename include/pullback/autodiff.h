@@ -55,7 +55,7 @@ inline Value Vmap(Operand batched, const std::function<Value(Value)>& example) {
 }
 
 enum class JacobianMode : uint8_t {
-  kByShape,  // Whichever needs fewer directions.
+  kByShape,  // Whichever the sizes make cheaper.
   kForward,  // One direction for each element of x.
   kReverse,  // One for each element of y.
 };

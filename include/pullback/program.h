@@ -172,7 +172,7 @@ class Program {
   absl::Status Flush() const;
 
   // The arrays must outlive the runner. It works on `state`, by default the graph's own. A program
-  // that would have to allocate, to factorize a matrix larger than 16 by 16, is refused.
+  // that would have to allocate, as SparseSolve does, is refused.
   absl::StatusOr<Runner> Prepare(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                                  const State* state = nullptr) const;
 

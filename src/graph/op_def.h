@@ -129,7 +129,7 @@ struct OpDef {
   bool (*kernel_allocates)(std::span<const Type>) = nullptr;
   // What the kernel computes, in other ops and for known sizes. Nothing if those are too large.
   Values (*expand_small)(const Call&) = nullptr;
-  // Likewise in blocks, with most of the work in products. Nothing if the sizes are too small.
+  // Likewise for large sizes, with the work that other nodes may share as a node of its own.
   Values (*expand_large)(const Call&) = nullptr;
 
   bool Has(Trait trait) const { return std::ranges::count(traits, trait) > 0; }

@@ -37,8 +37,8 @@ Values Cond(Operand predicate, const std::function<Values()>& if_true,
             const std::function<Values()>& if_false);
 
 struct WhileOptions {
-  // A loop that would run longer fails the run. Derivatives need this bound, and their time and
-  // memory grow with it.
+  // A loop that would run longer fails the run. The time and memory of a derivative follow the
+  // iterations that are taken, with or without it.
   std::optional<int64_t> max_iterations = {};
 };
 
