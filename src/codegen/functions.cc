@@ -235,27 +235,40 @@ Expr Power(Expr x, Expr exponent) {
   return Redone(NumberOf(exponent) < 0 ? Like(x, 1) / power : power, kPow, x, Not(usual), exponent);
 }
 
+// (a − c) / (a + c), without the rounding of the difference and the sum.
+Expr PreciseRatio(Expr a, double c) {
+  const Expr inverse = Like(a, 1) / (a + c);
+  const Expr ratio = (a - c) * inverse;
+  return MulAdd(MulAdd(-ratio, a, MulAdd(ratio + 1, -c, a)), inverse, ratio);
+}
+
 // (1 + 2a)·exp(a²)·erfc(a) stays near 1, and is smooth in (a − c) / (a + c). The polynomials here
 // and in Erf are minimax or Chebyshev fits, each good to a third of an ULP.
 Expr Erfc(Expr x) {
   const Expr a = AtMost(Abs(x), IsWide(x) ? 27.5 : 10.25);
   const Expr excess =
       IsWide(x)
-          ? Polynomial((a - 4) / (a + 4),
-                       {0.23299511862555256,    -0.1396211168405626,     0.015379652102606335,
-                        0.06809705425470826,    -0.10103906603558883,    0.09373283499780011,
-                        -0.06633036582719405,   0.03716751554495891,     -0.016197733896081708,
-                        0.0050319699333652435,  -0.000757774311953688,   -0.00019925661348791846,
-                        0.00015062572040252812, -2.4398824898573882e-05, -1.1232269801279568e-05,
-                        5.707145040289054e-06,  3.103102566197293e-07,   -8.189831956867985e-07,
-                        5.845493461944841e-08,  1.0181275012136232e-07,  -9.297814102078907e-09,
-                        -8.85115922344989e-09})
+          ? Polynomial(PreciseRatio(a, 4),
+                       {0.2329951186255525,      -0.13962111684056253,    0.015379652102619577,
+                        0.06809705425469348,     -0.1010390660362956,     0.0937328349983214,
+                        -0.06633036581238866,    0.03716751553792265,     -0.016197734056192747,
+                        0.005031969974293165,    -0.0007577732964763434,  -0.00019925667587989877,
+                        0.00015062169605217738,  -2.4399274806735163e-05, -1.122205415946788e-05,
+                        5.70985344176465e-06,    2.938175156873787e-07,   -8.255610031719535e-07,
+                        7.464016908895004e-08,   1.1011918537215051e-07,  -1.7920360316356552e-08,
+                        -1.4096503348569252e-08, 1.8368212617851957e-09,  1.2537550125450752e-09})
           : Polynomial((a - 2) / (a + 2), {0.276978403, -0.0927639827, -0.16603142, 0.164055347,
                                            -0.0542043, -0.00805987511, 0.00863168016, 0.00131352269,
                                            -0.00122992683, -0.000400576537});
   const Expr lost = MulAdd(-a, a, a * a);  // What rounding took from the square.
-  const Expr tail =
-      (MulAdd(excess, lost, excess + lost) + 1) / MulAdd(a, 2, Like(x, 1)) * Exp(-(a * a));
+  const Expr above_one = MulAdd(excess, lost, excess + lost);
+  const Expr divisor = MulAdd(a, 2, Like(x, 1));
+  Expr scaled = (above_one + 1) / divisor;
+  if (IsWide(x)) {  // Its longer polynomial leaves no room for the rounding of the two sums.
+    const Expr rest = MulAdd(-scaled, a + a, Like(x, 1) - scaled) + above_one;
+    scaled = scaled + rest / divisor;
+  }
+  const Expr tail = scaled * Exp(-(a * a));
   return Choose(x < 0, Like(x, 2) - tail, tail);
 }
 
