@@ -79,16 +79,16 @@ bool MayContract(Expr element) {
 }
 
 // Packs the chunks of one operand. A product contracts with its sum only if it is not moved between
-// lanes. Where just some of them are moved none may contract, or equal elements would round apart.
+// lanes, and has not been moved or folded away before. Unless that holds for all the chunks none
+// may contract, or equal elements would round apart.
 class OperandPacker {
  public:
   Expr operator()(const FewExprs& elements) {
     const Expr packed = Pack(elements);
-    if (std::ranges::any_of(elements, MayContract)) {
-      const bool stays = packed.index == elements[0].index && packed.lane == kAbsent;
-      some_stay_ |= stays;
-      some_move_ |= !stays || (elements.size() > 1 && !packed.is_vector());
-    }
+    const bool stays = std::ranges::any_of(elements, MayContract) &&
+                       packed.index == elements[0].index && packed.lane == kAbsent;
+    some_stay_ |= stays;
+    some_move_ |= !stays || (elements.size() > 1 && !packed.is_vector());
     return packed;
   }
   bool is_uneven() const { return some_stay_ && some_move_; }
