@@ -99,11 +99,8 @@ Expr OnIntegers(Primitive primitive, Expr a, Expr b) {
   }
 }
 
-bool IsProduct(Expr x) { return Is(OppositeOf(x).ok() ? OppositeOf(x) : x, Op::kApply, kMul); }
-
 Expr FloatSum(Expr a, Expr b) {
-  // The order decides which of two products contracts, and so must be the same for all elements.
-  if (!IsProduct(a) || !IsProduct(b)) Sort(a, b);
+  Sort(a, b);
   if (NumberOf(b) == 0 && std::signbit(NumberOf(b))) return a;
   if (const Expr y = OppositeOf(b); y.ok()) return Plain(kSub, a, y);
   const Expr x = OppositeOf(a);

@@ -45,7 +45,6 @@ class Contraction {
   }
   // Nothing moves into a loop.
   bool CanAbsorb(int value) const { return uses_[value] == 1 && value > first_in_block_; }
-  bool IsNearProduct(int value) const { return Is(value, kMul) && value > first_in_block_; }
   bool HasBits(int value, uint64_t bits) const {
     const Statement& constant = statements_[value];
     if (constant.op != Op::kConstant) return false;
@@ -67,10 +66,10 @@ class Contraction {
 
   // Also one that has other uses, since those may differ between elements that have to round alike.
   void AddProduct(Statement& sum) {
-    const bool first = !IsNearProduct(sum.operands[1]);
+    const bool first = Is(sum.operands[0], kMul);
     const int product = sum.operands[first ? 0 : 1];
     const int addend = sum.operands[first ? 1 : 0];
-    if (!IsNearProduct(product) || product == addend) return;
+    if (!Is(product, kMul) || product < first_in_block_ || Is(addend, kMul)) return;
     const bool subtracts = sum.primitive == kSub;
     if (subtracts && first && statements_[product].mask() != kAbsent) return;
     sum.operands = statements_[product].operands;
