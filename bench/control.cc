@@ -299,8 +299,8 @@ Values Pendulum(Problem& p) {
   const auto [angles, rates] = Unstack<2>(z);
   const Value lengths = p.Vector({0.5, 0.4, 0.3, 0.2});
   const Value heights = -CumSum(lengths * Cos(angles));
-  const Value speeds = Square(CumSum(lengths * Cos(angles) * rates)) +
-                       Square(CumSum(lengths * Sin(angles) * rates));
+  const Value speeds =
+      Square(CumSum(lengths * Cos(angles) * rates)) + Square(CumSum(lengths * Sin(angles) * rates));
   const Value lagrangian = Dot(p.Vector({1, 0.8, 0.6, 0.4}), 0.5 * speeds - kGravity * heights);
   const auto [forces, momenta] = Grad(lagrangian, angles, rates);
   const Value accelerations = Solve(Jacobian(momenta, rates), forces - Jvp(momenta, angles, rates));
