@@ -490,8 +490,9 @@ void Oscillators(const Matrix<32, 32>& coupling, const Vector<32>& frequencies,
         cosines[t][j][i] = cosines[t][i][j] = cosine;
       }
     }
-    for (int i = 0; i < 32; ++i)
+    for (int i = 0; i < 32; ++i) {
       phases[i] += kDt * (frequencies[i] + Dot(coupling[i], sines[t][i]));
+    }
   }
   loss = 0;
   for (int i = 0; i < 32; ++i) {
