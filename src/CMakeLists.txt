@@ -1,6 +1,15 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 list(FILTER sources EXCLUDE REGEX "^(c_api|cli|cpu/kernels/wide|cuda|train/mpi)/|^cpu/emit/sets/")
 
+# What reads, writes and checks graphs is not worth its inlining, which would add a megabyte. It goes
+# last, since the linker keeps the first copy of a template's code.
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX "^(check|codegen/c|equations|io)/")
+list(REMOVE_ITEM sources ${cold_sources})
+list(APPEND sources ${cold_sources})
+set_source_files_properties(${cold_sources} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
+
 # The shared library exports only the API, so the tests of what lies behind it link these objects.
 add_library(pullback_objects OBJECT ${sources})
 set_target_properties(pullback_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
