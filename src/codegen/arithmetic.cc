@@ -82,8 +82,9 @@ Expr ByPowerOfTwo(Primitive primitive, Expr a, Expr b) {
 
 Expr OnIntegers(Primitive primitive, Expr a, Expr b) {
   if (primitive == kAdd || primitive == kMul || primitive == kMulOrZero) Sort(a, b);
-  if (const Expr shifted = b.ok() ? ByPowerOfTwo(primitive, a, b) : Expr(); shifted.ok())
+  if (const Expr shifted = b.ok() ? ByPowerOfTwo(primitive, a, b) : Expr(); shifted.ok()) {
     return shifted;
+  }
   switch (primitive) {
     case kNeg: return Like(a, 0) - a;
     case kAbs: return Choose(a < 0, -a, a);
