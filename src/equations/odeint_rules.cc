@@ -4,6 +4,7 @@
 
 #include "equations/computed_gradient.h"
 #include "equations/integrate.h"
+#include "equations/jumps.h"
 #include "equations/setup.h"
 #include "ops/control/batched_subgraph.h"
 #include "ops/equation_families.h"
@@ -131,7 +132,18 @@ class WithSensitivities {
 // The absolute tolerance applies to sensitivities to changes of this size.
 Value TypicalChange(Value x) { return StopGradient(Where(Abs(x) > 1 && IsFinite(x), Abs(x), 1)); }
 
+// The states move with any operand. A slope may jump at a fixed time.
+void RequireDifferentiable(const Call& call) {
+  const OdeintForm form(call.attributes);
+  Moving moving(kTimes + call.size());
+  for (size_t i = 0; i < call.size(); ++i) {
+    moving[kTimes + i] = i < form.states || (i >= form.stepped() && call.Moves(call[i]));
+  }
+  RequireNoMovingJump(*form.step, moving, *call.builder.ops());
+}
+
 Values OdeintJvp(const Call& call, const Values& tangents) {
+  RequireDifferentiable(call);
   Value size = ScalarLike(call[0], 0);
   for (size_t i = 0; i < call.size(); ++i) {
     if (!tangents[i].ok()) continue;
@@ -226,6 +238,7 @@ Values GradientsThroughSteps(const Call& call, const Values& cotangents,
 }
 
 Values OdeintVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
+  RequireDifferentiable(call);
   // So many directions fill two vectors, and cost about as much as a way back.
   constexpr int64_t kMostDirections = 16;
   Dim count = 0;

@@ -93,6 +93,28 @@ TEST_P(Odes, AnInputThatSwitchesOffLeavesTheTimesGradientRight) {
   EXPECT_TRUE(Near(Compute(graph, {Grad(y, times)})[0], {-1, 0}, kTolerance));
 }
 
+TEST_P(Odes, ASlopeMayBendWithTheStateButADerivativeRefusesAJump) {
+  const Value start = Real(1);
+  const auto end = [&](const std::function<Value(Value)>& slope) {
+    return Solved([&](Value, Value y) { return slope(y); }, start, Reals({0, 2}))[1];
+  };
+  // It falls at a rate of 1 to 1/2, and then in proportion.
+  const Value bent = end([](Value y) { return -Minimum(2 * y, 1); });
+  const Value chosen = end([](Value y) { return Where(StopGradient(y) > 0.5, -1, -2 * y); });
+  for (const Value y : {bent, chosen}) {
+    EXPECT_TRUE(Near(Compute(graph, {Grad(y, start)})[0], {std::exp(-3)}, 1e-4));
+  }
+  Grad(end([](Value y) { return Sign(0.5 - y) - 2; }), start);
+  EXPECT_THAT(graph.status(), FailsWith("the slope may jump by odeint_test.cc"));
+}
+
+TEST_P(Odes, ADerivativeRefusesAJumpAtAVariableTime) {
+  const Value until = Real(0.7);
+  const auto input = [&](Value t, Value) { return Cast(t < until, kFloat64); };
+  Jvp(Solved(input, Real(0), Reals({0, 2})), until, until);
+  EXPECT_THAT(graph.status(), FailsWith("the slope may jump by"));
+}
+
 TEST_P(Odes, MaxStepFindsABriefPulse) {
   const auto pulse = [](Value t, Value) { return Exp(-Square(100 * (t - 7))); };
   const Value y = Odeint(pulse, Real(0), Reals({0, 10}), {.method = GetParam(), .max_step = 0.02});
