@@ -33,8 +33,9 @@ void WaitForReaders(const Loops& loops, int writer, Dependencies& all) {
     const int replaced = loops.buffers[result.buffer].replaces;
     if (replaced < 0) continue;
     for (const int reader : loops.buffers[replaced].readers) {
-      if (reader != writer)
+      if (reader != writer) {
         all[writer].push_back({loops.operations[reader].arrays[0].buffer, false});
+      }
     }
   }
 }
