@@ -75,8 +75,9 @@ Value AddDraws(Graph& graph, const Site& site, const Shape& shape, const RandomO
                const Operands& operands, DType of_literals) {
   return Build(&graph.builder(), site, 1, [&](Builder& builder) {
     Values values;
-    for (const Operand& operand : operands)
+    for (const Operand& operand : operands) {
       values.push_back(Resolve(builder, operand, of_literals));
+    }
     return builder.Add(site.op, values,
                        WithSeed({{"shape", shape}, {"dtype", options.dtype}}, options.seed));
   })[0];
