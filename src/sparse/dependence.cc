@@ -44,8 +44,9 @@ class Analysis {
   IndexLists Run(const Function& linear) {
     std::vector<Knowledge> arguments(linear.argument_count);
     arguments[0].sets.emplace(kInt64, ToExtents(linear.nodes[0].types[0].shape));
-    for (int index = 0; SetId & set : arguments[0].sets->values<SetId>())
+    for (int index = 0; SetId & set : arguments[0].sets->values<SetId>()) {
       set = sets_.Single(index++);
+    }
     const Tensor result = SetsOf(Propagate(linear, arguments)[0], linear.TypeOf(linear.results[0]));
     IndexLists lists;
     for (const SetId set : result.values<SetId>()) lists.push_back(sets_.Indices(set));
@@ -75,8 +76,9 @@ class Analysis {
 
   Tensor Unite(Terms terms) {
     Tensor united(kInt64, terms.shape);
-    for (size_t i = 0; SetId & set : united.values<SetId>())
+    for (size_t i = 0; SetId & set : united.values<SetId>()) {
       set = sets_.Unite(std::move(terms.of[i++]));
+    }
     return united;
   }
 
