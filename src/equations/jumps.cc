@@ -3,10 +3,31 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/control_flow.h"
 
 namespace pullback::internal {
 
-void RequireNoMovingJump(const Function& step, const Moving& moving, const OpRegistry& ops) {
+namespace {
+
+const Node* FindJump(const Function& step, const Moving& moving, const OpRegistry& ops);
+
+// In a Cond or a Scan. A While or a solver compares in order to stop, which is no jump.
+const Node* FindJumpWithin(const Node& node, Moving operands, const OpRegistry& ops) {
+  const auto in = [&](const char* name) {
+    return FindJump(*node.attributes.Get<FunctionPtr>(name), operands, ops);
+  };
+  if (node.op->primitive == Primitive::kScan) {
+    const ScanForm scan(node.attributes);
+    operands = MovingInLoop(*scan.body, scan.carries, std::move(operands));
+    return in("body");
+  }
+  if (node.op->primitive != Primitive::kCond) return nullptr;
+  operands.erase(operands.begin());
+  const Node* first = in("then");
+  return first != nullptr ? first : in("else");
+}
+
+const Node* FindJump(const Function& step, const Moving& moving, const OpRegistry& ops) {
   absl::flat_hash_set<ValueId> moves;
   std::vector<const Node*> jumps(step.nodes.size());  // For each node, one that it depends on.
   for (int index = 0; index < std::ssize(step.nodes); ++index) {
@@ -20,18 +41,28 @@ void RequireNoMovingJump(const Function& step, const Moving& moving, const OpReg
     if (!node.origin->derivative && (ends_it || (given_motion && node.op == &ops.At("Sign")))) {
       jumps[index] = &node;
     }
+    Moving operands;
+    for (const ValueId id : node.operands) operands.push_back(moves.contains(id));
+    if (const Node* inner = FindJumpWithin(node, std::move(operands), ops)) jumps[index] = inner;
     const size_t passed = node.op->primitive == Primitive::kCheck ? 1 : node.operands.size();
     for (const ValueId id : std::span(node.operands).first(passed)) {
       if (jumps[id.node] != nullptr) jumps[index] = jumps[id.node];
     }
   }
   for (const ValueId id : step.results) {
-    if (jumps[id.node] == nullptr) continue;
-    Fail(
-        "the slope may jump by ", *jumps[id.node]->origin,
-        ", and no derivative would count how that time moves; end one Odeint there and begin "
-        "another or, if the slope only bends, use Maximum, Clip or Abs, or compare a StopGradient");
+    if (jumps[id.node] != nullptr) return jumps[id.node];
   }
+  return nullptr;
+}
+
+}  // namespace
+
+void RequireNoMovingJump(const Function& step, const Moving& moving, const OpRegistry& ops) {
+  const Node* jump = FindJump(step, moving, ops);
+  if (jump == nullptr) return;
+  Fail("the slope may jump by ", *jump->origin,
+       ", and no derivative would count how that time moves; end one Odeint there and begin "
+       "another or, if the slope only bends, use Maximum, Clip or Abs, or compare a StopGradient");
 }
 
 }  // namespace pullback::internal

@@ -110,7 +110,10 @@ TEST_P(Odes, ASlopeMayBendWithTheStateButADerivativeRefusesAJump) {
 
 TEST_P(Odes, ADerivativeRefusesAJumpAtAVariableTime) {
   const Value until = Real(0.7);
-  const auto input = [&](Value t, Value) { return Cast(t < until, kFloat64); };
+  const auto input = [&](Value t, Value) {
+    return Cond(
+        t < 1, [&] { return Values{Cast(t < until, kFloat64)}; }, [&] { return Values{t}; })[0];
+  };
   Jvp(Solved(input, Real(0), Reals({0, 2})), until, until);
   EXPECT_THAT(graph.status(), FailsWith("the slope may jump by"));
 }
