@@ -44,6 +44,12 @@ struct CompileOptions {
   // False leaves all the work to precompiled kernels, as happens anyway where the system refuses
   // executable memory. Programs of small arrays are then many times slower.
   bool machine_code = true;
+  // Rounds the operands of large float32 products to bfloat16, where the device multiplies those
+  // faster. Sums, parameters and all other values stay float32.
+  bool mixed_precision = false;
+  // The most bytes that a plan may work in, beside its inputs, outputs and state. The compiler
+  // computes values again in place of keeping them, and refuses a plan that still needs more.
+  std::optional<int64_t> memory_budget = {};
 };
 
 // The caller's memory for one input. It is read in place.
