@@ -19,7 +19,7 @@ using PerLoop = std::array<int64_t, kKernelLoops>;
 // What is the same for every tile.
 struct KernelLayout {
   std::array<PerLoop, kKernelArrays> strides = {};  // In elements.
-  std::array<int64_t, 5> parameters = {};
+  std::array<int64_t, 12> parameters = {};
 };
 
 struct KernelCall {
@@ -29,6 +29,13 @@ struct KernelCall {
     return static_cast<T*>(data[array]) + i * stride(array, 0) + j * stride(array, 1);
   }
   int64_t stride(size_t array, size_t loop) const { return layout->strides[array][loop]; }
+  // The first parameters, to be given names.
+  template <size_t kCount>
+  std::array<int64_t, kCount> Parameters() const {
+    std::array<int64_t, kCount> leading;
+    for (size_t i = 0; i < kCount; ++i) leading[i] = layout->parameters[i];
+    return leading;
+  }
 
   const KernelLayout* layout;
   PerLoop extent;  // No extent is 0.

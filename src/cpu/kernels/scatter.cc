@@ -67,7 +67,7 @@ bool ScatterAddPart(const KernelCall& call) {
 
 template <typename T>
 bool OverlapAdd(const KernelCall& call) {
-  const auto [windows, size, step, dilation, length] = call.layout->parameters;
+  const auto [windows, size, step, dilation, length] = call.Parameters<5>();
   const int64_t width = call.extent[2];
   // Without dilation a window is one run of memory.
   const int64_t run = dilation == 1 ? size : 1;
