@@ -38,6 +38,8 @@ struct LoadOptions {
   Limits limits = {};  // The graph keeps them.
   // Receives the names of an ONNX model's inputs, with those that become constants or parameters.
   std::set<std::string>* onnx_inputs = nullptr;
+  // Sizes for some of an ONNX model's named dimensions, which the graph then has in their place.
+  DimBindings dims = {};
 };
 
 // Reads .pb, .pbtxt or .onnx. The graph has a new state of its own. An error names the file, the

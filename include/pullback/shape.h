@@ -59,9 +59,9 @@ class Dim {
   // True when the two are the same expression, and so equal under every binding.
   friend bool operator==(const Dim& a, const Dim& b);
 
- private:
-  struct Polynomial;
+  struct Polynomial;  // For the library's own use.
 
+ private:
   int64_t constant_ = 0;
   std::shared_ptr<const Polynomial> terms_;
 };
