@@ -30,13 +30,15 @@ absl::StatusOr<Dataset> TensorDataset(NamedTensors arrays);
 absl::StatusOr<Dataset> MappedDataset(const std::map<std::string, std::filesystem::path>& files);
 
 struct PaddedDatasetOptions {
-  // The arrays whose first axis is the example's length. They are padded with zeros.
+  // The arrays whose first axis is the example's length.
   std::vector<std::string> padded;
   // An added array [examples, length], with 1 for what is real and 0 for padding.
   std::string mask = "mask";
   DType mask_dtype = kBool;
   // Lengths are rounded up to a multiple of this, and each is a bucket, so few plans are needed.
   int64_t multiple = 8;
+  // What to pad an array with in place of zeros, as in {{"labels", -100}}.
+  std::map<std::string, double> fill = {};
 };
 
 // For examples of varying length.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -21,6 +22,10 @@ struct GradientCheckOptions {
   int directions = 4;
   uint64_t seed = 0;
   std::string device = "cpu";
+  // If there are more values than this, each random direction moves all of them at once.
+  int64_t most_values = 32;
+  // Hears what fraction of the work is done.
+  std::function<void(double)> on_progress = {};
 };
 
 // One derivative beside its finite difference.

@@ -83,6 +83,12 @@ class Graph {
   std::vector<NamedValue> parameters() const;
   std::vector<NamedValue> variables() const;
   std::vector<NamedValue> outputs() const;
+  // Everything else that Find knows, in the order in which it is computed.
+  std::vector<NamedValue> named_values() const;
+  // The parameters whose names match any of the patterns. A pattern matches the start of a name, or
+  // whole parts of it between dots and slashes, and `*` stands for any text. It is an error if one
+  // matches nothing.
+  absl::StatusOr<Values> ParametersMatching(const std::vector<std::string>& patterns) const;
   // How many nodes apply each op.
   std::map<std::string, int64_t> CountOps() const;
 

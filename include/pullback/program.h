@@ -110,7 +110,8 @@ struct RunProfile {
   struct OpTime {
     std::string source;  // The line, op and scope that led to it.
     std::string primitive;
-    double seconds = 0;  // Over all threads.
+    double seconds = 0;      // Over all threads.
+    std::string scope = {};  // Or the node's name, if it has one.
   };
   struct Task {
     int thread = 0;

@@ -10,6 +10,7 @@
 #include "pullback/io.h"
 #include "pullback/layers.h"
 #include "pullback/limits.h"
+#include "pullback/lora.h"
 #include "pullback/ops.h"
 #include "pullback/optimizers.h"
 #include "pullback/program.h"

@@ -52,6 +52,8 @@ struct CheckpointOptions {
   int keep = 3;  // The best is kept too.
   // Whether SIGINT and SIGTERM save a checkpoint and make Train return a cancelled status.
   bool save_on_signal = true;
+  // Whether checkpoints also hold what training never changes, in place of only its checksum.
+  bool save_frozen = false;
 };
 
 struct TrainOptions {

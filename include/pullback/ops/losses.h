@@ -70,10 +70,12 @@ struct SoftmaxCrossEntropyOptions {
   double label_smoothing = 0;
   Operand weights = {};
   LossReduce reduce = LossReduce::kMeanByNonzeroWeightCount;
+  int64_t ignored_label = -100;  // A class number that gives its element the weight 0.
 };
 Value SoftmaxCrossEntropy(Operand logits, Operand labels,
                           const SoftmaxCrossEntropyOptions& options = {});
-// Labels are class numbers, without the class axis. One out of range fails the run.
+// Labels are class numbers, without the class axis. One out of range fails the run, unless it is
+// the ignored label.
 Value SparseSoftmaxCrossEntropy(Operand logits, Operand labels,
                                 const SoftmaxCrossEntropyOptions& options = {});
 
