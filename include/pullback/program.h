@@ -118,6 +118,8 @@ struct RunProfile {
     int group = 0;     // In the plan. A task may run the small groups after it too.
     double start = 0;  // Seconds into the run.
     double seconds = 0;
+    int phase = 0;                // A phase begins when the one before it has ended.
+    std::vector<int> after = {};  // The tasks of its phase that it had to wait for.
   };
 
   PlanSummary plan;

@@ -126,6 +126,7 @@ struct Group {
   int64_t tile_rows = 0;
   int64_t most_tile_rows = kSaturated;
   int64_t chunks = 1;  // Runs of tiles, each one task.
+  int64_t strips = 1;  // Of its products' columns. Each has tasks of its own.
   double nanoseconds = 0;
   int64_t repeats = 1;  // The steps of a Scan that one task takes its rows through.
 };
