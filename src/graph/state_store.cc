@@ -17,12 +17,23 @@ void StateStore::Declare(const std::string& name, const Type& type,
   At(name, type);
 }
 
+void StateStore::DeclareTransient(const std::string& name, Tensor tensor) {
+  const std::unique_lock lock(mutex);
+  Require(!tensors.contains(name) && transients_.emplace(name, std::move(tensor)).second,
+          "the state already holds \"", name, "\"");
+}
+
+void StateStore::DropTransient(const std::string& name) {
+  const std::unique_lock lock(mutex);
+  const std::scoped_lock copies_lock(copies_mutex_);
+  if (auto dropped = transients_.extract(name)) copies_.erase(&dropped.mapped());
+}
+
 Tensor& StateStore::At(std::string_view name) {
-  const auto found = tensors.find(name);
-  if (found == tensors.end()) {
-    throw Error(Text("the state holds no \"", name, "\""), absl::StatusCode::kNotFound);
+  for (auto* held : {&tensors, &transients_}) {
+    if (const auto found = held->find(name); found != held->end()) return found->second;
   }
-  return found->second;
+  throw Error(Text("the state holds no \"", name, "\""), absl::StatusCode::kNotFound);
 }
 
 Tensor& StateStore::At(std::string_view name, const Type& type) {

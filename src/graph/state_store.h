@@ -36,6 +36,10 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
  public:
   // Adds the tensor that `make` returns, unless one of this name and type is there.
   void Declare(const std::string& name, const Type& type, absl::FunctionRef<Tensor()> make);
+  // Programs, Get and Set use a transient tensor like any other, but it is not listed, cloned or
+  // saved. No program that uses it may run once it is dropped.
+  void DeclareTransient(const std::string& name, Tensor tensor);
+  void DropTransient(const std::string& name);
   // While it is held, every tensor is up to date.
   std::shared_lock<StateMutex> LockToRead();
   // For a run that took this step and failed, unless another has drawn since.
@@ -64,6 +68,7 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
  private:
   void ForEachCopy(const Tensor* only, absl::FunctionRef<void(Tensor&, DeviceCopy&)> visit);
 
+  std::map<std::string, Tensor, std::less<>> transients_;
   std::atomic<bool> has_copies_ = false;
   std::mutex copies_mutex_;  // Readers of the state fetch side by side.
   std::map<Tensor*, std::unique_ptr<DeviceCopy>, std::less<>> copies_;
