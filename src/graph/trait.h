@@ -22,6 +22,7 @@ enum class Trait : uint8_t {
   kHasBackprop,  // The op of its name with "Grad" after it repeats its draws on a cotangent.
   kDropsElements,
   kPrints,  // Is neither folded nor repeated, and keeps its order among those that print.
+  kSends,   // Hands its operand to another thread. It is not folded, and runs as early as it can.
 
   // How it makes or passes on a sum of squares, whose root is a norm.
   kSquares,
