@@ -42,6 +42,13 @@ class State {
   // target network or a moving average needs, and copies the others. An error changes nothing.
   absl::Status BlendFrom(const State& source, double weight);
 
+  // A float32 tensor may be stored as bfloat16 or float16, in memory and in files, as it is when it
+  // was loaded from those. Graphs, Get and Set still see float32. It goes back to float32 when a
+  // program that updates it is compiled, or when it is given values that 16 bits cannot hold.
+  absl::StatusOr<DType> StorageOf(std::string_view name) const;
+  // Rounds a float32 tensor to bfloat16 or float16 and stores it so, or stores it as float32 again.
+  absl::Status StoreAs(std::string_view name, DType dtype);
+
   // Keys the initializers and the random ops.
   uint64_t seed() const;
   void set_seed(uint64_t seed);

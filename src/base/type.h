@@ -8,6 +8,8 @@
 
 namespace pullback::internal {
 
+constexpr bool IsHalfWidth(DType dtype) { return dtype == kFloat16 || dtype == kBFloat16; }
+
 inline Shape ToShape(const Extents& extents) { return {extents.begin(), extents.end()}; }
 
 inline bool IsKnown(const Shape& shape) { return std::ranges::all_of(shape, &Dim::is_known); }

@@ -8,7 +8,8 @@ namespace pullback::internal {
 struct Target {
   InstructionSet set;
   bool fuse = true;
-  bool emits = true;  // Machine code.
+  bool emits = true;            // Machine code.
+  bool rounds_factors = false;  // Of large products, to bfloat16.
 };
 
 }  // namespace pullback::internal

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
@@ -30,8 +31,8 @@ struct DeviceCopy {
   Newer newer = Newer::kHost;
 };
 
-// The contents of a State. A tensor never moves or changes its type once it is declared, so a
-// program may keep a pointer to it. Its methods throw Error.
+// The contents of a State. A tensor's elements move only when `storage_version` rises, so until
+// then a program may keep a pointer to them. Its methods throw Error.
 class StateStore : public std::enable_shared_from_this<StateStore> {
  public:
   // Adds the tensor that `make` returns, unless one of this name and type is there.
@@ -50,6 +51,11 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
   Tensor& At(std::string_view name);
   Tensor& At(std::string_view name, const Type& type);
 
+  // As graphs see it: float32 for one of `narrow`.
+  Type TypeInGraphs(std::string_view name);
+  // Puts `stored`, in any dtype that can store it, in the place of a float32 tensor.
+  void Replace(std::string_view name, Tensor stored);
+
   // Whoever reads a tensor on the host fetches it first, and whoever writes one notes that. Null
   // means all of them. Unless a GPU has used the state, neither takes a lock.
   void Fetch(const Tensor* only = nullptr);
@@ -63,7 +69,10 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
   std::map<std::string, Tensor, std::less<>> tensors;
   std::atomic<uint64_t> seed = 0;
   std::atomic<int64_t> step = 0;
-  std::atomic<uint64_t> version = 0;  // Every write raises it.
+  std::atomic<uint64_t> version = 0;          // Every write raises it.
+  std::set<std::string, std::less<>> narrow;  // The float32 tensors that are stored in 16 bits.
+  std::atomic<uint64_t> storage_version = 0;  // Replace raises it.
+  std::atomic<int> runners = 0;               // Those prepared on it, which Replace would break.
 
  private:
   void ForEachCopy(const Tensor* only, absl::FunctionRef<void(Tensor&, DeviceCopy&)> visit);
