@@ -10,6 +10,7 @@ enum class Trait : uint8_t {
   kCopies,      // Is its operand.
   kRearranges,  // Only repeats, picks or reorders the elements of its operand.
   kHoldsFixed,  // Is its operand, which no derivative goes through.
+  kFreezes,     // Is its operand, a variable that stands for a parameter.
   kAllZeros,
   kAllOnes,
   kMakesNoZeros,  // Is not taken for a mask unless an operand has zeros.
