@@ -22,6 +22,7 @@ enum class Form : uint8_t { kNothing, kScalar, kVector, kAddress };
 enum class Op : uint8_t {
   kConstant,   // The bits n, or for a vector those of Code::lane_bits[n].
   kArguments,  // The address that the code is called with.
+  kForeign,    // What its reader knows as number n: a value, or a function of the operands.
 
   kApply,    // An elementwise primitive.
   kDraw,     // Element b of the stream of uniform draws whose key is a.
