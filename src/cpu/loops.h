@@ -11,20 +11,10 @@
 #include "codegen/code.h"
 #include "cpu/kernels/kernel.h"
 #include "cpu/machine.h"
+#include "graph/home.h"
 #include "graph/op_def.h"
 
 namespace pullback::internal {
-
-enum class Home : uint8_t {
-  kArena,
-  kScratch,
-  kRegisters,
-  kKey,
-  kInput,
-  kOutput,
-  kState,
-  kConstant
-};
 
 struct Buffer {
   int64_t bytes() const { return size * SizeOf(dtype); }

@@ -7,11 +7,10 @@
 
 #include "cuda/domain.h"
 #include "cuda/view.h"
+#include "graph/home.h"
 #include "graph/node.h"
 
 namespace pullback::internal::cuda {
-
-enum class Home : uint8_t { kArena, kKey, kInput, kOutput, kState, kConstant };
 
 struct Array {
   enum class Kind : uint8_t {

@@ -3,7 +3,6 @@
 #include "cuda/lowerings.h"
 #include "graph/apply.h"
 #include "graph/failure.h"
-#include "graph/stateful.h"
 #include "ops/array/reduction.h"
 
 namespace pullback::internal::cuda {
@@ -29,11 +28,8 @@ class Lowering {
       const View& result = views_[id.node][id.result];
       builder_.node = &function_.nodes[id.node];
       if (result.size() == 0) continue;
-      if (i < boundary_.outputs.size()) {
-        StoreOutput(result, static_cast<int>(i));
-      } else {
-        StoreUpdate(result, boundary_.updated[i - boundary_.outputs.size()]);
-      }
+      const auto [home, index] = ResidenceOfResult(i, boundary_);
+      home == Home::kOutput ? StoreOutput(result, index) : StoreUpdate(result, index);
     }
     return std::move(builder_.arrays);
   }
@@ -59,20 +55,12 @@ class Lowering {
 
   View LowerLeaf(const Node& node) {
     Array leaf = {Kind::kLeaf, node.types[0].dtype, ResultShape(builder_)};
-    const auto at = [&](Home home, int index) {
-      leaf.home = home;
-      leaf.index = index;
-      return builder_.Add(leaf);
-    };
-    switch (node.op->primitive) {
-      case Primitive::kConstant:
-        leaf.value = node.attributes.Get<TensorPtr>("value");
-        return leaf.size() == 1 ? builder_.Fill(*leaf.value, leaf.shape) : at(Home::kConstant, 0);
-      case Primitive::kRandomKey: return at(Home::kKey, 0);
-      case Primitive::kArgument: return at(Home::kInput, static_cast<int>(views_.size()));
-      case Primitive::kInput: return at(Home::kInput, boundary_.input_index.at(LeafName(node)));
-      default: return at(Home::kState, boundary_.state_index.at(LeafName(node)));
-    }
+    const auto [home, index] = ResidenceOfLeaf(node, views_.size(), boundary_);
+    leaf.home = home;
+    leaf.index = index;
+    if (home != Home::kConstant) return builder_.Add(leaf);
+    leaf.value = node.attributes.Get<TensorPtr>("value");
+    return leaf.size() == 1 ? builder_.Fill(*leaf.value, leaf.shape) : builder_.Add(leaf);
   }
 
   // The result has the right elements in the right order, but may have another shape.

@@ -12,7 +12,6 @@
 #include "graph/apply.h"
 #include "graph/failure.h"
 #include "graph/function.h"
-#include "graph/stateful.h"
 #include "ops/array/reduction.h"
 #include "ops/array/update_rows.h"
 #include "ops/linalg/dense/kernel.h"
@@ -68,11 +67,9 @@ class Lowering {
     TakeOffers();
     for (size_t i = 0; i < function_.results.size(); ++i) {
       builder_.node = &function_.nodes[function_.results[i].node];
-      if (i < boundary_.outputs.size()) {
-        StoreOutput(ViewOf(function_.results[i]), static_cast<int>(i));
-      } else {
-        StoreUpdate(ViewOf(function_.results[i]), boundary_.updated[i - boundary_.outputs.size()]);
-      }
+      const View& result = ViewOf(function_.results[i]);
+      const auto [home, index] = ResidenceOfResult(i, boundary_);
+      home == Home::kOutput ? StoreOutput(result, index) : StoreUpdate(result, index);
     }
     return std::move(builder_.loops);
   }
@@ -154,15 +151,13 @@ class Lowering {
   View LowerLeaf(const Node& node) {
     const DType dtype = node.types[0].dtype;
     const Extents shape = ToExtents(node.types[0].shape);
-    switch (node.op->primitive) {
-      case Primitive::kConstant:
+    const auto [home, index] = ResidenceOfLeaf(node, views_.size(), boundary_);
+    switch (home) {
+      case Home::kConstant:
         return builder_.Constant(node.attributes.Get<TensorPtr>("value"), shape);
-      case Primitive::kRandomKey: return builder_.Allocate(dtype, shape, Home::kKey);
-      case Primitive::kArgument:
-        return External(dtype, shape, Home::kInput, static_cast<int>(views_.size()));
-      case Primitive::kInput:
-        return External(dtype, shape, Home::kInput, boundary_.input_index.at(LeafName(node)));
-      default: return StateView(dtype, shape, boundary_.state_index.at(LeafName(node)));
+      case Home::kInput: return External(dtype, shape, home, index);
+      case Home::kState: return StateView(dtype, shape, index);
+      default: return builder_.Allocate(dtype, shape, home);
     }
   }
 
