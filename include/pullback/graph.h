@@ -85,9 +85,9 @@ class Graph {
   std::vector<NamedValue> outputs() const;
   // Everything else that Find knows, in the order in which it is computed.
   std::vector<NamedValue> named_values() const;
-  // The parameters whose names match any of the patterns. A pattern matches the start of a name, or
-  // whole parts of it between dots and slashes, and `*` stands for any text. It is an error if one
-  // matches nothing.
+  // The parameters that any of the patterns match. A pattern matches whole parts of a name, between
+  // its dots and slashes, or if there are none such, the name's start. `*` stands for any text. It
+  // is an error if a pattern matches nothing.
   absl::StatusOr<Values> ParametersMatching(const std::vector<std::string>& patterns) const;
   // How many nodes apply each op.
   std::map<std::string, int64_t> CountOps() const;

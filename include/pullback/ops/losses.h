@@ -70,7 +70,7 @@ struct SoftmaxCrossEntropyOptions {
   double label_smoothing = 0;
   Operand weights = {};
   LossReduce reduce = LossReduce::kMeanByNonzeroWeightCount;
-  int64_t ignored_label = -100;  // A class number that gives its element the weight 0.
+  int64_t ignored_label = -100;  // Its elements add nothing to a sum, a count or a gradient.
 };
 Value SoftmaxCrossEntropy(Operand logits, Operand labels,
                           const SoftmaxCrossEntropyOptions& options = {});
