@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 #include <mutex>
 
 #include "base/error.h"
@@ -9,19 +10,30 @@ namespace pullback {
 namespace {
 
 using internal::CatchErrors;
+using internal::StateStore;
 using internal::TypeOf;
 
-void Blend(const Tensor& source, double weight, Tensor& target) {
-  if (weight == 1 || !IsFloat(target.dtype())) {
-    internal::CopyElements(source, target);
-    return;
+// A narrow tensor stays so if that loses nothing.
+void Assign(StateStore& store, std::string_view name, const TensorView& value) {
+  Tensor& tensor = store.At(name);
+  if (value.dtype() == tensor.dtype()) {
+    store.NoteWrite(&tensor);
+    return internal::CopyElements(value, tensor);
   }
+  Tensor wide = Tensor(value).Cast(kFloat32);
+  Tensor rounded = wide.Cast(tensor.dtype());
+  const bool is_exact = wide.size() == 0 || std::memcmp(rounded.Cast(kFloat32).data(), wide.data(),
+                                                        wide.byte_size()) == 0;
+  store.Replace(name, std::move(is_exact ? rounded : wide));
+}
+
+Tensor Blend(const Tensor& source, double weight, const Tensor& target) {
   Tensor blend = target.Cast(kFloat64);
   const std::vector<double> goals = source.ToDoubles();
   for (size_t i = 0; double& value : blend.values<double>()) {
     value = std::lerp(value, goals[i++], weight);
   }
-  internal::CopyElements(blend.Cast(target.dtype()), target);
+  return blend;
 }
 
 }  // namespace
@@ -34,6 +46,8 @@ absl::StatusOr<State> State::Clone() const {
     State clone(seed());
     clone.set_step(step());
     clone.store_->tensors = store_->tensors;
+    clone.store_->narrow = store_->narrow;
+    clone.store_->storage_version = store_->storage_version.load();
     return clone;
   });
 }
@@ -47,8 +61,9 @@ std::vector<std::string> State::Names() const {
 absl::StatusOr<Tensor> State::Get(std::string_view name) const {
   const std::shared_lock lock(store_->mutex);
   return CatchErrors([&] {
-    store_->Fetch(&store_->At(name));
-    return store_->At(name);
+    const Tensor& tensor = store_->At(name);
+    store_->Fetch(&tensor);
+    return store_->narrow.contains(name) ? tensor.Cast(kFloat32) : tensor;
   });
 }
 
@@ -56,9 +71,8 @@ absl::Status State::Set(std::string_view name, const TensorView& value) {
   const std::unique_lock lock(store_->mutex);
   return CatchErrors([&] {
     internal::RequireOk(value.Validate());
-    Tensor& tensor = store_->At(name, TypeOf(value));
-    store_->NoteWrite(&tensor);
-    internal::CopyElements(value, tensor);
+    store_->RequireInGraphs(name, TypeOf(value));
+    Assign(*store_, name, value);
   });
 }
 
@@ -70,11 +84,38 @@ absl::Status State::BlendFrom(const State& source, double weight) {
   const internal::RunLock second(*higher, higher == store_);
   return CatchErrors([&] {
     internal::Require(weight >= 0 && weight <= 1, "the weight ", weight, " is outside [0, 1]");
-    for (const auto& [name, tensor] : store_->tensors) source.store_->At(name, TypeOf(tensor));
+    const auto names = std::views::keys(store_->tensors);
+    for (const std::string& name : names) {
+      source.store_->RequireInGraphs(name, store_->TypeInGraphs(name));
+    }
     source.store_->Fetch();
     store_->Fetch();
-    store_->NoteWrite();
-    for (auto& [name, tensor] : store_->tensors) Blend(source.store_->At(name), weight, tensor);
+    for (const std::string& name : names) {
+      const Tensor& goal = source.store_->At(name);
+      if (weight == 1 || !IsFloat(goal.dtype())) {
+        Assign(*store_, name, goal);
+      } else {
+        const DType dtype = store_->TypeInGraphs(name).dtype;
+        Assign(*store_, name, Blend(goal, weight, store_->At(name)).Cast(dtype));
+      }
+    }
+  });
+}
+
+absl::StatusOr<DType> State::StorageOf(std::string_view name) const {
+  const std::shared_lock lock(store_->mutex);
+  return CatchErrors([&] { return store_->At(name).dtype(); });
+}
+
+absl::Status State::StoreAs(std::string_view name, DType dtype) {
+  const std::unique_lock lock(store_->mutex);
+  return CatchErrors([&] {
+    const DType declared = store_->TypeInGraphs(name).dtype;
+    internal::Require(declared == kFloat32 && (dtype == kFloat32 || internal::IsHalfWidth(dtype)),
+                      "\"", name, "\" is ", declared, ", which cannot be stored as ", dtype);
+    const Tensor& tensor = store_->At(name);
+    store_->Fetch(&tensor);
+    store_->Replace(name, tensor.Cast(dtype));
   });
 }
 

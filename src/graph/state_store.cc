@@ -1,6 +1,7 @@
 #include "graph/state_store.h"
 
 #include "base/error.h"
+#include "base/strided.h"
 
 namespace pullback::internal {
 
@@ -13,8 +14,14 @@ void DeviceCopy::Fetch(Tensor& tensor) {
 void StateStore::Declare(const std::string& name, const Type& type,
                          absl::FunctionRef<Tensor()> make) {
   const std::unique_lock lock(mutex);
-  if (!tensors.contains(name)) tensors.emplace(name, make());
-  At(name, type);
+  if (!tensors.contains(name)) {
+    const Tensor& made = tensors.emplace(name, make()).first->second;
+    if (type.dtype == kFloat32 && IsHalfWidth(made.dtype())) {
+      narrow.insert(name);
+      ++storage_version;
+    }
+  }
+  RequireInGraphs(name, type);
 }
 
 void StateStore::DeclareTransient(const std::string& name, Tensor tensor) {
@@ -42,6 +49,34 @@ Tensor& StateStore::At(std::string_view name, const Type& type) {
     Fail("the state holds \"", name, "\" as ", TypeOf(tensor), ", not ", type);
   }
   return tensor;
+}
+
+Type StateStore::TypeInGraphs(std::string_view name) {
+  const Tensor& tensor = At(name);
+  return {narrow.contains(name) ? kFloat32 : tensor.dtype(), ToShape(tensor.shape())};
+}
+
+void StateStore::RequireInGraphs(std::string_view name, const Type& type) {
+  const Type held = TypeInGraphs(name);
+  Require(held == type, "the state holds \"", name, "\" as ", held, ", not ", type);
+}
+
+void StateStore::Replace(std::string_view name, Tensor stored) {
+  Tensor& tensor = At(name);
+  if (stored.dtype() == tensor.dtype()) {
+    NoteWrite(&tensor);
+    return CopyElements(stored, tensor);
+  }
+  if (IsHalfWidth(stored.dtype())) {
+    narrow.emplace(name);
+  } else {
+    narrow.erase(std::string(name));
+  }
+  tensor = std::move(stored);
+  ++version;
+  ++storage_version;
+  const std::scoped_lock lock(copies_mutex_);
+  copies_.erase(&tensor);
 }
 
 std::shared_lock<StateMutex> StateStore::LockToRead() {

@@ -53,6 +53,7 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
 
   // As graphs see it: float32 for one of `narrow`.
   Type TypeInGraphs(std::string_view name);
+  void RequireInGraphs(std::string_view name, const Type& type);
   // Puts `stored`, in any dtype that can store it, in the place of a float32 tensor.
   void Replace(std::string_view name, Tensor stored);
 
@@ -71,7 +72,7 @@ class StateStore : public std::enable_shared_from_this<StateStore> {
   std::atomic<int64_t> step = 0;
   std::atomic<uint64_t> version = 0;          // Every write raises it.
   std::set<std::string, std::less<>> narrow;  // The float32 tensors that are stored in 16 bits.
-  std::atomic<uint64_t> storage_version = 0;  // Replace raises it.
+  std::atomic<uint64_t> storage_version = 0;  // 0 if none ever was.
   std::atomic<int> runners = 0;               // Those prepared on it, which Replace would break.
 
  private:
