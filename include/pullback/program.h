@@ -17,8 +17,8 @@
 namespace pullback {
 
 namespace internal {
-class CompiledProgram;
 class PreparedRun;
+class ProgramVariants;
 }  // namespace internal
 
 struct CompileOptions {
@@ -160,7 +160,7 @@ class Runner {
 // from many threads at once and from inside TBB tasks. Runs that update a state take turns.
 class Program {
  public:
-  explicit Program(std::shared_ptr<const internal::CompiledProgram> compiled)
+  explicit Program(std::shared_ptr<const internal::ProgramVariants> compiled)
       : compiled_(std::move(compiled)) {}
 
   // The inputs' shapes bind the named dimensions. The first run with new shapes or strides makes a
@@ -189,7 +189,7 @@ class Program {
   absl::StatusOr<PlanSummary> Summarize(const DimBindings& dims = {}) const;
 
  private:
-  std::shared_ptr<const internal::CompiledProgram> compiled_;
+  std::shared_ptr<const internal::ProgramVariants> compiled_;
 };
 
 // A program that computes `outputs`, on the graph's state.

@@ -104,8 +104,10 @@ CompiledProgram::CompiledProgram(Source source, Signature signature, State state
   {
     const std::shared_lock lock(state_.store().mutex);
     for (const NamedType& tensor : signature_.state) {
-      state_data_.push_back(state_.store().At(tensor.name).data());
+      Tensor& stored = state_.store().At(tensor.name);
+      state_data_.push_back(tensor.type.Describes(stored) ? stored.data() : nullptr);
     }
+    storage_version_ = state_.store().storage_version;
   }
   // Without named dimensions the usual plan is known now, and so are the errors in making it.
   if (signature_.HasFixedShapes()) plans_.Insert(DenseKey(), MakeDensePlan());
@@ -238,10 +240,12 @@ void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const
 }
 
 void CompiledProgram::SetState(Workspace& workspace, StateStore& store) const {
+  const bool is_known = &store == &state_.store() && store.storage_version == storage_version_;
   for (size_t i = 0; i < state_data_.size(); ++i) {
     const NamedType& tensor = signature_.state[i];
-    workspace.SetState(
-        i, &store == &state_.store() ? state_data_[i] : store.At(tensor.name, tensor.type).data());
+    workspace.SetState(i, is_known && state_data_[i] != nullptr
+                              ? state_data_[i]
+                              : store.At(tensor.name, tensor.type).data());
   }
 }
 

@@ -13,7 +13,7 @@
 
 namespace pullback::internal {
 
-// What a Program is a handle to. Its methods throw Error.
+// A program for one way of storing its state. Its methods throw Error.
 class CompiledProgram {
  public:
   CompiledProgram(Source source, Signature signature, State state, const CompileOptions& options);
@@ -55,6 +55,7 @@ class CompiledProgram {
   State state_;
   bool checks_finite_;
   std::vector<void*> state_data_;
+  uint64_t storage_version_ = 0;  // At which `state_data_` holds.
   mutable std::optional<tbb::task_arena> arena_;
   mutable PlanCache plans_;
   std::unique_ptr<cuda::Queue> gpu_;  // Null on the CPU.

@@ -24,14 +24,14 @@ MutableTensorView DenseView(const Type& type, const void* data) {
 
 }  // namespace
 
-DenseRun::DenseRun(std::shared_ptr<const CompiledProgram> program)
-    : program_(std::move(program)), plan_(program_->DensePlan()) {
-  Require(program_->signature().HasFixedShapes(), "a Routine cannot have named dimensions");
+DenseRun::DenseRun(std::shared_ptr<const ProgramVariants> variants)
+    : variants_(std::move(variants)), first_(variants_->For(nullptr)), plan_(first_->DensePlan()) {
+  Require(first_->signature().HasFixedShapes(), "a Routine cannot have named dimensions");
   if (plan_ != nullptr && FitsOnStack(*plan_)) only_code_ = OnlyCodeOf(*plan_);
 }
 
 void DenseRun::Run(std::span<const void* const> inputs, std::span<void* const> outputs) const {
-  const Signature& signature = program_->signature();
+  const Signature& signature = first_->signature();
   if (inputs.size() != signature.inputs.size() || outputs.size() != signature.outputs.size()) {
     Fail("the routine has ", signature.inputs.size(), " inputs and ", signature.outputs.size(),
          " outputs, not ", inputs.size(), " and ", outputs.size());
@@ -63,7 +63,7 @@ void DenseRun::RunOnStack(std::span<const void* const> inputs,
 
 void DenseRun::RunInWorkspace(std::span<const void* const> inputs,
                               std::span<void* const> outputs) const {
-  const Signature& signature = program_->signature();
+  const Signature& signature = first_->signature();
   absl::InlinedVector<Feed, 8> feeds;
   for (const NamedType& input : signature.inputs) {
     feeds.emplace_back(input.name, DenseView(input.type, inputs[feeds.size()]));
@@ -72,7 +72,8 @@ void DenseRun::RunInWorkspace(std::span<const void* const> inputs,
   for (const Type& type : signature.outputs) {
     views.push_back(DenseView(type, outputs[views.size()]));
   }
-  program_->RunInto(feeds, views, {});
+  variants_->On(nullptr,
+                [&](const CompiledProgram& program) { program.RunInto(feeds, views, {}); });
 }
 
 }  // namespace internal

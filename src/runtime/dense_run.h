@@ -1,13 +1,13 @@
 #pragma once
 
-#include "runtime/compiled_program.h"
+#include "runtime/program_variants.h"
 
 namespace pullback::internal {
 
 // What a Routine is a handle to. Its methods throw Error.
 class DenseRun {
  public:
-  explicit DenseRun(std::shared_ptr<const CompiledProgram> program);
+  explicit DenseRun(std::shared_ptr<const ProgramVariants> variants);
 
   void Run(std::span<const void* const> inputs, std::span<void* const> outputs) const;
 
@@ -15,7 +15,8 @@ class DenseRun {
   void RunOnStack(std::span<const void* const> inputs, std::span<void* const> outputs) const;
   void RunInWorkspace(std::span<const void* const> inputs, std::span<void* const> outputs) const;
 
-  std::shared_ptr<const CompiledProgram> program_;
+  std::shared_ptr<const ProgramVariants> variants_;
+  ProgramVariants::Variant first_;
   std::shared_ptr<const Plan> plan_;
   const Emitted* only_code_ = nullptr;  // If it can run on the stack.
 };

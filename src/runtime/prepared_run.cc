@@ -31,7 +31,8 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
   workspace_.Touch();
   SetArrays(workspace_, program_->Match(feeds_, outputs), outputs);
   const std::shared_lock lock(state_.store().mutex);
-  program_->SetState(workspace_, state_.store());
+  FindState();
+  ++state_.store().runners;
   if (const Emitted* emitted = OnlyCodeOf(plan_)) {
     only_code_ = emitted->code.get();
     invocation_ = InvocationOf(*emitted, {.workspace = workspace_,
@@ -40,8 +41,16 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
   }
 }
 
+void PreparedRun::FindState() {
+  program_->SetState(workspace_, state_.store());
+  storage_version_ = state_.store().storage_version;
+}
+
 void PreparedRun::Run(const std::stop_token& stop) {
   if (only_code_ == nullptr) {
+    if (state_.store().storage_version != storage_version_) {
+      Within([] { return std::string("the runner must be prepared again"); }, [&] { FindState(); });
+    }
     workspace_.stop = &stop;
     return ExecuteStep(workspace_, state_.store());
   }

@@ -8,27 +8,17 @@
 #include "graph/stateful.h"
 #include "ops/print.h"
 #include "pullback/routine.h"
-#include "runtime/compiled_program.h"
 #include "runtime/dense_run.h"
 #include "runtime/describe_program.h"
 #include "runtime/finite_check.h"
 #include "runtime/prepared_run.h"
+#include "runtime/program_variants.h"
 
 namespace pullback {
 namespace internal {
 namespace {
 
-// A program keeps its graph's nodes, since a run may name its inputs by their values.
-struct WithGraph {
-  template <typename... Arguments>
-  explicit WithGraph(std::shared_ptr<const Builder> graph, Arguments&&... arguments)
-      : graph(std::move(graph)), program(std::forward<Arguments>(arguments)...) {}
-
-  std::shared_ptr<const Builder> graph;
-  CompiledProgram program;
-};
-
-std::shared_ptr<const CompiledProgram> BuildProgram(const Graph& graph, const Values& outputs,
+std::shared_ptr<const ProgramVariants> BuildProgram(const Graph& graph, const Values& outputs,
                                                     const CompileOptions& options) {
   RequireOk(graph.status());
   Require(!outputs.empty(), "there are no outputs to compute");
@@ -40,13 +30,11 @@ std::shared_ptr<const CompiledProgram> BuildProgram(const Graph& graph, const Va
     source.function = WithPrinting(source.function, source.ops);
   }
   if (options.check_finite) source.function = WithFiniteResults(source.function, source.ops);
-  const auto owner =
-      std::make_shared<const WithGraph>(graph.builder().shared_from_this(), std::move(source),
-                                        std::move(signature), graph.state(), options);
-  return {owner, &owner->program};
+  return std::make_shared<const ProgramVariants>(
+      graph, Description{std::move(source), std::move(signature)}, options);
 }
 
-const CompiledProgram& Open(const std::shared_ptr<const CompiledProgram>& compiled) {
+const ProgramVariants& Open(const std::shared_ptr<const ProgramVariants>& compiled) {
   Require(compiled != nullptr, "the program has been moved from");
   return *compiled;
 }
@@ -79,17 +67,23 @@ void Feed::HoldScalar() {
 }
 
 absl::StatusOr<std::vector<Tensor>> Program::Run(Feeds inputs, const RunOptions& options) const {
-  return CatchErrors([&] { return Open(compiled_).Run(inputs, options); });
+  return CatchErrors([&] {
+    return Open(compiled_).On(options.state, [&](const auto& p) { return p.Run(inputs, options); });
+  });
 }
 
 absl::Status Program::RunInto(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                               const RunOptions& options) const {
-  return CatchErrors([&] { Open(compiled_).RunInto(inputs, outputs, options); });
+  return CatchErrors([&] {
+    Open(compiled_).On(options.state, [&](const auto& p) { p.RunInto(inputs, outputs, options); });
+  });
 }
 
 absl::Status Program::Enqueue(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                               const RunOptions& options) const {
-  return CatchErrors([&] { Open(compiled_).Enqueue(inputs, outputs, options); });
+  return CatchErrors([&] {
+    Open(compiled_).On(options.state, [&](const auto& p) { p.Enqueue(inputs, outputs, options); });
+  });
 }
 
 absl::Status Program::Flush() const {
@@ -99,14 +93,15 @@ absl::Status Program::Flush() const {
 absl::StatusOr<Runner> Program::Prepare(Feeds inputs, absl::Span<const MutableTensorView> outputs,
                                         const State* state) const {
   return CatchErrors([&] {
-    internal::Require(!Open(compiled_).is_on_gpu(),
+    const auto variant = Open(compiled_).For(state);
+    internal::Require(!variant->is_on_gpu(),
                       "a Runner works on the CPU only; use Enqueue on a GPU");
-    return Runner(std::make_unique<internal::PreparedRun>(compiled_, inputs, outputs, state));
+    return Runner(std::make_unique<internal::PreparedRun>(variant, inputs, outputs, state));
   });
 }
 
 absl::StatusOr<PlanSummary> Program::Summarize(const DimBindings& dims) const {
-  return CatchErrors([&] { return Open(compiled_).Summarize(dims); });
+  return CatchErrors([&] { return Open(compiled_).For(nullptr)->Summarize(dims); });
 }
 
 absl::StatusOr<Program> Compile(const Graph& graph, const Values& outputs,
