@@ -27,8 +27,8 @@ class Communicator {
 };
 
 // All the processes that mpirun started. It loads Pullback's MPI component. Unless the program has
-// started MPI already, it does so, and MPI then ends with the process. A call that needs a rank
-// whose communicator is gone ends the job.
+// started MPI already, it does so, and MPI then ends with the process. A call that waits for a rank
+// which has left MPI ends the job.
 absl::StatusOr<std::unique_ptr<Communicator>> JoinMpi();
 
 }  // namespace pullback
