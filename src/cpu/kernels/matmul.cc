@@ -6,6 +6,7 @@
 
 #include "base/round_up.h"
 #include "base/visit_dtype.h"
+#include "cpu/kernels/products.h"
 #include "cpu/kernels/targets.h"
 #include "cpu/machine.h"
 #include "graph/scalar_math.h"
@@ -14,15 +15,15 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/matmul.cc"
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/half_width-inl.h"
 
-HWY_BEFORE_NAMESPACE();
+PULLBACK_BEFORE_PAIRS();
 namespace pullback::internal::HWY_NAMESPACE {
 namespace {
 
 // The accumulators and one row of the right operand fill the vector registers: 32 or 16.
 constexpr int kTileRows = kProductTileRows;
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kTileVectors = kManyRegisters ? 4 : 2;
 // The inner loop is cut so that a panel of the right operand stays near the core.
 constexpr int64_t kPanelDepth = 128;
 // With this many rows, copying a panel to adjacent memory pays for itself.
@@ -30,7 +31,7 @@ constexpr int64_t kRowsWorthPacking = 256;
 // A tile this deep has the time to fetch its result's lines before it needs them.
 constexpr int64_t kDepthWorthPrefetching = 32;
 
-template <typename T>
+template <typename T, bool kPairs = false>
 struct Product {
   static bool MatMul(const KernelCall& call) {
     const int64_t runs = call.layout->parameters[0];
@@ -45,13 +46,6 @@ struct Product {
                      std::min(depth, inner - first));
       }
     }
-    return true;
-  }
-
-  static bool MatVec(const KernelCall& call) {
-    int64_t row = 0;
-    for (; row + 4 <= call.extent[0]; row += 4) DotRows<4>(call, row);
-    for (; row < call.extent[0]; ++row) DotRows<1>(call, row);
     return true;
   }
 
@@ -183,8 +177,8 @@ struct Product {
         for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, right + v * kStep);
 #pragma GCC unroll 32
         for (int i = 0; i < kRows * kVectors; ++i) {
-          sums[i] = hn::MulAdd(hn::Set(d, left[i / kVectors * row_stride]), factors[i % kVectors],
-                               sums[i]);
+          sums[i] =
+              MulAdd(hn::Set(d, left[i / kVectors * row_stride]), factors[i % kVectors], sums[i]);
         }
         left += panel.left_inner_stride;
         right += panel.right_stride;
@@ -206,48 +200,18 @@ struct Product {
     }
   }
 
+  static HWY_INLINE V MulAdd(V x, V y, V sum) {
+    if constexpr (kPairs) {
+      return MulAddPairs(x, y, sum);
+    } else {
+      return hn::MulAdd(x, y, sum);
+    }
+  }
+
   template <bool kWhole>
   static HWY_INLINE void Finish(V sum, T* to, int64_t count, bool accumulate) {
     if (accumulate) sum = hn::Add(sum, LoadLanes<kWhole>(Tag<T>(), to, count));
     StoreLanes<kWhole>(sum, Tag<T>(), to, count);
-  }
-
-  // Short runs keep the rounding of a long sum small, at any vector width.
-  template <int kRows>
-  static HWY_INLINE void DotRows(const KernelCall& call, int64_t first_row) {
-    constexpr int64_t kRun = 256 * kStep;
-    for (int64_t start = 0; start < call.extent[1]; start += kRun) {
-      DotRun<kRows>(call, first_row, start, std::min(kRun, call.extent[1] - start));
-    }
-  }
-
-  template <int kRows>
-  static HWY_INLINE void DotRun(const KernelCall& call, int64_t first_row, int64_t start,
-                                int64_t inner) {
-    const Tag<T> d;
-    const T* left = call.Row<T>(1, first_row, 0) + start;
-    const T* right = call.Row<T>(2, 0, 0) + start;
-    const int64_t stride = call.stride(1, 0);
-    std::array<V, kRows> sums;
-    for (V& sum : sums) sum = hn::Zero(d);
-    int64_t k = 0;
-    for (; k + kStep <= inner; k += kStep) {
-      const V factor = hn::LoadU(d, right + k);
-      for (int r = 0; r < kRows; ++r) {
-        sums[r] = hn::MulAdd(hn::LoadU(d, left + r * stride + k), factor, sums[r]);
-      }
-    }
-    if (k < inner) {
-      const V factor = LoadFirst(d, right + k, inner - k);
-      for (int r = 0; r < kRows; ++r) {
-        sums[r] = hn::MulAdd(LoadFirst(d, left + r * stride + k, inner - k), factor, sums[r]);
-      }
-    }
-    for (int r = 0; r < kRows; ++r) {
-      T& result = *call.Row<T>(0, first_row + r, 0);
-      result =
-          (call.accumulate || start > 0 ? result : 0) + CombineLanes<Primitive::kAdd>(d, sums[r]);
-    }
   }
 };
 
@@ -269,9 +233,10 @@ bool IntegerMatMul(const KernelCall& call) {
   return true;
 }
 
-Kernel Find(DType dtype, bool one_column) {
-  if (dtype == kFloat32) return one_column ? Product<float>::MatVec : Product<float>::MatMul;
-  if (dtype == kFloat64) return one_column ? Product<double>::MatVec : Product<double>::MatMul;
+Kernel Find(DType dtype) {
+  if (dtype == kBFloat16) return Product<float, kHasPairs>::MatMul;
+  if (dtype == kFloat32) return Product<float>::MatMul;
+  if (dtype == kFloat64) return Product<double>::MatMul;
   return dtype == kInt32 ? IntegerMatMul<int32_t> : IntegerMatMul<int64_t>;
 }
 
@@ -285,11 +250,15 @@ namespace pullback::internal {
 HWY_EXPORT(Find);
 
 Kernel FindMatMul(const InstructionSet& set, DType dtype) {
-  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype, false);
+  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype);
 }
 
-Kernel FindMatVec(const InstructionSet& set, DType dtype) {
-  return HWY_DISPATCH_TABLE(Find)[DispatchIndex(set)](dtype, true);
+bool MultipliesPairs([[maybe_unused]] const InstructionSet& set) {
+#if HWY_ARCH_X86
+  return set.target == HWY_AVX3 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
 }
 
 }  // namespace pullback::internal
