@@ -66,7 +66,8 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
     return PlanPrimitives(PrepareUpdates(std::move(function), source.ops), *source.ops, boundary,
                           target);
   } catch (const emit::PagesRefused&) {
-    return MakePlan(source, {target.set, target.fuse, false}, bindings, boundary);
+    return MakePlan(source, {target.set, target.fuse, false, target.rounds_factors}, bindings,
+                    boundary);
   }
 }
 

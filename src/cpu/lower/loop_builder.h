@@ -25,6 +25,7 @@ class LoopBuilder {
 
   const InstructionSet& set() const { return target_.set; }
   bool emits() const { return target_.emits; }
+  bool rounds_factors() const { return target_.rounds_factors; }
   DType DTypeOf(const View& view) const { return loops.buffers[view.buffer].dtype; }
 
   // A dense array in a new buffer.

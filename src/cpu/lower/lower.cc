@@ -7,6 +7,7 @@
 #include "codegen/outline_small.h"
 #include "cpu/lower/destinations.h"
 #include "cpu/lower/find_compared.h"
+#include "cpu/lower/lower_large_matmul.h"
 #include "cpu/lower/lowerings.h"
 #include "cpu/lower/overwrite_operands.h"
 #include "graph/apply.h"
@@ -52,6 +53,8 @@ class Lowering {
         shared_(shared),
         builder_(target),
         compared_(FindCompared(function)),
+        stored_factors_(FindStoredFactors(function)),
+        turned_(FindTurnedProducts(function)),
         destinations_(FindDestinations(function, builder_)) {}
 
   Loops Run() && {
@@ -107,6 +110,9 @@ class Lowering {
     }
     if (matrix.transposed) std::swap(nested->rows, nested->columns);
     const View& right = ViewOf(node.operands[1]);
+    if (!matrix.patches && (turned_[views_.size()] || NeedsLargeMatMul(builder_, right))) {
+      return std::nullopt;
+    }
     if (matrix.patches && !compared_[views_.size()]) {
       const auto product = LowerWinograd(builder_, *matrix.patches, matrix.transposed, right);
       if (product) return Views{*product};
@@ -118,6 +124,7 @@ class Lowering {
   Views LowerNode(const Node& node) {
     const Primitive primitive = node.op->primitive;
     if (IsLeaf(primitive)) return {LowerLeaf(node)};
+    if (stored_factors_[views_.size()]) return {ViewOf(node.operands[0])};
     if (IsUnwritten(*node.op)) return {AllocateResult(builder_)};
     if (primitive == Primitive::kHostKernel || IsControlFlow(primitive) ||
         codegen::OutlinedBody(node) != nullptr) {
@@ -145,6 +152,7 @@ class Lowering {
     const View& y = ViewOf(node.operands[1]);
     if (primitive == Primitive::kGatherRows) return {LowerGather(builder_, x, y)};
     if (primitive == Primitive::kScatterAddRows) return {LowerScatterAdd(builder_, x, y)};
+    if (turned_[views_.size()]) return {LowerTurnedMatMul(builder_, x, y)};
     return {LowerBatchMatMul(builder_, x, y)};
   }
 
@@ -347,6 +355,8 @@ class Lowering {
   const Overwrites& shared_;
   LoopBuilder builder_;
   std::vector<bool> compared_;
+  std::vector<bool> stored_factors_;
+  std::vector<bool> turned_;
   absl::flat_hash_map<int, View> destinations_;
   absl::flat_hash_map<int, Deferred> deferred_;
   std::vector<Views> views_;  // For each node so far. A deferred one has none.

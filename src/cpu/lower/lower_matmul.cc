@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/lower/lower_large_matmul.h"
 #include "cpu/lower/lowerings.h"
 
 namespace pullback::internal {
@@ -186,6 +187,7 @@ View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& 
 }
 
 View LowerBatchMatMul(LoopBuilder& builder, View a, View b) {
+  if (const std::optional<View> large = LowerLargeMatMul(builder, a, b)) return *large;
   const size_t last = a.shape.size() - 1;
   // With a vector on one side, the transposed product may read the matrix along its memory.
   const bool transpose =

@@ -2,7 +2,23 @@
 
 #include <algorithm>
 
+#include "cpu/lower/lower_large_matmul.h"
+
 namespace pullback::internal {
+namespace {
+
+// Larger 16-bit tensors are widened in each run, unless that is only a step to another form.
+bool IsKeptWide(const Loops& loops, const Operation& cast) {
+  if (cast.computes != Primitive::kCast) return false;
+  const Buffer& wide = loops.buffers[cast.arrays[0].buffer];
+  const auto packs = [&](int reader) {
+    return loops.operations[reader].kind == Operation::Kind::kPack;
+  };
+  return IsHalfWidth(loops.buffers[cast.arrays[1].buffer].dtype) && wide.writers.size() == 1 &&
+         (wide.size <= kMostElementsKeptWide || std::ranges::any_of(wide.readers, packs));
+}
+
+}  // namespace
 
 void MarkPacking(Loops& loops) {
   const auto commits = [&](int reader) {
@@ -10,7 +26,9 @@ void MarkPacking(Loops& loops) {
   };
   for (const Operation& operation : loops.operations) {
     const bool copies = operation.kind == Operation::Kind::kMap && operation.is_copy();
-    if (!copies && operation.kind != Operation::Kind::kPack) continue;
+    if (!copies && operation.kind != Operation::Kind::kPack && !IsKeptWide(loops, operation)) {
+      continue;
+    }
     const Buffer& source = loops.buffers[operation.arrays[1].buffer];
     Buffer& copy = loops.buffers[operation.arrays[0].buffer];
     const bool steady = source.packed || (source.home == Home::kState && source.writers.empty());
