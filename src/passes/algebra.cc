@@ -227,6 +227,14 @@ Value WidenLongScatter(Emitter& e, const OpDef& op, const Values& x, const Attri
   return e.Emit("Cast", wide, {{"dtype", kFloat32}});
 }
 
+// 16-bit floats are widened as late as can be: only the rows that a gather picks, and right before
+// a product, which can then do it itself.
+bool WidensLater(Primitive primitive, Value x) {
+  const bool picks = primitive == kTranspose || primitive == kReshape || primitive == kNarrow ||
+                     primitive == kGatherRows;
+  return picks && Is(x, kCast) && x.dtype() == kFloat32 && IsHalfWidth(OperandOf(x).dtype());
+}
+
 }  // namespace
 
 Value ApplyIdentities(Emitter& e, const OpDef& op, const Values& operands,
@@ -239,6 +247,11 @@ Value ApplyIdentities(Emitter& e, const OpDef& op, const Values& operands,
     if (!simpler.ok()) return {};
     const Shape shape = BroadcastOperandShapes(call);
     return simpler.shape() == shape ? simpler : e.Emit("Broadcast", {simpler}, {{"shape", shape}});
+  }
+  if (WidensLater(op.primitive, x)) {
+    Values narrow = operands;
+    narrow[0] = OperandOf(x);
+    return e.Emit("Cast", e.Emit(op, narrow, attributes), {{"dtype", kFloat32}});
   }
   if (IsView(op.primitive)) return SimplifyView(e, call);
   if (IsReduction(op.primitive)) return SimplifyReduction(e, op.primitive, x, attributes);
