@@ -64,6 +64,8 @@ CLI::Option* AddDeviceOption(CLI::App& command, std::string& device) {
 void AddExecutionOptions(CLI::App& command, CompileOptions& options) {
   command.add_option("--threads", options.threads, "Default: every core")->check(Positive());
   command.add_flag("!--no-machine-code", options.machine_code, "Run on precompiled kernels alone");
+  command.add_flag("--mixed-precision", options.mixed_precision,
+                   "Round the factors of large products to bfloat16, where that is faster");
   CLI::Option* device = AddDeviceOption(command, options.device);
   command
       .add_flag("--allow-tf32", options.allow_tf32,

@@ -13,6 +13,7 @@
 #include "base/strided.h"
 #include "cpu/executor/executor.h"
 #include "cpu/executor/profiler.h"
+#include "cpu/kernels/products.h"
 #include "graph/state_store.h"
 #include "runtime/finite_check.h"
 
@@ -38,8 +39,8 @@ InstructionSet ChooseInstructionSet(const std::string& name) {
 
 Target ChooseTarget(const CompileOptions& options) {
   const InstructionSet set = ChooseInstructionSet(options.instruction_set);
-  return {set, options.fuse,
-          options.fuse && options.machine_code && emit::DialectOf(set, kFloat32)};
+  return {set, options.fuse, options.fuse && options.machine_code && emit::DialectOf(set, kFloat32),
+          options.mixed_precision && MultipliesPairs(set)};
 }
 
 int GpuOrdinal(const std::string& device) {
