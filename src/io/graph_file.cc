@@ -22,7 +22,7 @@ namespace {
 
 using google::protobuf::TextFormat;
 
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 constexpr size_t kLargestMessage = std::numeric_limits<int>::max();
 
 constexpr const char* kDamaged = "it is cut short, damaged or not a binary Pullback graph";
@@ -34,6 +34,15 @@ std::string GraphExtensionOf(const std::filesystem::path& path, const char* othe
   Require(extension == ".pb" || extension == ".pbtxt" || extension == ".onnx",
           "a graph file's name must end in .pb, .pbtxt or .onnx", others);
   return extension;
+}
+
+// The earliest that can hold the graph, so that earlier releases open what they can.
+uint32_t VersionFor(const proto::Graph& graph) {
+  const auto is_narrow = [](const proto::Tensor& tensor) { return tensor.has_stored_as(); };
+  return std::ranges::any_of(graph.parameter(), is_narrow) ||
+                 std::ranges::any_of(graph.variable(), is_narrow)
+             ? 2
+             : 1;
 }
 
 void RequireKnownVersion(const proto::GraphFile& file) {
@@ -148,7 +157,9 @@ std::vector<int> Parse(TensorSource& source, const Limits& limits, proto::GraphF
     ParseBinary(source, limits, file);
   }
   RequireKnownVersion(file);
-  Require(file.format_version() > 0, "it must begin with \"format_version: ", kFormatVersion, "\"");
+  Require(file.format_version() > 0,
+          "it must begin with \"format_version: ", VersionFor(file.graph()), "\"");
+  Require(file.format_version() >= VersionFor(file.graph()), "stored_as needs format version 2");
   Require(file.has_graph(), "it is cut short: there is no graph in it");
   Require(CanCountOn(file.graph().step()), "its step is out of range");
   return node_lines;
@@ -187,8 +198,8 @@ void SaveGraph(const Graph& graph, const std::filesystem::path& path, const Save
   const auto lock = graph.builder().state().store().LockToRead();
   TensorSink sink = {.readable = extension == ".pbtxt"};
   proto::GraphFile file;
-  file.set_format_version(kFormatVersion);
   WriteGraph(graph, sink, *file.mutable_graph());
+  file.set_format_version(VersionFor(file.graph()));
   AtomicFile out(path);
   sink.readable ? WriteText(file, out) : WriteBinary(file, sink, out);
   out.Commit();

@@ -46,7 +46,7 @@ int64_t FirstFreeStream(const NodeMessages& nodes) {
 int64_t BytesDeclared(const proto::Tensor& tensor) {
   if (!tensor.has_initializer() && !tensor.has_external() && !tensor.has_data()) return 0;
   return CatchErrors([&] {
-           const Type type = {FromProto(tensor.dtype()), ParseShape(tensor.shape())};
+           const Type type = {StoredDType(tensor), ParseShape(tensor.shape())};
            RequireValidShape(type.shape);
            return IsKnown(type.shape) ? type.Bytes().size() : 0;
          })
@@ -196,6 +196,7 @@ class Reader {
     if (message.has_dtype()) return FromProto(message.dtype());
     if (message.has_loss_reduce()) return static_cast<LossReduce>(message.loss_reduce());
     if (message.has_tensor()) {
+      Require(!message.tensor().has_stored_as(), "only parameters and variables have stored_as");
       return std::make_shared<const Tensor>(
           ReadTensor(message.tensor(), file_.source, builder_.state().seed()));
     }
@@ -252,7 +253,8 @@ Graph ReadGraph(const proto::Graph& message, const TensorSource& source,
     for (const proto::Tensor& stored : *tensors) {
       reader.Entry({"", op, stored.name()}, [&] {
         Tensor tensor = ReadTensor(stored, source, message.seed());
-        reader.Define(stored.name(), {AddStateful(builder, op, stored.name(), TypeOf(tensor),
+        const Type type = {FromProto(stored.dtype()), ToShape(tensor.shape())};
+        reader.Define(stored.name(), {AddStateful(builder, op, stored.name(), type,
                                                   [&] { return std::move(tensor); })});
       });
     }

@@ -72,7 +72,9 @@ void WriteTensor(const Tensor& tensor, TensorSink& sink, proto::Tensor& message)
 }
 
 Tensor ReadTensor(const proto::Tensor& message, const TensorSource& source, uint64_t seed) {
-  const DType dtype = FromProto(message.dtype());
+  const DType dtype = StoredDType(message);
+  Require(!message.has_stored_as() || (message.dtype() == proto::FLOAT32 && IsHalfWidth(dtype)),
+          FromProto(message.dtype()), " cannot be stored as ", dtype);
   const Shape dims = ParseShape(message.shape());
   Require(IsKnown(dims), "the shape ", dims, " of stored data cannot have named dimensions");
   RequireValidShape(dims);

@@ -14,6 +14,10 @@ namespace pullback::internal {
 inline DType FromProto(proto::DType dtype) { return static_cast<DType>(dtype); }
 inline proto::DType ToProto(DType dtype) { return static_cast<proto::DType>(dtype); }
 
+inline DType StoredDType(const proto::Tensor& message) {
+  return FromProto(message.has_stored_as() ? message.stored_as() : message.dtype());
+}
+
 // Without the brackets.
 std::string ShapeText(const Shape& shape);
 

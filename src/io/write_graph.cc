@@ -123,6 +123,10 @@ void WriteGraph(const Graph& graph, TensorSink& sink, proto::Graph& message) {
           primitive == Primitive::kParameter ? *message.add_parameter() : *message.add_variable();
       tensor.set_name(LeafName(node));
       WriteTensor(store.At(LeafName(node)), sink, tensor);
+      if (const proto::DType declared = ToProto(node.types[0].dtype); tensor.dtype() != declared) {
+        tensor.set_stored_as(tensor.dtype());
+        tensor.set_dtype(declared);
+      }
     } else if (!node.retired) {
       WriteNode(index, node, names, sink, *message.add_node());
     }

@@ -49,7 +49,7 @@ void BlameNonFinite(Error& error, const Source& source, const Signature& signatu
     }
   }
   for (const NamedType& tensor : signature.state) {
-    environment.named.emplace(tensor.name, Unwrap(state.Get(tensor.name)));
+    environment.named.emplace(tensor.name, Unwrap(state.Get(tensor.name)).Cast(tensor.type.dtype));
   }
   const Function function =
       Expand(WithoutFiniteChecks(source.function), signature.Bind(inputs), source.ops);

@@ -92,10 +92,10 @@ TEST_F(GraphFile, AnErrorNamesTheFileTheNodeAndTheCause) {
 }
 
 TEST_F(GraphFile, ANewerVersionIsRefusedAsSuchEvenWithUnknownFields) {
-  EXPECT_THAT(Load(folder.Write("g.pbtxt", "format_version: 2 graph { novelty: 1 }")),
-              FailsWith("g.pbtxt: format version 2 is newer"));
-  EXPECT_THAT(Load(folder.Write("g.pb", "\x08\x02\x78\x01")),
-              FailsWith("g.pb: format version 2 is newer"));
+  EXPECT_THAT(Load(folder.Write("g.pbtxt", "format_version: 3 graph { novelty: 1 }")),
+              FailsWith("g.pbtxt: format version 3 is newer"));
+  EXPECT_THAT(Load(folder.Write("g.pb", "\x08\x03\x78\x01")),
+              FailsWith("g.pb: format version 3 is newer"));
   EXPECT_THAT(Load(folder.Write("g.pbtxt", "graph {}")), FailsWith("format_version: 1"));
 }
 

@@ -98,7 +98,9 @@ Ports DeclarePorts(const Export& program, const Function& function, StateStore& 
     ports.results.push_back(add(Variable::kOutput, name, signature.outputs[i++]));
   }
   const auto values_of = [&](const std::string& name) {
-    return TensorPtr(TensorPtr(), &store.At(name));
+    const Tensor& stored = store.At(name);
+    return store.narrow.contains(name) ? std::make_shared<const Tensor>(stored.Cast(kFloat32))
+                                       : TensorPtr(TensorPtr(), &stored);
   };
   for (const int index : signature.updated) {
     const NamedType& tensor = signature.state[index];

@@ -50,7 +50,7 @@ Names Joined(Names front, const Names& back) {
 
 class Exporter {
  public:
-  explicit Exporter(OnnxWriter& out) : out_(out) {}
+  Exporter(OnnxWriter& out, const StateStore& store) : out_(out), store_(store) {}
 
   Names Run(const Function& function, const Names& arguments) {
     std::vector<Names> names;
@@ -290,13 +290,17 @@ class Exporter {
                         out_.Sizes({u.axis()}), out_.Sizes({step})});
   }
 
+  Name Stored(const Name& name) {
+    return store_.narrow.contains(name) ? out_.Cast(name, kFloat32) : name;
+  }
+
   Name Structural(const Use& u) {
     using enum Primitive;
     const auto index_column = [&] { return Op("Unsqueeze", {u.x[1], out_.Sizes({2})}); };
     switch (u.node.op->primitive) {
-      case kInput:
+      case kInput: return LeafName(u.node);
       case kParameter:
-      case kVariable: return LeafName(u.node);
+      case kVariable: return Stored(LeafName(u.node));
       case kConstant: return out_.Constant(u.attributes.Get<TensorPtr>("value"));
       case kDimValue: return out_.Cast(out_.Size(u.dim("dim")), u.result.dtype);
       case kIsTraining: return out_.Scalar(0, kBool);
@@ -402,6 +406,7 @@ class Exporter {
   }
 
   OnnxWriter& out_;
+  const StateStore& store_;
 };
 
 }  // namespace
@@ -432,7 +437,7 @@ void ExportOnnx(const Graph& graph, const std::filesystem::path& path) {
           node.op->primitive == Primitive::kParameter ? Role::kParameter : Role::kVariable);
     }
   }
-  const Names results = Exporter(out).Run(function, {});
+  const Names results = Exporter(out, store).Run(function, {});
   for (size_t i = 0; const auto& [name, value] : builder.outputs()) {
     Require(name == results[i] || !leaves.contains(name), "in ONNX the output \"", name,
             "\" cannot share its name with an input or a parameter");

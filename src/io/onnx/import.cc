@@ -231,7 +231,7 @@ class Importer : public OnnxContext {
       const Extents strides = shape.size() == 2 ? Extents{1, shape[0]} : Extents{1};
       tensor = Tensor(TensorView(tensor.dtype(), tensor.data(), shape, strides));
     }
-    return tensor.dtype() == type.dtype ? std::move(tensor) : tensor.Cast(type.dtype);
+    return tensor;
   }
 
   Tensor Given(const std::string& name, const Type& type) const {
@@ -394,6 +394,8 @@ Graph ImportOnnx(const std::filesystem::path& path, const LoadOptions& options) 
     std::erase_if(state.store().tensors, [&](const auto& entry) {
       return findings.roles.contains(entry.first) && findings.roles[entry.first] == Role::kConstant;
     });
+    std::erase_if(state.store().narrow,
+                  [&](const std::string& name) { return !state.store().tensors.contains(name); });
     return graph;
   }
 }

@@ -1,0 +1,135 @@
+// Weights that are stored in 16 bits, from loading through training to saving.
+#include "support/onnx_model.h"
+#include "support/plans.h"
+
+namespace pullback {
+namespace {
+
+constexpr int64_t kWords = 200;
+constexpr int64_t kWidth = 128;
+
+class HalfWidth : public OnnxModelTest {
+ protected:
+  // An embedding, a gain and a tied head.
+  HalfWidth() {
+    Input("x", kInt64, {"batch"});
+    Stored("table", table.Cast(kBFloat16));
+    Stored("gain", RandomTensor({kWidth}, 2).Cast(kFloat16));
+    Op("Gather", {"table", "x"}, "rows");
+    Attribute(Op("Cast", {"rows"}, "wide_rows"), "to").set_i(onnx::TensorProto::FLOAT);
+    Attribute(Op("Cast", {"gain"}, "wide_gain"), "to").set_i(onnx::TensorProto::FLOAT);
+    Attribute(Op("Cast", {"table"}, "wide_table"), "to").set_i(onnx::TensorProto::FLOAT);
+    Op("Mul", {"wide_rows", "wide_gain"}, "scaled");
+    Op("Transpose", {"wide_table"}, "head");
+    Op("MatMul", {"scaled", "head"}, "y");
+    graph = Ok(Imported());
+    expected = ComputePlainly(graph, {Named("y")}, {{"x", x}})[0].ToDoubles();
+  }
+
+  Value Named(const std::string& name) const { return Ok(graph.Find(name)); }
+  static DType StorageOf(const Graph& of, const std::string& name) {
+    return Ok(of.state().StorageOf(name));
+  }
+  Program Step(const MinimizeOptions& options = {}) {
+    return Ok(Compile(graph, {Minimize(Sum(Named("y")), Sgd{1e-6}, options)}));
+  }
+
+  const Tensor table = RandomTensor({kWords, kWidth}, 1).Cast(kBFloat16).Cast(kFloat32);
+  const Tensor x = MakeTensor({3}, {5, 199, 0}, kInt64);
+  Graph graph;
+  Numbers expected;
+};
+
+TEST_F(HalfWidth, WeightsAreFloat32ToGraphsButAreNeverCopiedSo) {
+  EXPECT_EQ(Named("table").dtype(), kFloat32);
+  EXPECT_TRUE(SameBits({Ok(graph.state().Get("table"))}, {table}));
+  EXPECT_EQ(StorageOf(graph, "table"), kBFloat16);
+  EXPECT_EQ(StorageOf(graph, "gain"), kFloat16);
+  EXPECT_TRUE(Near(ResultOf(graph, x), expected, 1e-5));
+  for (const int64_t batch : {1, 3, 20}) {
+    const PlanSummary plan = Ok(Ok(CompileOutputs(graph)).Summarize({{"batch", batch}}));
+    EXPECT_LT(plan.arena_bytes + plan.scratch_bytes, table.byte_size() / 2) << batch;
+  }
+}
+
+TEST_F(HalfWidth, FilesKeepTheStorage) {
+  for (const std::string name : {"m.pb", "m.pbtxt", "m.onnx"}) {
+    Ok(Save(graph, folder / name));
+    const Graph again = Ok(Load(folder / name));
+    EXPECT_EQ(StorageOf(again, "table"), kBFloat16) << name;
+    EXPECT_EQ(StorageOf(again, "gain"), kFloat16) << name;
+    EXPECT_TRUE(Near(ResultOf(again, x), expected, 1e-5)) << name;
+  }
+  EXPECT_LT(std::filesystem::file_size(folder / "m.pb"), 0.55 * table.byte_size());
+  EXPECT_THAT(ReadWholeFile(folder / "m.pbtxt"), testing::StartsWith("format_version: 2"));
+  Ok(Save(graph, folder / "m.c", {.dims = {{"batch", 1}}}));
+}
+
+TEST_F(HalfWidth, OnlyFloat32IsStoredOtherwise) {
+  const auto load = [&](int version, const std::string& fields) {
+    return Load(folder.Write("g.pbtxt", "format_version: " + std::to_string(version) +
+                                            " graph { parameter { name: 'w' values: 1.001 " +
+                                            fields + " } }"));
+  };
+  EXPECT_TRUE(Near(Ok(Ok(load(2, "stored_as: BFLOAT16")).state().Get("w")), {1}, 0));
+  EXPECT_THAT(load(1, "stored_as: BFLOAT16"), FailsWith("stored_as needs format version 2"));
+  EXPECT_THAT(load(2, "stored_as: INT8"), FailsWith("float32 cannot be stored as int8"));
+  graph.Variable("count", {}, Zeros(), kInt32);
+  EXPECT_THAT(graph.state().StoreAs("count", kFloat16), FailsWith("cannot be stored as float16"));
+}
+
+TEST_F(HalfWidth, WhatTrainsIsWidenedAndEarlierProgramsFollow) {
+  const Program inference = Ok(CompileOutputs(graph));
+  const State before = Ok(graph.state().Clone());
+  const Program step = Step({.frozen = {Named("gain")}});
+  EXPECT_EQ(StorageOf(graph, "table"), kFloat32);
+  EXPECT_EQ(StorageOf(graph, "gain"), kFloat16);
+  Ok(step.Run({{"x", x}}));
+  const Tensor trained = Ok(graph.state().Get("table"));
+  EXPECT_FALSE(SameBits({trained}, {table}));
+  EXPECT_TRUE(Near(trained, table.ToDoubles(), 1e-4));  // Less than bfloat16 could tell.
+  EXPECT_TRUE(SameBits(Ok(inference.Run({{"x", x}})), {ResultOf(graph, x)}));
+  EXPECT_TRUE(Near(Ok(inference.Run({{"x", x}}, {.state = &before}))[0], expected, 1e-5));
+  Ok(step.Run({{"x", x}}, {.state = &before}));
+  EXPECT_TRUE(SameBits({Ok(before.Get("table"))}, {trained}));
+
+  Ok(graph.state().StoreAs("table", kBFloat16));
+  EXPECT_TRUE(Near(Ok(inference.Run({{"x", x}}))[0], expected, 1e-4));
+  Ok(step.Run({{"x", x}}));
+  EXPECT_EQ(StorageOf(graph, "table"), kFloat32);
+}
+
+TEST_F(HalfWidth, SettingAndBlendingWidenOnlyWhatWouldBeRounded) {
+  State state = graph.state();
+  State average = Ok(state.Clone());
+  Ok(state.Set("table", table));
+  EXPECT_EQ(StorageOf(graph, "table"), kBFloat16);
+  const Tensor gain = RandomTensor({kWidth}, 3);
+  Ok(state.Set("gain", gain));
+  EXPECT_TRUE(SameBits({Ok(state.Get("gain"))}, {gain}));
+  Ok(average.BlendFrom(state, 0.01));
+  EXPECT_EQ(Ok(average.StorageOf("table")), kBFloat16);
+  EXPECT_EQ(Ok(average.StorageOf("gain")), kFloat32);
+}
+
+TEST_F(HalfWidth, ARunnerWhoseWeightsWereWidenedSaysSo) {
+  graph.Parameter("unused", {2}, Ones());
+  Tensor y(kFloat32, {3, kWords});
+  Runner runner = Ok(Ok(CompileOutputs(graph)).Prepare({{"x", x}}, {y}));
+  Ok(graph.state().StoreAs("unused", kFloat16));
+  Ok(runner.Run());
+  EXPECT_TRUE(Near(y, expected, 1e-5));
+  Step();
+  EXPECT_THAT(runner.Run(), FailsWith("the runner must be prepared again"));
+}
+
+TEST_F(HalfWidth, ANanInAWeightIsFound) {
+  Tensor gain = Ok(graph.state().Get("gain"));
+  gain.values<float>()[7] = kInf;
+  Ok(graph.state().Set("gain", gain));
+  EXPECT_THAT(Ok(CompileOutputs(graph, {.check_finite = true})).Run({{"x", x}}),
+              FailsWith("it holds an infinity"));
+}
+
+}  // namespace
+}  // namespace pullback
