@@ -14,7 +14,8 @@
 
 namespace pullback::internal {
 
-// A run keeps a table of base addresses. After these come its inputs, outputs, state and constants.
+// A run keeps a table of base addresses. After these come its inputs, outputs, state, packed state
+// and constants.
 inline constexpr int kScratchSlot = 0;
 inline constexpr int kArenaSlot = 1;
 inline constexpr int kKeySlot = 2;
@@ -110,14 +111,38 @@ struct Stage {
   bool may_stop = true;  // Whether the state is still as it was when this stage ends.
 };
 
+// A copy of a state tensor in the form that a kernel reads. It lasts from run to run, and the plans
+// that describe it alike share it.
+struct Packed {
+  bool operator==(const Packed&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H hash, const Packed& packed) {  // NOLINT(*-identifier-naming)
+    return H::combine(std::move(hash), packed.state, packed.recipe);
+  }
+
+  int state;
+  int64_t bytes;
+  std::vector<int64_t> recipe;  // The kernel calls that make it.
+};
+
+// A plan within a plan. Other parts, and the plans for other sizes, may have the same one.
+struct Part {
+  std::shared_ptr<const Plan> plan;
+  std::vector<int64_t> key;     // All that its plan depends on.
+  std::vector<Address> arrays;  // For its slots, from the inputs to the packed state.
+};
+
 struct Plan {
   int first_output_slot() const { return kFirstInputSlot + input_count; }
   int first_state_slot() const { return first_output_slot() + output_count; }
-  int first_constant_slot() const { return first_state_slot() + state_count; }
+  int first_packed_slot() const { return first_state_slot() + state_count; }
+  int first_constant_slot() const { return first_packed_slot() + static_cast<int>(packed.size()); }
 
   std::vector<Stage> stages;
+  std::vector<Part> parts;  // In place of stages. They run in order.
   // The first ones only lay out state, and need not run while it is unchanged.
   size_t packing_stages = 0;
+  std::vector<Packed> packed;
   std::vector<const Callout*> control_flow;
   std::vector<TensorPtr> constants;
   emit::CodePages pages;
@@ -126,11 +151,9 @@ struct Plan {
   int state_count = 0;
   bool draws = false;
   bool writes_state = false;
-  bool leaves_unwritten = false;  // Whether it may show what its memory held before.
   bool uses_threads = false;
   bool rows_apart = false;  // Of a Scan's body: each task of the last stage may run ahead alone.
-  int64_t own_bytes = 0;    // Roughly what the plan itself takes.
-  int64_t arena_bytes = 0;  // Without those of its subplans, which the summary adds.
+  int64_t arena_bytes = 0;  // The summary adds the packed state, and the arenas of its subplans.
   PlanSummary summary;
 };
 

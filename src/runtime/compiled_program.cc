@@ -127,7 +127,7 @@ PlanKey CompiledProgram::DenseKey() const {
 
 std::shared_ptr<const Plan> CompiledProgram::DensePlan() const {
   if (gpu_ || checks_finite_ || !signature_.HasFixedShapes()) return nullptr;
-  return plans_.Acquire(DenseKey(), [&] { return MakeDensePlan(); }).plan();
+  return plans_.Acquire(DenseKey(), [&](const Plan*) { return MakeDensePlan(); }).plan();
 }
 
 Plan CompiledProgram::PlanWithinLimits(const DimBindings& bindings,
@@ -215,7 +215,7 @@ void CompiledProgram::RunOnCpu(const GivenInputs& inputs,
   }
 
   // The key holds all that planning checks, so a run that finds its plan has passed those checks.
-  const PlanCache::Lease lease = plans_.Acquire(key, [&] { return PlanFor(inputs, outputs); });
+  const PlanCache::Lease lease = plans_.Acquire(key, [&](const Plan*) { return PlanFor(inputs, outputs); });
   Workspace& workspace = lease.workspace();
   SetArrays(workspace, inputs, outputs);
 
@@ -225,19 +225,20 @@ void CompiledProgram::RunOnCpu(const GivenInputs& inputs,
   workspace.profiler = profiler.get();
   workspace.stop = &options.stop;
   if (arena_ && workspace.plan.uses_threads) {
-    arena_->execute([&] { RunOnState(workspace, state); });
+    arena_->execute([&] { RunOnState(lease, state); });
   } else {
-    RunOnState(workspace, state);
+    RunOnState(lease, state);
   }
   if (profiler) *options.profile = profiler->Report();
 }
 
-void CompiledProgram::RunOnState(Workspace& workspace, const State& state) const {
+void CompiledProgram::RunOnState(const PlanCache::Lease& lease, const State& state) const {
+  Workspace& workspace = lease.workspace();
   StateStore& store = state.store();
   std::optional<RunLock> lock;
   if (!state_data_.empty()) lock.emplace(store, workspace.plan.writes_state);
   SetState(workspace, store);
-  ExecuteStep(workspace, store);
+  ExecuteStep(workspace, lease.memory(), store);
 }
 
 void CompiledProgram::SetState(Workspace& workspace, StateStore& store) const {

@@ -47,7 +47,7 @@ class CompiledProgram {
   }
   void RunOnCpu(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
                 const RunOptions& options) const;
-  void RunOnState(Workspace& workspace, const State& state) const;
+  void RunOnState(const PlanCache::Lease& lease, const State& state) const;
 
   Source source_;
   Target target_;

@@ -2,25 +2,39 @@
 
 #include <algorithm>
 
+#include "base/saturate.h"
+#include "cpu/plan_size.h"
+
 namespace pullback::internal {
 
-PlanCache::Lease PlanCache::Acquire(const PlanKey& key, absl::FunctionRef<Plan()> make) {
+PlanCache::Lease PlanCache::Acquire(const PlanKey& key,
+                                    absl::FunctionRef<Plan(const Plan* latest)> make) {
   std::unique_lock lock(mutex_);
   std::shared_ptr<Entry> entry = FindAndPromote(key);
-  std::unique_ptr<Workspace> workspace = entry ? TakeIdle(*entry) : nullptr;
+  if (!entry) {
+    const std::shared_ptr<Entry> latest = entries_.empty() ? nullptr : entries_.front();
+    lock.unlock();
+    entry = Insert(key, make(latest ? &latest->plan : nullptr));
+    lock.lock();
+  }
+  std::unique_ptr<Workspace> workspace = TakeIdleWorkspace(*entry);
+  std::unique_ptr<RunMemory> memory = TakeIdleMemory();
   lock.unlock();
-  if (!entry) entry = Insert(key, make());
   if (!workspace) workspace = std::make_unique<Workspace>(entry->plan, lanes_);
-  return {*this, std::move(entry), std::move(workspace)};
+  if (!memory) memory = std::make_unique<RunMemory>();
+  memory->Furnish(*workspace);
+  return {*this, std::move(entry), std::move(workspace), std::move(memory)};
 }
 
 std::shared_ptr<PlanCache::Entry> PlanCache::Insert(const PlanKey& key, Plan plan) {
+  const auto bytes = SizeOf(plan) + static_cast<int64_t>(key.size() * sizeof(int64_t));
   const std::scoped_lock lock(mutex_);
   if (std::shared_ptr<Entry> from_another_thread = FindAndPromote(key)) return from_another_thread;
-  entries_.push_front(std::make_shared<Entry>(Entry{{key.begin(), key.end()}, std::move(plan)}));
+  entries_.push_front(
+      std::make_shared<Entry>(Entry{{key.begin(), key.end()}, std::move(plan), bytes}));
   by_key_.emplace(entries_.front()->key, entries_.begin());
-  bytes_ += entries_.front()->plan.own_bytes;
-  Trim();
+  plan_bytes_ += bytes;
+  TrimPlans();
   return entries_.front();
 }
 
@@ -33,32 +47,58 @@ std::shared_ptr<PlanCache::Entry> PlanCache::FindAndPromote(const PlanKey& key) 
   return entries_.front();
 }
 
-std::unique_ptr<Workspace> PlanCache::TakeIdle(Entry& entry) {
+std::unique_ptr<Workspace> PlanCache::TakeIdleWorkspace(Entry& entry) {
   if (entry.idle.empty()) return nullptr;
   std::unique_ptr<Workspace> workspace = std::move(entry.idle.back());
   entry.idle.pop_back();
-  bytes_ -= workspace->bytes();
+  plan_bytes_ -= workspace->own_bytes();
   return workspace;
 }
 
-void PlanCache::Return(Entry& entry, std::unique_ptr<Workspace> workspace) {
-  const std::scoped_lock lock(mutex_);
-  if (!entry.cached) return;
-  bytes_ += workspace->bytes();
-  entry.idle.push_back(std::move(workspace));
-  Trim();
+std::unique_ptr<RunMemory> PlanCache::TakeIdleMemory() {
+  if (idle_memory_.empty()) return nullptr;
+  std::unique_ptr<RunMemory> memory = std::move(idle_memory_.back());
+  idle_memory_.pop_back();
+  memory_bytes_ -= memory->bytes();
+  return memory;
 }
 
-void PlanCache::Trim() {
-  while (bytes_ > budget_) {
+void PlanCache::Return(Entry& entry, std::unique_ptr<Workspace> workspace,
+                       std::unique_ptr<RunMemory> memory) {
+  const std::scoped_lock lock(mutex_);
+  if (entry.cached) {
+    plan_bytes_ += workspace->own_bytes();
+    entry.idle.push_back(std::move(workspace));
+    TrimPlans();
+  }
+  memory_bytes_ += memory->bytes();
+  idle_memory_.push_back(std::move(memory));
+  TrimMemory();
+}
+
+void PlanCache::TrimPlans() {
+  while (plan_bytes_ > budget_ / 2) {
     Entry& oldest = *entries_.back();
     if (entries_.size() == 1 && oldest.idle.size() <= 1) return;
-    if (TakeIdle(oldest) != nullptr) continue;
-    bytes_ -= oldest.plan.own_bytes;
+    if (TakeIdleWorkspace(oldest) != nullptr) continue;
+    plan_bytes_ -= oldest.bytes;
     oldest.cached = false;
     by_key_.erase(absl::MakeConstSpan(oldest.key));
     entries_.pop_back();
   }
+}
+
+void PlanCache::TrimMemory() {
+  RunMemory& latest = *idle_memory_.back();
+  const int64_t most =
+      std::max(budget_, SaturatingAdd(latest.needed_bytes(), budget_ / 2)) - plan_bytes_;
+  while (memory_bytes_ > most && idle_memory_.size() > 1) {
+    memory_bytes_ -= idle_memory_.front()->bytes();
+    idle_memory_.erase(idle_memory_.begin());
+  }
+  if (memory_bytes_ <= most) return;
+  latest.ShrinkTo(most);
+  memory_bytes_ = latest.bytes();
 }
 
 }  // namespace pullback::internal

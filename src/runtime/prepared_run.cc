@@ -28,7 +28,8 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
       plan_(program_->PlanFor(program_->Match(feeds, outputs), outputs)),
       workspace_(plan_, 1) {
   RequireNoAllocation(plan_);
-  workspace_.Touch();
+  memory_.Furnish(workspace_);
+  memory_.Touch();
   SetArrays(workspace_, program_->Match(feeds_, outputs), outputs);
   const std::shared_lock lock(state_.store().mutex);
   FindState();
@@ -52,7 +53,7 @@ void PreparedRun::Run(const std::stop_token& stop) {
       Within([] { return std::string("the runner must be prepared again"); }, [&] { FindState(); });
     }
     workspace_.stop = &stop;
-    return ExecuteStep(workspace_, state_.store());
+    return ExecuteStep(workspace_, memory_, state_.store());
   }
   RequireNotStopped(stop);
   invocation_.stop = &stop;

@@ -25,6 +25,7 @@ class PreparedRun {
   Plan plan_;
   Workspace workspace_;
   uint64_t storage_version_ = 0;
+  RunMemory memory_;
   // If the plan is one piece of code. The executor's loops around it would take as long as it may.
   const emit::MachineCode* only_code_ = nullptr;
   emit::Invocation invocation_ = {};

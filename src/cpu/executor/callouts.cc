@@ -108,10 +108,10 @@ class CalloutRun {
   // Where a carry lies after some iterations: it goes back and forth between two places, unless it
   // is changed in place.
   void* Carry(size_t k, int64_t iterations) const {
-    Tensor& spare = Nested().spare_carries[k];
-    if (spare.size() == 0) return Result(k);
+    const Workspace::Nested::Spare& spare = Nested().spare_carries[k];
+    if (spare.bytes == 0) return Result(k);
     if (iterations == 0) return Operand(k);
-    return iterations % 2 == 0 ? Result(k) : spare.data();
+    return iterations % 2 == 0 ? Result(k) : spare.data;
   }
 
   void PassOperands(Workspace& subplan) const {

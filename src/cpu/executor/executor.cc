@@ -85,18 +85,33 @@ void RunStages(std::span<const Stage> stages, Workspace& workspace) {
   }
 }
 
-void RunOnState(Workspace& workspace, StateStore& store) {
-  const Plan& plan = workspace.plan;
-  if (plan.state_count > 0) store.Fetch();
-  if (plan.packing_stages > 0 && (workspace.packed_store.lock().get() != &store ||
-                                  workspace.packed_version != store.version)) {
-    workspace.packed_store.reset();
-    RunStages(std::span(plan.stages).first(plan.packing_stages), workspace);
-    workspace.packed_store = store.weak_from_this();
+// Calls `run` for the workspace or, if its plan has parts, for each of theirs.
+void ForEachPart(Workspace& whole, absl::FunctionRef<void(Workspace&)> run) {
+  if (whole.parts.empty()) return run(whole);
+  for (size_t i = 0; i < whole.parts.size(); ++i) {
+    Workspace& part = *whole.parts[i];
+    for (int slot = kFirstInputSlot; const Address& address : whole.plan.parts[i].arrays) {
+      part.Set(slot++, whole.slots()[address.slot] + address.offset);
+    }
+    part.key = whole.key;
+    part.profiler = whole.profiler;
+    part.stop = whole.stop;
+    run(part);
   }
-  if (plan.writes_state) store.NoteWrite();
-  workspace.packed_version = store.version;  // What the plan itself writes is not packed.
-  RunStages(std::span(plan.stages).subspan(plan.packing_stages), workspace);
+}
+
+void RunOnState(Workspace& workspace, RunMemory& memory, StateStore& store) {
+  if (workspace.plan.state_count > 0) store.Fetch();
+  if (!memory.IsPackedFrom(store)) {
+    ForEachPart(workspace, [](Workspace& part) {
+      RunStages(std::span(part.plan.stages).first(part.plan.packing_stages), part);
+    });
+  }
+  if (workspace.plan.writes_state) store.NoteWrite();
+  memory.NotePackedFrom(store);  // What the plan itself writes is not packed.
+  ForEachPart(workspace, [](Workspace& part) {
+    RunStages(std::span(part.plan.stages).subspan(part.plan.packing_stages), part);
+  });
 }
 
 }  // namespace
@@ -127,12 +142,12 @@ void ExecuteRows(Workspace& workspace, int64_t task) {
   RunChunk(stages.back(), stages.back().passes[0], task, workspace, 0);
 }
 
-void ExecuteStep(Workspace& workspace, StateStore& store) {
-  if (!workspace.plan.draws) return RunOnState(workspace, store);
+void ExecuteStep(Workspace& workspace, RunMemory& memory, StateStore& store) {
+  if (!workspace.plan.draws) return RunOnState(workspace, memory, store);
   const int64_t step = store.step++;
   workspace.key = FoldKey(store.seed, step);
   try {
-    RunOnState(workspace, store);
+    RunOnState(workspace, memory, store);
   } catch (...) {
     store.GiveBackStep(step);
     throw;

@@ -1,54 +1,70 @@
 #include "cpu/executor/workspace.h"
 
-#include <cstring>
+#include <algorithm>
 
-#include "base/memory.h"
+#include "base/round_up.h"
 #include "base/saturate.h"
+#include "cpu/machine.h"
 #include "graph/control_flow.h"
 
 namespace pullback::internal {
 
-void Workspace::Free::operator()(std::byte* memory) const { FreeAligned(memory); }
-
 Workspace::Workspace(const Plan& plan, int lanes)
     : plan(plan),
-      cursors(plan.uses_threads ? lanes : 1),
-      bytes_(SaturatingAdd(plan.arena_bytes,
-                           SaturatingMul(std::ssize(cursors), plan.summary.scratch_bytes))),
-      memory_(AllocateAligned(bytes_)),
-      slots_(plan.first_constant_slot() + plan.constants.size()) {
-  // What the process has kept there before is none of the program's business.
-  if (plan.leaves_unwritten) std::memset(memory_.get(), 0, bytes_);
-  Set(kArenaSlot, memory_.get());
-  Set(kScratchSlot, memory_.get() + plan.arena_bytes);
+      cursors(plan.uses_threads && plan.parts.empty() ? lanes : 1),
+      slots_(plan.first_constant_slot() + plan.constants.size()),
+      working_bytes_(BytesOfArenaAndScratch()),
+      own_bytes_(static_cast<int64_t>(2 * sizeof(Workspace) + cursors.size() * sizeof(Cursor) +
+                                      slots_.size() * sizeof(void*))) {
   Set(kKeySlot, &key);
   for (size_t slot = plan.first_constant_slot(); const TensorPtr& constant : plan.constants) {
     Set(slot++, constant->data());
   }
-  for (const Callout* callout : plan.control_flow) {
-    Nested& inner = nested.emplace_back();
-    for (const auto& subplan : callout->subplans) {
-      bytes_ += inner.subplans.emplace_back(std::make_unique<Workspace>(*subplan, lanes))->bytes();
-      for (int lane = 1; subplan->rows_apart && lane < lanes; ++lane) {
-        bytes_ += inner.subplans.emplace_back(std::make_unique<Workspace>(*subplan, 1))->bytes();
-      }
+  for (const Callout* callout : plan.control_flow) AddNested(*callout, lanes);
+  int64_t largest_part = 0;
+  for (const Part& part : plan.parts) {
+    const Workspace& inner = *parts.emplace_back(std::make_unique<Workspace>(*part.plan, lanes));
+    largest_part = std::max(largest_part, inner.working_bytes_);
+    own_bytes_ += inner.own_bytes_;
+  }
+  working_bytes_ = SaturatingAdd(working_bytes_, largest_part);
+}
+
+int64_t Workspace::BytesOfArenaAndScratch() const {
+  const int64_t lanes = plan.parts.empty() ? std::ssize(cursors) : 0;
+  return SaturatingAdd(plan.arena_bytes, SaturatingMul(lanes, plan.summary.scratch_bytes));
+}
+
+void Workspace::AddNested(const Callout& callout, int lanes) {
+  Nested& inner = nested.emplace_back();
+  for (const auto& subplan : callout.subplans) {
+    for (int lane = 0; lane < (subplan->rows_apart ? lanes : 1); ++lane) {
+      const Workspace& added = *inner.subplans.emplace_back(
+          std::make_unique<Workspace>(*subplan, lane == 0 ? lanes : 1));
+      working_bytes_ = SaturatingAdd(working_bytes_, added.working_bytes_);
+      own_bytes_ += added.own_bytes_;
     }
-    const size_t carries = CarryCount(*callout->op, callout->attributes, callout->results);
-    for (size_t k = 0; k < carries; ++k) {
-      const Type& carry = callout->results[k];
-      const bool in_place = FindOverwrite(callout->overwrites, k) != nullptr;
-      bytes_ += inner.spare_carries
-                    .emplace_back(carry.dtype, in_place ? Extents{0} : ToExtents(carry.shape))
-                    .byte_size();
-    }
+  }
+  const size_t carries = CarryCount(*callout.op, callout.attributes, callout.results);
+  for (size_t k = 0; k < carries; ++k) {
+    const bool in_place = FindOverwrite(callout.overwrites, k) != nullptr;
+    inner.spare_carries.push_back({in_place ? 0 : RoundUp(callout.bytes[k], kCacheLine)});
+    working_bytes_ = SaturatingAdd(working_bytes_, inner.spare_carries.back().bytes);
   }
 }
 
-void Workspace::Touch() {
-  std::memset(memory_.get(), 0, scratch(static_cast<int>(cursors.size())) - memory_.get());
+void Workspace::Place(std::byte* working_memory) {
+  if (slots_[kArenaSlot] == working_memory) return;
+  Set(kArenaSlot, working_memory);
+  Set(kScratchSlot, working_memory + plan.arena_bytes);
+  std::byte* next = working_memory + BytesOfArenaAndScratch();
   for (Nested& inner : nested) {
-    for (const auto& subplan : inner.subplans) subplan->Touch();
+    for (const auto& subplan : inner.subplans) {
+      subplan->Place(std::exchange(next, next + subplan->working_bytes_));
+    }
+    for (auto& [bytes, data] : inner.spare_carries) data = std::exchange(next, next + bytes);
   }
+  for (const auto& part : parts) part->Place(next);
 }
 
 }  // namespace pullback::internal

@@ -10,9 +10,9 @@
 namespace pullback::internal {
 
 class Profiler;
-class StateStore;
 
-// All the memory that one run of a plan needs. A lane is what one thread works in.
+// Where one run of a plan finds its arrays, in memory that others own. A lane is what one thread
+// works in.
 class Workspace {
  public:
   // The next of a lane's tasks. Each has a cache line of its own.
@@ -25,47 +25,49 @@ class Workspace {
   struct Nested {
     // A body whose rows are apart has one for each lane.
     std::vector<std::unique_ptr<Workspace>> subplans;
-    // A body cannot write the carries that it reads. Those that it changes in place are empty.
-    std::vector<Tensor> spare_carries;
+    // A body cannot write the carries that it reads. Those that it changes in place take no bytes.
+    struct Spare {
+      int64_t bytes;
+      std::byte* data = nullptr;
+    };
+    std::vector<Spare> spare_carries;
   };
 
   Workspace(const Plan& plan, int lanes);
 
-  // Writes all its memory, so that the first run meets no page fault.
-  void Touch();
+  // The working memory that it needs, without the packed state.
+  int64_t working_bytes() const { return working_bytes_; }
+  void Place(std::byte* working_memory);
+  // Roughly what it takes itself.
+  int64_t own_bytes() const { return own_bytes_; }
 
   void SetInput(size_t index, const void* data) { Set(kFirstInputSlot + index, data); }
   void SetOutput(size_t index, void* data) { Set(plan.first_output_slot() + index, data); }
   void SetState(size_t index, void* data) { Set(plan.first_state_slot() + index, data); }
+  void Set(size_t slot, const void* data) {
+    slots_[slot] = static_cast<std::byte*>(const_cast<void*>(data));
+  }
 
   std::byte* const* slots() const { return slots_.data(); }
   std::byte* scratch(int lane) const {
     return slots_[kScratchSlot] + lane * plan.summary.scratch_bytes;
   }
-  int64_t bytes() const { return bytes_; }
 
   const Plan& plan;
   uint64_t key = 0;
-  // The state that the packing stages last ran on.
-  std::weak_ptr<StateStore> packed_store;
-  uint64_t packed_version = 0;
   Profiler* profiler = nullptr;
   const std::stop_token* stop = nullptr;  // Each run sets it.
   std::vector<Cursor> cursors;            // One for each lane.
   std::vector<Nested> nested;
+  std::vector<std::unique_ptr<Workspace>> parts;  // They take turns in the same memory.
 
  private:
-  struct Free {
-    void operator()(std::byte* memory) const;
-  };
+  int64_t BytesOfArenaAndScratch() const;
+  void AddNested(const Callout& callout, int lanes);
 
-  void Set(size_t slot, const void* data) {
-    slots_[slot] = static_cast<std::byte*>(const_cast<void*>(data));
-  }
-
-  int64_t bytes_;
-  std::unique_ptr<std::byte, Free> memory_;
   std::vector<std::byte*> slots_;
+  int64_t working_bytes_;
+  int64_t own_bytes_;
 };
 
 }  // namespace pullback::internal

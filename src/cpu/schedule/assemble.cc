@@ -9,11 +9,10 @@
 #include "cpu/emit/write_nest.h"
 #include "cpu/emit/write_unrolled.h"
 #include "cpu/kernels/dense_routines.h"
-#include "cpu/schedule/choose_tiles.h"
+#include "cpu/schedule/pack_state.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
 #include "graph/plan_summary.h"
-#include "ops/array/update_rows.h"
 
 namespace pullback::internal {
 namespace {
@@ -56,6 +55,7 @@ class Assembler {
   }
 
   Plan Run() && {
+    ListPacked();
     const std::vector<Group>& groups = loops_.groups;
     for (auto first = groups.begin(); first != groups.end();) {
       const auto last = std::find_if(first, groups.end(),
@@ -65,18 +65,21 @@ class Assembler {
       first = last;
     }
     plan_.draws |= std::ranges::count(loops_.buffers, Home::kKey, &Buffer::home) > 0;
-    plan_.leaves_unwritten =
-        AnyNode(function_, [](const Node& node) { return IsUnwritten(*node.op); });
-    plan_.own_bytes +=
-        std::ssize(loops_.operations) * int64_t{sizeof(Instruction) + sizeof(std::string)};
-    for (const TensorPtr& constant : plan_.constants) plan_.own_bytes += constant->byte_size();
     plan_.pages = emit::CodePages(machine_code_);
     plan_.summary.code_bytes += static_cast<int64_t>(plan_.pages.bytes());
-    plan_.own_bytes += static_cast<int64_t>(plan_.pages.bytes());
     return std::move(plan_);
   }
 
  private:
+  void ListPacked() {
+    for (int id = 0; id < std::ssize(loops_.buffers); ++id) {
+      if (!OutlastsTheRun(loops_, loops_.buffers[id])) continue;
+      packed_slots_[id] = plan_.first_packed_slot() + static_cast<int>(plan_.packed.size());
+      plan_.packed.push_back(DescribePacked(loops_, loops_.buffers[id]));
+      plan_.summary.arena_bytes += plan_.packed.back().bytes;
+    }
+  }
+
   void AddStage(std::span<const Group> all) {
     std::vector<const Group*> groups;
     double nanoseconds = 0;
@@ -202,7 +205,6 @@ class Assembler {
     for (size_t i = 0; i < costs.size(); ++i) {
       if (costs[i] > 0) emitted->parts.push_back({code.sources[i], costs[i] / total});
     }
-    plan_.own_bytes += std::ssize(emitted->parts) * int64_t{sizeof(Emitted::Part)};
     return {.emitted = std::move(emitted),
             .group = static_cast<int>(plan_.summary.groups.size()) - 1};
   }
@@ -228,6 +230,9 @@ class Assembler {
     const int64_t offset = buffer.address + access.offset * width;
     const int64_t step =
         per_chunk ? buffer.bytes() : access.strides[operation.split] * iterations_per_row * width;
+    if (const auto packed = packed_slots_.find(access.buffer); packed != packed_slots_.end()) {
+      return {packed->second, offset, step};
+    }
     switch (buffer.home) {
       case Home::kScratch: return {kScratchSlot, offset, 0};
       case Home::kArena: return {kArenaSlot, offset, step};
@@ -301,7 +306,6 @@ class Assembler {
           std::make_unique<Plan>(plan_subgraph_(node, *std::get<FunctionPtr>(attribute))));
       plan_.draws |= inner.draws;
       plan_.uses_threads |= inner.uses_threads;
-      plan_.own_bytes += inner.own_bytes;
       plan_.summary.arena_bytes += inner.summary.arena_bytes;
       plan_.summary.code_bytes += inner.summary.code_bytes;
     }
@@ -313,6 +317,7 @@ class Assembler {
   const InstructionSet& set_;
   SubgraphPlanner plan_subgraph_;
   Plan plan_;
+  absl::flat_hash_map<int, int> packed_slots_;  // By buffer.
   std::vector<emit::MachineCode*> machine_code_;
   std::vector<int> summary_index_ = std::vector<int>(loops_.groups.size(), -1);  // By group.
   int stage_number_ = 0;

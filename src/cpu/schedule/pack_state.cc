@@ -50,4 +50,33 @@ void PackFirst(Loops& loops) {
   }
 }
 
+bool OutlastsTheRun(const Loops& loops, const Buffer& buffer) {
+  return buffer.packed && buffer.home == Home::kArena &&
+         std::ranges::any_of(buffer.readers, [&](int reader) {
+           return loops.operations[reader].stage >= loops.packing_stages;
+         });
+}
+
+Packed DescribePacked(const Loops& loops, const Buffer& buffer) {
+  Packed packed = {.bytes = buffer.bytes()};
+  const auto append = [&](std::span<const int64_t> numbers) {
+    packed.recipe.push_back(std::ssize(numbers));
+    packed.recipe.insert(packed.recipe.end(), numbers.begin(), numbers.end());
+  };
+  const Buffer* made = &buffer;
+  while (made->packed) {
+    const Operation& operation = loops.operations[made->writers[0]];
+    packed.recipe.push_back(reinterpret_cast<intptr_t>(operation.kernel));
+    append(operation.parameters);
+    append(operation.loops);
+    for (const Access& access : operation.arrays) {
+      packed.recipe.push_back(access.offset);
+      append(access.strides);
+    }
+    made = &loops.buffers[operation.arrays[1].buffer];
+  }
+  packed.state = made->index;
+  return packed;
+}
+
 }  // namespace pullback::internal

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/loops.h"
+#include "cpu/plan.h"
 
 namespace pullback::internal {
 
@@ -10,5 +11,11 @@ void MarkPacking(Loops& loops);
 
 // Puts those before all other stages, once those have been assigned.
 void PackFirst(Loops& loops);
+
+// Whether the buffer is such a copy, and more than a step on the way to another. It then has memory
+// of its own, outside the arena.
+bool OutlastsTheRun(const Loops& loops, const Buffer& buffer);
+
+Packed DescribePacked(const Loops& loops, const Buffer& buffer);
 
 }  // namespace pullback::internal

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/address_space.h"
+#include "cpu/schedule/pack_state.h"
 
 namespace pullback::internal {
 namespace {
@@ -17,7 +18,7 @@ int64_t PlanArena(Loops& loops) {
   for (int id = 0; Buffer & buffer : loops.buffers) {
     const int owner = buffer.is_shared() ? buffer.first_sharer : id;
     ++id;
-    if (buffer.home != Home::kArena) continue;
+    if (buffer.home != Home::kArena || OutlastsTheRun(loops, buffer)) continue;
     auto& [first, last, bytes, address] = lifetimes[owner];
     for (const std::span<const int> users :
          {std::span<const int>(buffer.writers), std::span<const int>(buffer.readers)}) {
@@ -26,7 +27,6 @@ int64_t PlanArena(Loops& loops) {
         last = std::max(last, loops.operations[user].stage);
       }
     }
-    if (buffer.packed && last >= loops.packing_stages) last = kForever;
     bytes = Room(buffer.bytes() * buffer.chunks);
     address = &loops.buffers[owner].address;
   }
