@@ -110,6 +110,7 @@ CompiledProgram::CompiledProgram(Source source, Signature signature, State state
     }
     storage_version_ = state_.store().storage_version;
   }
+  split_ = Split(source_, signature_);
   // Without named dimensions the usual plan is known now, and so are the errors in making it.
   if (signature_.HasFixedShapes()) plans_.Insert(DenseKey(), MakeDensePlan());
 }
@@ -130,9 +131,15 @@ std::shared_ptr<const Plan> CompiledProgram::DensePlan() const {
   return plans_.Acquire(DenseKey(), [&](const Plan*) { return MakeDensePlan(); }).plan();
 }
 
-Plan CompiledProgram::PlanWithinLimits(const DimBindings& bindings,
-                                       const Boundary& boundary) const {
-  Plan plan = MakePlan(source_, target_, bindings, boundary);
+// A part would write an output while later ones have yet to read the input that lies there.
+Plan CompiledProgram::PlanOn(const DimBindings& bindings, const Boundary& boundary, Sharing sharing,
+                             const Plan* earlier) const {
+  return split_ && !boundary.outputs_overlap_inputs
+             ? PlanInParts(*split_, target_, bindings, boundary, sharing, earlier)
+             : MakePlan(source_, target_, bindings, boundary);
+}
+
+Plan CompiledProgram::WithinLimits(Plan plan) const {
   RequireMemory("the run's arrays",
                 SaturatingAdd(plan.summary.arena_bytes, plan.summary.scratch_bytes),
                 source_.limits);
@@ -167,13 +174,13 @@ GivenInputs CompiledProgram::Match(Feeds feeds, std::span<const MutableTensorVie
   return signature_.Match(feeds);
 }
 
-Plan CompiledProgram::PlanFor(const GivenInputs& inputs,
-                              std::span<const MutableTensorView> outputs) const {
+Plan CompiledProgram::PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
+                              Sharing sharing, const Plan* earlier) const {
   const DimBindings bindings = signature_.Bind(inputs);
   signature_.RequireOutputs(bindings, outputs);
   Boundary boundary = signature_.BoundaryFor(inputs, outputs);
   boundary.outputs_overlap_inputs = AnyOverlap(inputs, outputs);
-  return PlanWithinLimits(bindings, boundary);
+  return WithinLimits(PlanOn(bindings, boundary, sharing, earlier));
 }
 
 void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
@@ -202,7 +209,24 @@ void CompiledProgram::Flush() const {
 void CompiledProgram::RunOnCpu(const GivenInputs& inputs,
                                std::span<const MutableTensorView> outputs,
                                const RunOptions& options) const {
-  PlanKey key = {static_cast<int64_t>(AnyOverlap(inputs, outputs))};
+  if (!split_ || options.profile != nullptr || AnyOverlap(inputs, outputs)) {
+    return RunPlan(inputs, outputs, options, Sharing::kNone);
+  }
+  try {
+    RunPlan(inputs, outputs, options, Sharing::kAlike);
+  } catch (const Error& error) {
+    // It may name the wrong layer. The run has changed nothing, so it can fail again.
+    if (error.code != absl::StatusCode::kCancelled) {
+      RunPlan(inputs, outputs, options, Sharing::kNone);
+    }
+    throw;
+  }
+}
+
+void CompiledProgram::RunPlan(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
+                              const RunOptions& options, Sharing sharing) const {
+  PlanKey key = {static_cast<int64_t>(AnyOverlap(inputs, outputs)) +
+                 2 * static_cast<int64_t>(sharing)};
   for (const TensorView* input : inputs) {
     if (input == nullptr) {
       key.push_back(kNotGiven);
@@ -215,7 +239,8 @@ void CompiledProgram::RunOnCpu(const GivenInputs& inputs,
   }
 
   // The key holds all that planning checks, so a run that finds its plan has passed those checks.
-  const PlanCache::Lease lease = plans_.Acquire(key, [&](const Plan*) { return PlanFor(inputs, outputs); });
+  const PlanCache::Lease lease = plans_.Acquire(
+      key, [&](const Plan* latest) { return PlanFor(inputs, outputs, sharing, latest); });
   Workspace& workspace = lease.workspace();
   SetArrays(workspace, inputs, outputs);
 
@@ -270,8 +295,7 @@ void SetArrays(Workspace& workspace, const GivenInputs& inputs,
 }
 
 PlanSummary CompiledProgram::Summarize(const DimBindings& dims) const {
-  return gpu_ ? gpu_->Summarize(dims)
-              : MakePlan(source_, target_, dims, signature_.DenseBoundary()).summary;
+  return gpu_ ? gpu_->Summarize(dims) : PlanOn(dims, signature_.DenseBoundary()).summary;
 }
 
 }  // namespace pullback::internal

@@ -10,6 +10,7 @@
 #include "graph/signature.h"
 #include "graph/state_store.h"
 #include "runtime/plan_cache.h"
+#include "runtime/plan_in_parts.h"
 
 namespace pullback::internal {
 
@@ -28,7 +29,8 @@ class CompiledProgram {
 
   // The steps of a run, for one that is prepared. SetState needs the store's lock.
   GivenInputs Match(Feeds feeds, std::span<const MutableTensorView> outputs) const;
-  Plan PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs) const;
+  Plan PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
+               Sharing sharing = Sharing::kNone, const Plan* earlier = nullptr) const;
   void SetState(Workspace& workspace, StateStore& store) const;
   const State& state() const { return state_; }
   bool is_on_gpu() const { return gpu_ != nullptr; }
@@ -40,18 +42,23 @@ class CompiledProgram {
 
  private:
   PlanKey DenseKey() const;
-  Plan MakeDensePlan() const { return PlanWithinLimits({}, signature_.DenseBoundary()); }
-  Plan PlanWithinLimits(const DimBindings& bindings, const Boundary& boundary) const;
+  Plan MakeDensePlan() const { return WithinLimits(PlanOn({}, signature_.DenseBoundary())); }
+  Plan PlanOn(const DimBindings& bindings, const Boundary& boundary,
+              Sharing sharing = Sharing::kNone, const Plan* earlier = nullptr) const;
+  Plan WithinLimits(Plan plan) const;
   const State& StateFor(const RunOptions& options) const {
     return options.state == nullptr ? state_ : *options.state;
   }
   void RunOnCpu(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
                 const RunOptions& options) const;
+  void RunPlan(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
+               const RunOptions& options, Sharing sharing) const;
   void RunOnState(const PlanCache::Lease& lease, const State& state) const;
 
   Source source_;
   Target target_;
   Signature signature_;
+  std::optional<SplitProgram> split_;
   State state_;
   bool checks_finite_;
   std::vector<void*> state_data_;

@@ -13,6 +13,13 @@ double Seconds(Profiler::Clock::duration duration) {
 
 }  // namespace
 
+Profiler::Profiler(const Plan& plan) : plan_(plan), first_group_{{&plan, 0}} {
+  for (int first = 0; const Part& part : plan.parts) {
+    first_group_[part.plan.get()] = first;
+    first += static_cast<int>(part.plan->summary.groups.size());
+  }
+}
+
 void Profiler::RunTile(const Pass& pass, const Tile& tile) {
   std::vector<Clock::duration>& times = logs_.local().times[&pass];
   times.resize(pass.instructions.size());
@@ -25,7 +32,10 @@ void Profiler::RunTile(const Pass& pass, const Tile& tile) {
 }
 
 void Profiler::RecordTask(const Pass& pass, const Plan& plan, Clock::time_point start) {
-  if (&plan == &plan_) logs_.local().tasks.push_back({&pass, start, Clock::now()});
+  if (const auto first = first_group_.find(&plan); first != first_group_.end()) {
+    logs_.local().tasks.push_back(
+        {first->second + pass.instructions[0].group, start, Clock::now()});
+  }
 }
 
 RunProfile Profiler::Report() const {
@@ -39,7 +49,9 @@ RunProfile Profiler::Report() const {
         seconds += Seconds(times->second[i]);
       }
     }
-    if (&plan == &plan_) report.group_seconds[instruction.group] += seconds;
+    if (const auto first = first_group_.find(&plan); first != first_group_.end()) {
+      report.group_seconds[first->second + instruction.group] += seconds;
+    }
     if (instruction.callout && !instruction.callout->subplans.empty()) {
       return;  // Its parts are listed.
     }
@@ -53,9 +65,8 @@ RunProfile Profiler::Report() const {
     report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds});
   });
   for (int thread = 0; const Log& log : logs_) {
-    for (const auto& [pass, start, end] : log.tasks) {
-      report.tasks.push_back(
-          {thread, pass->instructions[0].group, Seconds(start - created_), Seconds(end - start)});
+    for (const auto& [group, start, end] : log.tasks) {
+      report.tasks.push_back({thread, group, Seconds(start - created_), Seconds(end - start)});
     }
     ++thread;
   }

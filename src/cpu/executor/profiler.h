@@ -15,7 +15,7 @@ class Profiler {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit Profiler(const Plan& plan) : plan_(plan) {}
+  explicit Profiler(const Plan& plan);
 
   void RunTile(const Pass& pass, const Tile& tile);
   void RecordTask(const Pass& pass, const Plan& plan, Clock::time_point start);
@@ -24,7 +24,7 @@ class Profiler {
 
  private:
   struct Task {
-    const Pass* pass;
+    int group;
     Clock::time_point start;
     Clock::time_point end;
   };
@@ -34,6 +34,8 @@ class Profiler {
   };
 
   const Plan& plan_;
+  // Where the summary has the groups of the plan, or of each of its parts.
+  absl::node_hash_map<const Plan*, int> first_group_;
   Clock::time_point created_ = Clock::now();
   tbb::enumerable_thread_specific<Log> logs_;
 };

@@ -17,7 +17,8 @@ void RunMemory::Furnish(Workspace& workspace) {
   needed_packed_bytes_ = 0;
   needed_copies_.clear();
   ++latest_run_;
-  for (int slot = workspace.plan.first_packed_slot(); const Packed& packed : workspace.plan.packed) {
+  for (int slot = workspace.plan.first_packed_slot();
+       const Packed& packed : workspace.plan.packed) {
     auto known = copies_.find(packed);
     if (known == copies_.end()) {
       AddMissingCopies(workspace.plan);
