@@ -61,6 +61,7 @@ interop: setup
 	bench/peers/run onnx ../interop/operators.py
 	bench/peers/run onnx ../interop/training.py
 	bench/peers/run onnx ../interop/models.py
+	bench/peers/run onnx ../interop/new_shapes.py
 
 lint: setup linters
 	$(MAKE) build

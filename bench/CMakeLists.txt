@@ -6,6 +6,9 @@ target_precompile_headers(pullback_bench PRIVATE <benchmark/benchmark.h> <random
 target_link_libraries(pullback_bench PRIVATE pullback::pullback pullback::c benchmark::benchmark fashion_mnist
   ${CMAKE_DL_LIBS})
 
+add_executable(pullback_new_shapes interop/new_shapes.cc)
+target_link_libraries(pullback_new_shapes PRIVATE pullback::pullback)
+
 # A program of its own, since Ceres's Jets get the best that the compiler can do for this machine.
 if(Ceres_FOUND)
   add_executable(pullback_bench_ceres EXCLUDE_FROM_ALL ceres/main.cc)

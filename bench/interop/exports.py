@@ -53,23 +53,26 @@ class Model:
                 example[name] = torch.randn(shape, generator=random)
         return example
 
+    def export(self, path: Path) -> None:
+        torch.onnx.export(
+            self.module(),
+            kwargs=self.example(batch=2, length=9, target_length=5),
+            f=path,
+            output_names=[self.output],
+            dynamic_shapes={
+                name: {i: axis for i, axis in enumerate(axes) if isinstance(axis, str)}
+                for name, axes in self.inputs.items()
+            },
+            verbose=False,
+        )
+
     def exported(self) -> Path:
         path = CACHE / f"{self.name}.onnx"
         if path.exists():
             return path
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as drafts:
-            torch.onnx.export(
-                self.module(),
-                kwargs=self.example(batch=2, length=9, target_length=5),
-                f=Path(drafts) / path.name,
-                output_names=[self.output],
-                dynamic_shapes={
-                    name: {i: axis for i, axis in enumerate(axes) if isinstance(axis, str)}
-                    for name, axes in self.inputs.items()
-                },
-                verbose=False,
-            )
+            self.export(Path(drafts) / path.name)
             # The weights go first, so that a model in the cache is always whole.
             for draft in sorted(Path(drafts).iterdir(), reverse=True):
                 draft.rename(CACHE / draft.name)
