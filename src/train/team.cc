@@ -1,9 +1,6 @@
 #include "train/team.h"
 
-#include <dlfcn.h>
-
-namespace pullback {
-namespace internal {
+namespace pullback::internal {
 
 void Team::Sum(Tensor& array) const {
   if (size() > 1) RequireOk(communicator_->Sum(array));
@@ -63,17 +60,4 @@ void Team::Average(State state, const std::vector<std::string>& names, double sh
   }
 }
 
-}  // namespace internal
-
-absl::StatusOr<std::unique_ptr<Communicator>> JoinMpi() {
-  // It lies beside this library. MPI's own plugins need its symbols to be global.
-  void* component = dlopen("libpullback_mpi.so", RTLD_NOW | RTLD_GLOBAL);
-  void* join = component == nullptr ? nullptr : dlsym(component, "PullbackJoinMpi");
-  if (join == nullptr) {
-    return absl::UnavailableError(internal::Text("cannot load Pullback's MPI component: ",
-                                                 dlerror()));  // NOLINT(*-mt-unsafe)
-  }
-  return std::unique_ptr<Communicator>(reinterpret_cast<Communicator* (*)()>(join)());
-}
-
-}  // namespace pullback
+}  // namespace pullback::internal
