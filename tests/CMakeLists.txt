@@ -5,7 +5,7 @@ include(GoogleTest)
 add_compile_options(-O0)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/fuzz/(fuzzer|mutate)|/solvers/")
+list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/fuzz/(fuzzer|mutate)|/solvers/|/train/mpi/")
 # A sanitizer brings its own allocator.
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
   list(FILTER sources EXCLUDE REGEX allocation_test.cc)
@@ -19,6 +19,12 @@ file(GENERATE OUTPUT paths.h INPUT ${CMAKE_CURRENT_BINARY_DIR}/paths.h.in)
 target_link_libraries(pullback_tests PRIVATE
   pullback_objects GTest::gmock_main)
 add_dependencies(pullback_tests pullback_command)
+
+if(MPI_FOUND)
+  add_executable(pullback_mpi_rank train/mpi/rank.cc)
+  target_link_libraries(pullback_mpi_rank PRIVATE pullback MPI::MPI_CXX TBB::tbb)
+  add_dependencies(pullback_tests pullback_mpi_rank)
+endif()
 
 # The tests run the code of these pages.
 foreach(page cuda derivatives equations existing-code generated_c guide limits linear_algebra onnx rotations solvers statistics training)
@@ -38,9 +44,9 @@ endif()
 
 gtest_discover_tests(pullback_tests TEST_FILTER "*Gradcheck*" NO_PRETTY_VALUES PROPERTIES LABELS gradcheck)
 gtest_discover_tests(pullback_tests TEST_FILTER "*Transform*" NO_PRETTY_VALUES PROPERTIES LABELS transforms)
-gtest_discover_tests(pullback_tests TEST_FILTER "Mpi.*" PROPERTIES LABELS mpi TIMEOUT 300)
+gtest_discover_tests(pullback_tests TEST_FILTER "Mpi*.*" PROPERTIES LABELS mpi TIMEOUT 300)
 gtest_discover_tests(pullback_tests TEST_FILTER "LongRuns.*:LargeTensors.*" PROPERTIES LABELS long)
-gtest_discover_tests(pullback_tests TEST_FILTER "-*Gradcheck*:*Transform*:Mpi.*:LongRuns.*:LargeTensors.*:*Cuda*" NO_PRETTY_VALUES)
+gtest_discover_tests(pullback_tests TEST_FILTER "-*Gradcheck*:*Transform*:Mpi*.*:LongRuns.*:LargeTensors.*:*Cuda*" NO_PRETTY_VALUES)
 
 add_test(NAME Cuda.OnARealGpu COMMAND pullback_tests --gtest_filter=*Cuda*-CudaCalls.* --gtest_brief=1)
 set_tests_properties(Cuda.OnARealGpu PROPERTIES LABELS "cuda;gpu" SKIP_REGULAR_EXPRESSION "no GPU: " TIMEOUT 3600)

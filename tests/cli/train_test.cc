@@ -7,7 +7,7 @@
 #include <random>
 #include <thread>
 
-#include "paths.h"
+#include "support/mpi.h"
 #include "support/regression.h"
 
 namespace pullback {
@@ -141,15 +141,7 @@ TEST_F(TrainCommand, ResumesToTheSameBitsWhereverItIsKilled) {
 class Mpi : public TrainCommand {
  protected:
   void SetUp() override {
-    if (std::string_view(PULLBACK_MPIRUN).empty()) GTEST_SKIP() << "this build has no MPI";
-  }
-
-  // On this machine alone, over shared memory.
-  static std::string Ranks(int count) {
-    return "'" PULLBACK_MPIRUN
-           "' --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl "
-           "self,vader --mca mpi_yield_when_idle 1 -n " +
-           std::to_string(count);
+    if (!kHasMpi) GTEST_SKIP() << "this build has no MPI";
   }
 };
 
@@ -159,7 +151,7 @@ TEST_F(Mpi, RanksMatchOneProcessOnTheSameGlobalBatches) {
     Prepare(Regression(reduce));
     const std::string flags = "--epochs 3 --no-shuffle --optimizer momentum --batch ";
     for (const int ranks : {2, 3, 4}) {
-      EXPECT_TRUE(Near(Trained(flags + "8", Ranks(ranks)),
+      EXPECT_TRUE(Near(Trained(flags + "8", MpiRun(ranks)),
                        Trained(flags + std::to_string(8 * ranks)), 1e-10))
           << ranks << " ranks";
     }
@@ -173,7 +165,7 @@ TEST_F(Mpi, RanksDrawDifferentMasks) {
                                     graph.Parameter("w", {64}, Zeros()))));
   Ok(Save(graph, folder / "model.pb"));
   Ok(SaveNpz({{"x", MakeTensor({2, 1}, {1, 1})}}, folder / "data.npz"));
-  const Numbers weights = Trained("--batch 1 --optimizer sgd --learning-rate 64", Ranks(2));
+  const Numbers weights = Trained("--batch 1 --optimizer sgd --learning-rate 64", MpiRun(2));
   EXPECT_THAT(std::set(weights.begin(), weights.end()), testing::ElementsAre(-2, -1, 0));
 }
 
@@ -182,16 +174,16 @@ TEST_F(Mpi, AveragingAfterEachPlainStepEqualsSummingGradients) {
   std::ranges::fill(model.arrays.at("weights").values<double>(), 1);
   Prepare(model);
   const std::string flags = "--epochs 2 --batch 8 --optimizer sgd";
-  const Numbers summed = Trained(flags, Ranks(4));
-  EXPECT_TRUE(Near(Trained(flags + " --average-every 1", Ranks(4)), summed, 1e-10));
-  EXPECT_TRUE(Near(Trained(flags + " --average-every 2", Ranks(4)), summed, 1e-2));
+  const Numbers summed = Trained(flags, MpiRun(4));
+  EXPECT_TRUE(Near(Trained(flags + " --average-every 1", MpiRun(4)), summed, 1e-10));
+  EXPECT_TRUE(Near(Trained(flags + " --average-every 2", MpiRun(4)), summed, 1e-2));
 }
 
 TEST_F(Mpi, OneRanksBadDataEndsTheJob) {
   Regression model;
   model.arrays.at("y").values<double>()[25] = kNan;
   Prepare(model);
-  EXPECT_NE(Wait(Start(std::string(kUsual) + "--batch 8 --no-shuffle", Ranks(2))), 0);
+  EXPECT_NE(Wait(Start(std::string(kUsual) + "--batch 8 --no-shuffle", MpiRun(2))), 0);
   EXPECT_THAT(Errors(), testing::ContainsRegex("step 2: .*not finite"));
 }
 
@@ -200,7 +192,7 @@ TEST_F(Mpi, KillingARankEndsTheJobAndItResumesWithAnyNumberOfRanks) {
   const std::string flags = "--batch 4 --checkpoints run --epochs ";
   // The second rank tells its process id, and then becomes the command.
   const std::string telling = R"( sh -c 'echo $$ >pid$OMPI_COMM_WORLD_RANK; exec "$0" "$@"')";
-  const pid_t job = Start(kUsual + flags + "1000000 --accumulate 2", Ranks(2) + telling);
+  const pid_t job = Start(kUsual + flags + "1000000 --accumulate 2", MpiRun(2) + telling);
   ASSERT_TRUE(AwaitFile(job, "run/step-000000009.safetensors")) << Errors();
   kill(std::stoi(ReadWholeFile(folder / "pid1")), SIGKILL);
   EXPECT_NE(Wait(job), 0);
@@ -212,7 +204,7 @@ TEST_F(Mpi, KillingARankEndsTheJobAndItResumesWithAnyNumberOfRanks) {
     }
   }
   const std::string epochs = std::to_string(steps / 3 + 2);
-  const Numbers resumed = Trained(flags + epochs, Ranks(4));
+  const Numbers resumed = Trained(flags + epochs, MpiRun(4));
   EXPECT_THAT(Errors(), HasSubstr("resuming after step"));
   EXPECT_TRUE(Near(resumed, Trained("--batch 4 --accumulate 4 --epochs " + epochs), 1e-8));
 }
@@ -228,7 +220,7 @@ TEST_F(Mpi, RanksGiveTheWholeBatchsLossWhateverItsForm) {
     EXPECT_EQ(Wait(Start(flags + batch, launcher)), 0) << Errors();
     return WeightsOf(Ok(Load(folder / "out.pb")));
   };
-  EXPECT_TRUE(Near(trained("8", Ranks(4)), trained("32", ""), 1e-10));
+  EXPECT_TRUE(Near(trained("8", MpiRun(4)), trained("32", ""), 1e-10));
 }
 
 }  // namespace
