@@ -110,7 +110,10 @@ Value Emitter::Constant(Tensor tensor) {
 
 Values Emitter::FoldIfConstant(Values results) {
   const Node& node = NodeOf(results[0]);
-  if (!IsWorthFolding(node.op->primitive) || node.op->Has(Trait::kPrints)) return results;
+  if (!IsWorthFolding(node.op->primitive) || node.op->Has(Trait::kPrints) ||
+      node.op->Has(Trait::kSends)) {
+    return results;
+  }
   const auto is_small = [](const Type& type) {
     return ElementCount(type.shape).size() <= kMostElementsFolded;
   };

@@ -105,6 +105,7 @@ class Search {
   Run RunOfOperand(const Node& node, size_t position, Run run) const {
     const Primitive primitive = node.op->primitive;
     const Shape& operand = function_.TypeOf(node.operands[position]).shape;
+    if (node.op->Has(Trait::kSends)) return kNotCompared;
     if (node.op->Has(Trait::kRanksRows)) return operand.back().size();
     if (node.op->Has(Trait::kUpdatesRows) && run == kNotCompared) return run;
     // Other host kernels may search and sort too, and a subgraph may do anything.

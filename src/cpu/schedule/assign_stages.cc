@@ -15,8 +15,12 @@ using Stages = std::vector<int>;
 
 bool IsCommit(const Operation& operation) { return operation.kind == Operation::Kind::kCommit; }
 
-Stages Earliest(const Loops& loops, const Dependencies& dependencies) {
-  Stages stages(loops.operations.size(), 0);
+bool Sends(const Operation& operation) {
+  return operation.kind == Operation::Kind::kCallout && operation.node->op->Has(Trait::kSends);
+}
+
+// The earliest stages that are no earlier than `stages`.
+Stages Earliest(const Loops& loops, const Dependencies& dependencies, Stages stages) {
   Stages written(loops.buffers.size(), 0);
   for (size_t i = 0; i < stages.size(); ++i) {
     for (const Dependency& d : dependencies[i]) {
@@ -43,6 +47,23 @@ Stages Latest(const Loops& loops, const Dependencies& dependencies, Stages limit
   return limits;
 }
 
+// What only later sends need waits for the earlier ones, whose data is under way meanwhile. Each
+// send gets a span of stages that any chain fits in, and each operation that of its first send.
+Stages EarliestBetweenSends(const Loops& loops, const Dependencies& dependencies) {
+  const size_t count = loops.operations.size();
+  Stages stages = Earliest(loops, dependencies, Stages(count, 0));
+  if (std::ranges::none_of(loops.operations, Sends)) return stages;
+  const int span = std::ranges::max(stages) + 1;
+  const int end = span * static_cast<int>(std::ranges::count_if(loops.operations, Sends));
+  Stages limits(count, end + span);
+  for (size_t i = 0, sent = 0; i < count; ++i) {
+    if (Sends(loops.operations[i])) limits[i] = static_cast<int>(++sent) * span - 1;
+  }
+  stages = Latest(loops, dependencies, std::move(limits));
+  for (int& stage : stages) stage = stage < end ? stage / span * span : 0;
+  return Earliest(loops, dependencies, std::move(stages));
+}
+
 // What can fail goes before the last stage of work, where the state may then change in place.
 Stages Deadlines(const Loops& loops, const Stages& earliest) {
   const int margin = std::ranges::any_of(loops.operations, IsCommit) ? 1 : 0;
@@ -56,6 +77,7 @@ Stages Deadlines(const Loops& loops, const Stages& earliest) {
   Stages deadlines;
   for (const Operation& operation : loops.operations) {
     deadlines.push_back(IsCommit(operation) ? last + 1
+                        : Sends(operation)  ? earliest[deadlines.size()]
                                             : last - (operation.can_fail() ? margin : 0));
   }
   return deadlines;
@@ -119,7 +141,7 @@ Stages PullChainEnds(const Loops& loops, const Dependencies& dependencies, const
 }  // namespace
 
 void AssignStages(Loops& loops, const Dependencies& dependencies) {
-  const Stages earliest = Earliest(loops, dependencies);
+  const Stages earliest = EarliestBetweenSends(loops, dependencies);
   Stages stages = Latest(loops, dependencies, Deadlines(loops, earliest));
   for (const auto tighten : {KeepTogether, PullChainEnds}) {
     stages = Latest(loops, dependencies, tighten(loops, dependencies, earliest, std::move(stages)));
