@@ -1,6 +1,16 @@
 #include "train/team.h"
 
+#include "cuda/gpu_count.h"
+
 namespace pullback::internal {
+
+// A scheduler may show each rank only its own GPU, and ranks may outnumber the GPUs.
+CompileOptions Team::OnOwnDevice(CompileOptions options) const {
+  if (options.device == "cuda" && size() > 1) {
+    options.device = Text("cuda:", communicator_->rank_on_machine() % cuda::CountGpus());
+  }
+  return options;
+}
 
 void Team::Sum(Tensor& array) const {
   if (size() > 1) RequireOk(communicator_->Sum(array));
@@ -8,6 +18,7 @@ void Team::Sum(Tensor& array) const {
 
 std::vector<double> Team::SumUnlessFailed(std::vector<double> numbers,
                                           const absl::Status& status) const {
+  if (size() == 1) return RequireOk(status), numbers;
   numbers.push_back(status.ok() ? 0 : 1);
   Tensor sums{TensorView(numbers)};
   Sum(sums);

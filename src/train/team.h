@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "pullback/communicator.h"
-#include "pullback/state.h"
+#include "pullback/program.h"
 
 namespace pullback::internal {
 
@@ -13,6 +13,9 @@ class Team {
 
   int rank() const { return communicator_ == nullptr ? 0 : communicator_->rank(); }
   int size() const { return communicator_ == nullptr ? 1 : communicator_->size(); }
+  bool allows_any_thread() const { return size() > 1 && communicator_->allows_any_thread(); }
+  // `options`, with "cuda" as the GPU of this rank.
+  CompileOptions OnOwnDevice(CompileOptions options) const;
 
   void Sum(Tensor& array) const;
   // If `status` is an error on any rank, they all throw, so that none is left waiting.
