@@ -2,42 +2,44 @@
 
 #include "pullback/io.h"
 #include "train/split_batch.h"
+#include "train/team.h"
+#include "train/transients.h"
 
 namespace pullback::internal {
 
 // Takes the sums of a split batch, in as few passes over the minibatches as they allow. Each is
 // taken as late as it can be, so an ordinary loss runs the model in the last pass alone. The caller
-// runs that pass, with work of its own. Throws Error.
+// compiles and runs the passes, the last with work of its own. Throws Error.
 class Passes {
  public:
   // `afterwards` and `in_last_pass` are what the caller will compute from the totals.
   Passes(const Graph& graph, const SplitBatch& split, const Values& afterwards,
-         const Values& in_last_pass, const CompileOptions& options);
-  Passes(const Passes&) = delete;
-  Passes& operator=(const Passes&) = delete;
+         const Values& in_last_pass);
 
-  size_t last() const { return early_.size(); }
-  // One float64 vector, for the caller's program to compute.
-  Value last_parts() const { return last_parts_; }
+  size_t last() const { return sums_.size() - 1; }
+  // A float64 scalar whose updates add a minibatch to the totals of a pass.
+  Value Adding(size_t pass) const;
+  // `total` + `part`, or `part` alone for the minibatch that starts a pass.
+  Value Added(Value total, Value part) const;
 
-  void Clear();
-  // Runs a pass before the last on one minibatch.
-  void RunEarly(size_t pass, const std::vector<Feed>& feeds);
-  void AddParts(size_t pass, std::span<const double> parts);
-  std::span<double> totals(size_t pass) { return totals_[pass]; }
+  // What any program that reads the totals needs.
+  std::vector<Feed> Feeds() const;
+  // With those arrays of a minibatch that are inputs. Of all ranks' minibatches, the batch begins
+  // with the one that starts the first rank's pass.
+  std::vector<Feed> Feeds(const NamedTensors& batch, bool starts, int rank = 0) const;
 
-  // The totals. With a minibatch, also those of its arrays that are inputs.
-  const std::vector<Feed>& Feeds() const { return feeds_; }
-  std::vector<Feed> Feeds(const NamedTensors& batch, bool is_first) const;
+  // Sums the totals of a pass over the ranks, and returns the sum of `examples`. A rank without any
+  // has no totals. If `status` is an error on any rank, they all throw.
+  double SumOverRanks(size_t pass, const Team& team, double examples, absl::Status status);
 
  private:
+  State state_;
+  Transients totals_;
   std::vector<NamedValue> inputs_;
   std::optional<std::pair<Value, Tensor>> size_input_;
   Value is_first_;
-  std::vector<Program> early_;
-  Value last_parts_;
-  std::vector<std::vector<double>> totals_;  // For each pass.
-  std::vector<Feed> feeds_;
+  Value starts_;
+  std::vector<std::vector<BatchSum>> sums_;  // For each pass.
 };
 
 }  // namespace pullback::internal

@@ -7,13 +7,10 @@
 #include "pullback/autodiff.h"
 #include "train/example_flow.h"
 #include "train/fixed_batch.h"
+#include "train/transients.h"
 
 namespace pullback::internal {
 namespace {
-
-Value AddHiddenInput(Builder& builder, const Type& type) {
-  return builder.AddNamedLeaf("Input", Text(kOptimizerScope, "/", builder.node_count()), type);
-}
 
 // What the inputs' first axes say of the examples.
 struct ExampleAxes {
@@ -199,9 +196,7 @@ class Splitter {
 
   // Whether it reads an input or a named size, and not just totals and the state.
   bool NeedsMinibatch(Value value) const {
-    Values totals;
-    for (const BatchSum& sum : split_.sums) totals.push_back(sum.total);
-    return AnyNode(ExtractFunction(builder_, {&value, 1}, totals), [](const Node& node) {
+    return AnyNode(ExtractFunction(builder_, {&value, 1}), [](const Node& node) {
       bool is_named = false;
       MapDims(node.attributes, [&](const Dim& dim) { return is_named |= !dim.is_known(), dim; });
       return is_named || node.op->primitive == Primitive::kInput;
@@ -240,11 +235,11 @@ Function ExtractWithScalarLosses(const Values& losses, const Values& rows) {
 
 Value SplitBatch::Total(Value part) {
   const Value wide = CastIfNeeded(part, kFloat64);
-  sums.push_back({wide, AddHiddenInput(*part.builder(), TypeOf(wide))});
+  sums.push_back({wide, AddTransient(*part.builder(), TypeOf(wide))});
   return CastIfNeeded(sums.back().total, part.dtype());
 }
 
-// A total's input comes after its part, so one walk backwards serves.
+// A total's variable comes after its part, so one walk backwards serves.
 std::vector<int> SplitBatch::Deadlines(const Values& afterwards, const Values& in_last_pass) const {
   constexpr int kUnneeded = -1;
   const std::deque<Node>& nodes = losses[0].builder()->nodes();

@@ -1,5 +1,5 @@
 // The values of one large batch, from minibatches that are seen one at a time. Each sum over the
-// examples is cut in two: the part that one minibatch gives, and an input that is fed the total.
+// examples is cut in two: the part that one minibatch gives, and a variable that holds the total.
 // All of this adds nodes to the graph of the values, and throws Error.
 #pragma once
 

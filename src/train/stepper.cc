@@ -1,12 +1,11 @@
 #include "train/stepper.h"
 
-#include <cstring>
-
 #include "autodiff/path.h"
 #include "graph/stateful.h"
 #include "ops/rules.h"
 #include "pullback/autodiff.h"
 #include "pullback/ops/reduce.h"
+#include "train/gradient_exchange.h"
 #include "train/optimizer_step.h"
 #include "train/passes.h"
 
@@ -20,195 +19,200 @@ Value IfFinite(Value x, Value loss, const Values& gradients) {
   return Check(x, IsFinite(total), "the loss or a gradient is not finite");
 }
 
-CompileOptions ForTraining(CompileOptions options) {
-  options.training = options.training.value_or(true);
-  return options;
-}
-
 class Fused : public Stepper {
  public:
-  Fused(TrainingGraph& training, const Goal& goal, const CompileOptions& options)
-      : state_(training.graph.state()), inputs_(training.graph.inputs()) {
-    Value step;
+  Fused(TrainingGraph& training, const Goal& goal, RunQueue& runs)
+      : state_(training.graph.state()), inputs_(training.graph.inputs()), runs_(runs) {
     training.AddFor(goal, [&] {
       const Values parameters = ChosenParameters(goal.loss, goal.options);
       const Values gradients = Grad(goal.loss, parameters);
-      step = WithUpdates(IfFinite(Cast(Reshape(goal.loss, {}), kFloat64), goal.loss, gradients),
-                         OptimizerStep(goal.optimizer, goal.options, parameters, gradients));
+      program_ = &runs.Compile(
+          WithUpdates(IfFinite(Cast(Reshape(goal.loss, {}), kFloat64), goal.loss, gradients),
+                      OptimizerStep(goal.optimizer, goal.options, parameters, gradients)));
     });
-    program_ = Unwrap(Compile(training.graph, {step}, options));
   }
 
-  double Step(const std::vector<Examples>& own) override {
+  void Start(const std::vector<Examples>& own, double& loss) override {
     RequireOk(own[0].arrays.status());
     state_.set_step(own[0].random_step);
-    double loss = 0;
-    RequireOk(program_->RunInto(FeedsFor(inputs_, *own[0].arrays), {&loss}));
-    return loss;
+    runs_.Enqueue(*program_, FeedsFor(inputs_, *own[0].arrays), &loss);
   }
 
  private:
   State state_;
   std::vector<NamedValue> inputs_;
-  std::optional<Program> program_;
+  RunQueue& runs_;
+  const Program* program_ = nullptr;
 };
 
-// Arrays side by side, so that all those of one dtype are sent at once.
-class Bundle {
+// The variables that each minibatch updates, with a copy of them from before the step.
+class Statistics {
  public:
-  explicit Bundle(const Values& like) {
-    std::map<DType, int64_t> sizes;
-    for (const Value value : like) sizes[value.dtype()] += ElementCount(value.shape()).size();
-    for (auto& [dtype, size] : sizes) {
-      wholes.try_emplace(dtype, dtype, Extents{std::exchange(size, 0)});
+  Statistics(const Graph& graph, const std::vector<Update>& updates, RunQueue& runs)
+      : state_(graph.state()), transients_(state_), runs_(runs) {
+    Builder& builder = graph.builder();
+    in_step_ = transients_.Hold(AddTransient(builder, {kInt32}));
+    std::vector<Update> copying = {{in_step_, OnesLike(in_step_)}};
+    for (const auto& [target, value] : updates) {
+      const Value copy = transients_.Hold(AddTransient(builder, TypeOf(target)));
+      copying.push_back({copy, target});
+      names_.push_back(LeafName(NodeOf(target)));
+      copies_.push_back(LeafName(NodeOf(copy)));
     }
-    for (const Value value : like) {
-      const Extents shape = ToExtents(value.shape());
-      int64_t& offset = sizes[value.dtype()];
-      parts.emplace_back(
-          value.dtype(),
-          static_cast<std::byte*>(wholes[value.dtype()].data()) + offset * SizeOf(value.dtype()),
-          shape, RowMajorStrides(shape));
-      offset += ElementCount(shape);
-    }
+    begin_ = &runs.Compile(WithUpdates(Full(builder, {kFloat64}, 0), copying));
   }
 
-  void Clear() {
-    for (auto& [dtype, whole] : wholes) std::memset(whole.data(), 0, whole.byte_size());
-  }
+  const std::vector<std::string>& names() const { return names_; }
+  void BeginStep() { runs_.Enqueue(*begin_, {}); }
+  Update EndOfStep() const { return {in_step_, ZerosLike(in_step_)}; }
 
-  std::map<DType, Tensor> wholes;
-  std::vector<MutableTensorView> parts;
-};
-
-class Summing : public Stepper {
- public:
-  Summing(TrainingGraph& training, const Goal& goal, const CompileOptions& options,
-          const Team& team)
-      : state_(training.graph.state()), team_(team) {
-    training.AddFor(goal, [&] { Prepare(training.graph, goal, options); });
-  }
-
-  double Step(const std::vector<Examples>& own) override {
-    NamedTensors before;
-    for (const std::string& name : statistics_) before.emplace(name, Unwrap(state_.Get(name)));
-    try {
-      return StepOrThrow(own);
-    } catch (const Error&) {
-      for (const auto& [name, tensor] : before) RequireOk(state_.Set(name, tensor));
-      throw;
+  void Undo() {
+    if (Unwrap(state_.Get(LeafName(NodeOf(in_step_)))).item() == 0) return;
+    for (size_t i = 0; i < names_.size(); ++i) {
+      RequireOk(state_.Set(names_[i], Unwrap(state_.Get(copies_[i]))));
     }
   }
 
  private:
-  void Prepare(Graph& graph, const Goal& goal, const CompileOptions& options) {
+  State state_;
+  Transients transients_;
+  RunQueue& runs_;
+  Value in_step_;
+  std::vector<std::string> names_;
+  std::vector<std::string> copies_;
+  const Program* begin_ = nullptr;
+};
+
+// Its sums stay in the state, so alone it never has to wait for a run.
+class Summing : public Stepper {
+ public:
+  Summing(TrainingGraph& training, const Goal& goal, RunQueue& runs, int64_t accumulate,
+          const Team& team)
+      : state_(training.graph.state()), transients_(state_), runs_(runs), team_(team) {
+    training.AddFor(goal, [&] { Prepare(training.graph, goal, accumulate > 1); });
+  }
+
+  void Start(const std::vector<Examples>& own, double& loss) override {
+    const int64_t shared_random_step = state_.step();
+    std::vector<Feed> feeds = passes_->Feeds();
+    if (exchange_) {
+      RunPassesTogether(own);
+      exchange_->AddFeeds(feeds);
+    } else {
+      for (size_t pass = 0; pass <= passes_->last(); ++pass) StartPass(pass, own);
+    }
+    state_.set_step(shared_random_step);
+    runs_.Enqueue(*update_, std::move(feeds), &loss);
+    if (exchange_) runs_.Flush();  // So that all ranks fail at the same point.
+  }
+
+  void Undo() override {
+    if (statistics_) statistics_->Undo();
+  }
+
+ private:
+  void Prepare(const Graph& graph, const Goal& goal, bool accumulates) {
     const Values parameters = ChosenParameters(goal.loss, goal.options);
     RequireUsed(graph.builder(), goal.loss, parameters, "");
-    SplitBatch split = SplitOverMinibatches({goal.loss}, {}, options.training.value_or(true));
+    SplitBatch split = SplitOverMinibatches({goal.loss}, {}, *runs_.options().training);
     Require(split.mixing.empty(),
             "several minibatches or ranks cannot give the loss of one batch, since ", split.mixing,
             "; take one larger minibatch in each step",
             split.has_fixed_size ? ", or give the examples' axis a name in place of a size" : "");
-    auto [first, whole] = Differentiate(split, parameters);
-    Values later;
-    for (size_t i = 0; i < parameters.size(); ++i) {
-      given_sums_.push_back(
-          graph.Input(Text(kOptimizerScope, "/sum/", LeafName(NodeOf(parameters[i]))),
-                      parameters[i].dtype(), parameters[i].shape()));
-      later.push_back(given_sums_[i] + first[i]);
-      whole[i] += given_sums_[i];
-    }
-    sums_.emplace(parameters);
+    auto [terms, gradients] = Differentiate(split, parameters);
 
-    std::vector<Update> updates = OptimizerStep(goal.optimizer, goal.options, parameters, whole);
+    Values own_sums;
+    for (size_t i = 0; accumulates && i < parameters.size(); ++i) {
+      own_sums.push_back(transients_.Hold(AddTransient(graph.builder(), TypeOf(parameters[i]))));
+    }
+    if (team_.size() > 1) exchange_.emplace(goal.loss, parameters, team_, runs_.options());
+    for (size_t i = 0; const Value sum : exchange_ ? exchange_->sums() : own_sums) {
+      gradients[i++] += sum;
+    }
+
+    std::vector<Update> updates =
+        OptimizerStep(goal.optimizer, goal.options, parameters, gradients);
     updates.insert(updates.end(), split.updates.begin(), split.updates.end());
-    const Value step = WithUpdates(IfFinite(split.losses[0], split.losses[0], whole), updates);
-    Values in_last_pass = first;
-    for (const auto& [target, value] : split.updates_by_minibatch) {
-      statistics_.push_back(LeafName(NodeOf(target)));
-      in_last_pass.push_back(value);
+    if (!split.updates_by_minibatch.empty()) {
+      updates.push_back(statistics_.emplace(graph, split.updates_by_minibatch, runs_).EndOfStep());
     }
-    passes_.emplace(graph, split, Values{step}, in_last_pass, options);
-    first.push_back(WithUpdates(passes_->last_parts(), split.updates_by_minibatch));
-    later.push_back(first.back());
-    first_ = Unwrap(Compile(graph, first, options));
-    later_ = Unwrap(Compile(graph, later, options));
-    update_ = Unwrap(Compile(graph, {step}, options));
+    const Value step = WithUpdates(IfFinite(split.losses[0], split.losses[0], gradients), updates);
+    Values in_last_pass = terms;
+    for (const Update& update : split.updates_by_minibatch) in_last_pass.push_back(update.value);
+    passes_.emplace(graph, split, Values{step}, in_last_pass);
+    CompilePasses(split, std::move(terms), own_sums);
+    update_ = &runs_.Compile(step);
   }
 
-  std::vector<Feed> WithSums(std::vector<Feed> feeds) const {
-    for (size_t i = 0; i < given_sums_.size(); ++i) {
-      feeds.emplace_back(given_sums_[i], sums_->parts[i]);
+  void CompilePasses(const SplitBatch& split, Values terms, const Values& own_sums) {
+    for (size_t pass = 0; pass < passes_->last(); ++pass) {
+      adding_.push_back(&runs_.Compile(passes_->Adding(pass)));
     }
-    return feeds;
+    const Value last = WithUpdates(passes_->Adding(passes_->last()), split.updates_by_minibatch);
+    std::vector<Update> additions;
+    for (size_t i = 0; i < own_sums.size(); ++i) {
+      terms[i] = passes_->Added(own_sums[i], terms[i]);
+      additions.push_back({own_sums[i], terms[i]});
+    }
+    if (!additions.empty()) adding_.push_back(&runs_.Compile(WithUpdates(last, additions)));
+    if (exchange_) sending_ = &runs_.Compile(last, exchange_->Sending(terms));
   }
 
-  void AddGradients(const std::vector<Feed>& feeds, bool is_first) {
-    std::vector<double> parts(passes_->totals(passes_->last()).size());
-    std::vector<MutableTensorView> outputs = sums_->parts;
-    outputs.emplace_back(parts);
-    RequireOk(is_first ? first_->RunInto(feeds, outputs)
-                       : later_->RunInto(WithSums(feeds), outputs));
-    passes_->AddParts(passes_->last(), parts);
-  }
-
-  // Returns this rank's share of the examples.
-  double RunPass(size_t pass, const std::vector<Examples>& own) {
-    double count = 0;
-    const absl::Status status = CatchErrors([&] {
-      for (const Examples& examples : own) {
-        RequireOk(examples.arrays.status());
-        state_.set_step(examples.random_step);
-        const bool is_first = &examples == own.data();
-        const std::vector<Feed> feeds =
-            passes_->Feeds(*examples.arrays, is_first && team_.rank() == 0);
-        pass == passes_->last() ? AddGradients(feeds, is_first) : passes_->RunEarly(pass, feeds);
-        count += static_cast<double>(examples.count);
+  void StartPass(size_t pass, const std::vector<Examples>& own) {
+    if (pass == 0 && statistics_) statistics_->BeginStep();
+    for (const Examples& examples : own) {
+      RequireOk(examples.arrays.status());
+      state_.set_step(examples.random_step);
+      std::vector<Feed> feeds =
+          passes_->Feeds(*examples.arrays, &examples == own.data(), team_.rank());
+      if (exchange_ && pass == passes_->last() && &examples == &own.back()) {
+        runs_.Enqueue(*sending_, std::move(feeds), nullptr, exchange_->outputs());
+      } else {
+        runs_.Enqueue(*adding_[pass], std::move(feeds));
       }
-    });
-    const std::span<double> totals = passes_->totals(pass);
-    std::vector<double> numbers(totals.begin(), totals.end());
-    numbers.push_back(count);
-    numbers = team_.SumUnlessFailed(std::move(numbers), status);
-    std::copy_n(numbers.begin(), totals.size(), totals.begin());
-    return count / numbers.back();
+    }
   }
 
-  double StepOrThrow(const std::vector<Examples>& own) {
-    const int64_t shared_random_step = state_.step();
-    passes_->Clear();
-    if (own.empty()) sums_->Clear();
-    double share = 0;
-    for (size_t pass = 0; pass <= passes_->last(); ++pass) share = RunPass(pass, own);
-    for (auto& [dtype, whole] : sums_->wholes) team_.Sum(whole);
-    team_.Average(state_, statistics_, share);
-    state_.set_step(shared_random_step);
-    double loss = 0;
-    RequireOk(update_->RunInto(WithSums(passes_->Feeds()), {&loss}));
-    return loss;
+  void RunPassesTogether(const std::vector<Examples>& own) {
+    double count = 0;
+    for (const Examples& examples : own) count += static_cast<double>(examples.count);
+    if (own.empty()) exchange_->FillWithZeros();
+    double count_of_all = 0;
+    for (size_t pass = 0; pass <= passes_->last(); ++pass) {
+      absl::Status status;
+      const auto run = [&] {
+        status = CatchErrors([&] {
+          StartPass(pass, own);
+          runs_.Flush();
+        });
+      };
+      pass == passes_->last() ? exchange_->Sum(run) : run();
+      count_of_all = passes_->SumOverRanks(pass, team_, count, status);
+    }
+    if (statistics_) team_.Average(state_, statistics_->names(), count / count_of_all);
   }
 
   State state_;
+  Transients transients_;
+  RunQueue& runs_;
   Team team_;
-  std::vector<std::string> statistics_;  // The variables that each minibatch updates.
-  Values given_sums_;
-  std::optional<Bundle> sums_;
+  std::optional<GradientExchange> exchange_;
+  std::optional<Statistics> statistics_;
   std::optional<Passes> passes_;
-  std::optional<Program> first_;  // For a rank's first minibatch, and the next for its others.
-  std::optional<Program> later_;
-  std::optional<Program> update_;
+  std::vector<const Program*> adding_;  // For each pass.
+  const Program* sending_ = nullptr;    // In their place, for a rank's last minibatch of the last.
+  const Program* update_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Stepper> FusedStepper(TrainingGraph& training, size_t goal,
-                                      const CompileOptions& options) {
-  return std::make_unique<Fused>(training, training.goals[goal], ForTraining(options));
+std::unique_ptr<Stepper> FusedStepper(TrainingGraph& training, const Goal& goal, RunQueue& runs) {
+  return std::make_unique<Fused>(training, goal, runs);
 }
 
-std::unique_ptr<Stepper> SummingStepper(TrainingGraph& training, size_t goal,
-                                        const CompileOptions& options, const Team& team) {
-  return std::make_unique<Summing>(training, training.goals[goal], ForTraining(options), team);
+std::unique_ptr<Stepper> SummingStepper(TrainingGraph& training, const Goal& goal, RunQueue& runs,
+                                        int64_t accumulate, const Team& team) {
+  return std::make_unique<Summing>(training, goal, runs, accumulate, team);
 }
 
 }  // namespace pullback::internal

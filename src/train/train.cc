@@ -19,6 +19,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// A GPU idles for a moment whenever the host waits for it.
+constexpr int64_t kFewestRunsBetweenWaits = 32;
+constexpr std::chrono::milliseconds kLeastTimeBetweenWaits{100};
+
 void RequireValid(const Dataset& data, const TrainOptions& options) {
   Require(data.size > 0 && data.read, "the dataset needs some examples and a way to read them");
   Require(options.epochs >= 0 && options.batch.size > 0 && options.accumulate > 0 &&
@@ -69,11 +73,15 @@ class Trainer {
   void Prepare(const Graph& graph, const std::vector<Goal>& goals) {
     RequireValid(data_, options_);
     TrainingGraph& training = training_.emplace(graph, goals, options_.metrics);
+    CompileOptions compile = team_.OnOwnDevice(options_.compile);
+    compile.training = compile.training.value_or(true);
+    training.AddFor(training.goals[0], [&] { runs_.emplace(training.graph, compile); });
     const Team summing = options_.average_every ? Team() : team_;
-    for (size_t goal = 0; goal < goals.size(); ++goal) {
-      steppers_.push_back(options_.accumulate * summing.size() == 1
-                              ? FusedStepper(training, goal, options_.compile)
-                              : SummingStepper(training, goal, options_.compile, summing));
+    for (const Goal& goal : training.goals) {
+      steppers_.push_back(
+          options_.accumulate * summing.size() == 1
+              ? FusedStepper(training, goal, *runs_)
+              : SummingStepper(training, goal, *runs_, options_.accumulate, summing));
     }
     // An earlier run on this state may have left its moments.
     for (const auto& [name, value] : training.graph.variables()) {
@@ -81,7 +89,7 @@ class Trainer {
         RequireOk(state_.Set(name, Tensor(value.dtype(), ToExtents(value.shape()))));
       }
     }
-    if (options_.validation) validator_.emplace(training, options_.compile);
+    if (options_.validation) validator_.emplace(training, compile);
     monitored_ = options_.monitor.score.empty() ? (validator_ ? "validation/" : "") + goals[0].name
                                                 : options_.monitor.score;
     const auto is_monitored = [&](const auto& named) {
@@ -148,7 +156,6 @@ class Trainer {
     Prefetcher prefetcher(notes_examples ? data : data_, std::move(own), 2 * options_.accumulate);
     while (position_.minibatch < std::ssize(batches)) {
       const TrainReport report = RunRound(batches, prefetcher);
-      if (events_) events_->Add(report.step, "step/", report.scores);
       progress_.ShowStep(
           report, static_cast<double>(position_.minibatch) / static_cast<double>(batches.size()));
       if (!GoOn(!options_.on_step || options_.on_step(report), false)) return false;
@@ -156,70 +163,122 @@ class Trainer {
     return FinishEpoch(std::ssize(batches));
   }
 
-  // What the steps of a round add up to, on one rank or on all.
+  // What some steps add up to, on one rank or on all.
   struct Tally {
     std::vector<double> losses;  // For each goal, times the examples of each step.
     double examples = 0;
     uint32_t checksum = 0;
+    bool has_first_step = false;
   };
 
-  // One step of each goal.
-  void Step(const std::vector<Minibatch>& batches, Prefetcher& prefetcher, Tally& tally) {
-    const int64_t end =
-        std::min(std::ssize(batches), position_.minibatch + team_.size() * options_.accumulate);
+  // One step of each goal, which a GPU may still be working on.
+  struct Step {
+    int64_t end = 0;  // The minibatch after its last.
+    std::vector<double> losses;
+    double examples = 0;
+    uint32_t checksum = 0;
+    // How many runs have finished once its first goal has, and once all have.
+    int64_t runs_to_first_goal = std::numeric_limits<int64_t>::max();
+    int64_t runs_to_end = std::numeric_limits<int64_t>::max();
+  };
+
+  void StartStep(const std::vector<Minibatch>& batches, Prefetcher& prefetcher,
+                 std::deque<Step>& steps) {
+    const int64_t first = steps.empty() ? position_.minibatch : steps.back().end;
+    Step& step = steps.emplace_back();
+    step.end = std::min(std::ssize(batches), first + team_.size() * options_.accumulate);
+    step.losses.resize(steppers_.size());
     std::vector<Examples> own;
-    double count = 0;
-    for (int64_t index = position_.minibatch; index < end; ++index) {
+    for (int64_t index = first; index < step.end; ++index) {
       if (!IsOwn(index)) continue;
       own.push_back({prefetcher.Next(), std::ssize(batches[index]), position_.random_step + index});
-      count += static_cast<double>(own.back().count);
-      tally.checksum += checksums_[index];
+      step.examples += static_cast<double>(own.back().count);
+      step.checksum += checksums_[index];
     }
     for (size_t goal = 0; goal < steppers_.size() && !(own.empty() && options_.average_every);
          ++goal) {
-      state_.set_step(position_.random_step + position_.minibatch);
-      tally.losses[goal] += count * Within([&] { return Text("step ", position_.step + 1); },
-                                           [&] { return steppers_[goal]->Step(own); });
-      in_step_ = true;
+      state_.set_step(position_.random_step + first);
+      steppers_[goal]->Start(own, step.losses[goal]);
+      if (goal == 0) step.runs_to_first_goal = runs_->started();
     }
-    tally.examples += count;
-    position_.minibatch = end;
-    ++position_.step;
-    in_step_ = false;
+    step.runs_to_end = runs_->started();
+  }
+
+  void FinishStep(const Step& step, Tally& tally) {
+    tally.losses.resize(steppers_.size());
+    for (size_t goal = 0; goal < steppers_.size(); ++goal) {
+      tally.losses[goal] += step.examples * step.losses[goal];
+    }
+    tally.examples += step.examples;
+    tally.checksum += step.checksum;
+    tally.has_first_step |= position_.step++ == 0;
+    position_.minibatch = step.end;
+  }
+
+  // Whether to start another step before waiting for those of the round. Alone, the host runs ahead
+  // of a GPU until something needs their results.
+  bool RoundGoesOn(int64_t steps, Clock::time_point start) const {
+    if (options_.average_every) return steps < *options_.average_every;
+    return runs_->defers() && team_.size() == 1 && !options_.on_step && !IsInterrupted() &&
+           !IsSaveDue(position_.step + steps) &&
+           (runs_->started() - runs_->finished() < kFewestRunsBetweenWaits ||
+            Clock::now() - start < kLeastTimeBetweenWaits);
+  }
+
+  // The steps after which the host knows their losses, and all ranks have the same state again.
+  TrainReport RunRound(const std::vector<Minibatch>& batches, Prefetcher& prefetcher) {
+    std::deque<Step> steps;
+    const absl::Status starting = CatchErrors([&, start = Clock::now()] {
+      do {
+        StartStep(batches, prefetcher, steps);
+      } while (steps.back().end < std::ssize(batches) && RoundGoesOn(std::ssize(steps), start));
+    });
+    absl::Status status = CatchErrors([&] { runs_->Flush(); });
+    status.Update(starting);
+
+    Tally own;
+    while (!steps.empty() && steps[0].runs_to_end <= runs_->finished()) {
+      FinishStep(steps[0], own);
+      steps.pop_front();
+      if (!steps.empty() && !options_.average_every) Record(std::exchange(own, {}));
+    }
+    if (!status.ok()) {
+      status = {status.code(),
+                Text("step ", position_.step + 1, ": ", std::string(status.message()))};
+      RecoverFromFailure(!steps.empty() && steps[0].runs_to_first_goal <= runs_->finished());
+    }
+    const Tally all = OverAllRanks(own, status);
+    if (options_.average_every) {
+      std::vector<std::string> names = UpdatedNames(training_->graph.builder().nodes());
+      std::erase_if(names, IsTransient);
+      team_.Average(state_, names, own.examples / all.examples);
+    }
+    return Record(all);
+  }
+
+  // A step that fails leaves a state to resume from, unless another goal or rank has gone ahead.
+  void RecoverFromFailure(bool a_goal_is_ahead) {
+    state_.set_step(position_.random_step + position_.minibatch);
+    const absl::Status status = CatchErrors([&] {
+      for (const std::unique_ptr<Stepper>& stepper : steppers_) stepper->Undo();
+      if (checkpoints_ && !a_goal_is_ahead && !options_.average_every && position_.step > 0) Save();
+    });
+    if (!status.ok()) progress_.Say(std::string(status.message()));
   }
 
   Tally OverAllRanks(const Tally& own, const absl::Status& status) const {
     std::vector<double> numbers = own.losses;
+    numbers.resize(steppers_.size());
     numbers.insert(numbers.end(), {own.examples, static_cast<double>(own.checksum)});
     numbers = team_.SumUnlessFailed(std::move(numbers), status);
     const auto rest = numbers.end() - 2;
-    return {
-        {numbers.begin(), rest}, rest[0], static_cast<uint32_t>(static_cast<uint64_t>(rest[1]))};
+    return {{numbers.begin(), rest},
+            rest[0],
+            static_cast<uint32_t>(static_cast<uint64_t>(rest[1])),
+            own.has_first_step};
   }
 
-  // The steps after which all ranks have the same state again.
-  TrainReport RunRound(const std::vector<Minibatch>& batches, Prefetcher& prefetcher) {
-    const bool is_first = position_.step == 0;
-    Tally own = {std::vector<double>(steppers_.size())};
-    const absl::Status status = CatchErrors([&] {
-      for (int64_t i = 0;
-           i < options_.average_every.value_or(1) && position_.minibatch < std::ssize(batches);
-           ++i) {
-        Step(batches, prefetcher, own);
-      }
-    });
-    // A step that fails leaves a state to resume from, unless another goal or rank has gone ahead.
-    if (!status.ok() && checkpoints_ && !in_step_ && !options_.average_every &&
-        position_.step > 0) {
-      if (const absl::Status saved = CatchErrors([&] { Save(); }); !saved.ok()) {
-        progress_.Say(std::string(saved.message()));
-      }
-    }
-    const Tally all = OverAllRanks(own, status);
-    if (options_.average_every) {
-      team_.Average(state_, UpdatedNames(training_->graph.builder().nodes()),
-                    own.examples / all.examples);
-    }
+  TrainReport Record(const Tally& all) {
     state_.set_step(position_.random_step + position_.minibatch);
     TrainReport report = {position_.epoch + 1, position_.step};
     std::optional<Provenance>& provenance = position_.provenance;
@@ -227,8 +286,9 @@ class Trainer {
     for (size_t i = 0; const Goal& goal : training_->goals) {
       position_.loss_sums[i] += all.losses[i];
       const double loss = report.scores[goal.name] = all.losses[i++] / all.examples;
-      if (provenance && is_first) provenance->first_losses.push_back(loss);
+      if (provenance && all.has_first_step) provenance->first_losses.push_back(loss);
     }
+    if (events_) events_->Add(report.step, "step/", report.scores);
     return report;
   }
 
@@ -283,21 +343,23 @@ class Trainer {
     saved_at_ = Clock::now();
   }
 
-  // Saves a checkpoint if one is due, or if training is about to stop.
-  bool GoOn(bool wanted, bool due) {
+  bool IsInterrupted() const { return signals_ && SignalNote::Noted(); }
+
+  bool IsSaveDue(int64_t step) const {
     const CheckpointOptions& when = options_.checkpoints;
-    due = due ||
-          (when.every_steps &&
-           position_.step / *when.every_steps > saved_step_ / *when.every_steps) ||
-          std::chrono::duration<double>(Clock::now() - saved_at_).count() >= when.every_seconds;
-    const std::vector<double> votes =
-        team_.SumUnlessFailed({wanted ? 0.0 : 1.0, signals_ && SignalNote::Noted() ? 1.0 : 0.0,
-                               due && team_.rank() == 0 ? 1.0 : 0.0},
-                              absl::OkStatus());
+    return (when.every_steps && step / *when.every_steps > saved_step_ / *when.every_steps) ||
+           std::chrono::duration<double>(Clock::now() - saved_at_).count() >= when.every_seconds;
+  }
+
+  // Saves a checkpoint if one is due, or if training is about to stop.
+  bool GoOn(bool wanted, bool ends_epoch) {
+    const bool due = team_.rank() == 0 && (ends_epoch || IsSaveDue(position_.step));
+    const std::vector<double> votes = team_.SumUnlessFailed(
+        {wanted ? 0.0 : 1.0, IsInterrupted() ? 1.0 : 0.0, due ? 1.0 : 0.0}, absl::OkStatus());
     if (votes[0] + votes[1] + votes[2] > 0) OnFirstRank([&] { Save(); });
     if (votes[1] > 0) {
       throw Error(Text("interrupted after step ", position_.step, "; training will resume from ",
-                       when.folder.string()),
+                       options_.checkpoints.folder.string()),
                   absl::StatusCode::kCancelled);
     }
     return votes[0] == 0;
@@ -309,6 +371,7 @@ class Trainer {
   State state_;
   Progress progress_;
   std::optional<TrainingGraph> training_;
+  std::optional<RunQueue> runs_;
   std::vector<std::unique_ptr<Stepper>> steppers_;
   std::optional<Validator> validator_;
   std::optional<SignalNote> signals_;
@@ -318,7 +381,6 @@ class Trainer {
   std::string monitored_;
   Position position_;
   std::vector<uint32_t> checksums_;  // For each minibatch of this epoch, or 0 if none is needed.
-  bool in_step_ = false;             // Whether some goals have taken this step, and others not.
   int64_t saved_step_ = 0;
   Clock::time_point saved_at_ = Clock::now();
 };

@@ -50,9 +50,12 @@ Validator::Validator(TrainingGraph& training, CompileOptions options) : training
       needs_one_batch_ = !split.has_fixed_size;
       split = AverageOverMinibatches(losses, rows, false);
     }
-    passes_.emplace(training.graph, split, split.losses, split.rows, options);
-    split.rows.push_back(passes_->last_parts());
-    last_pass_ = Unwrap(Compile(training.graph, split.rows, options));
+    passes_.emplace(training.graph, split, split.losses, split.rows);
+    for (size_t pass = 0; pass <= passes_->last(); ++pass) {
+      Values outputs = pass == passes_->last() ? split.rows : Values();
+      outputs.push_back(passes_->Adding(pass));
+      programs_.push_back(Unwrap(Compile(training.graph, outputs, options)));
+    }
     losses_ = Unwrap(Compile(training.graph, split.losses, options));
   });
 }
@@ -62,16 +65,13 @@ Scores Validator::Score(const Dataset& data, int64_t batch_size) {
   State state = training_.graph.state();
   const int64_t first_random_step = state.step();
   std::vector<Tensor> collected(2 * training_.metrics.size());
-  passes_->Clear();
   for (size_t pass = 0; pass <= passes_->last(); ++pass) {
     int64_t random_step = first_random_step;  // Every pass draws the same.
     const auto take = [&](const Minibatch& examples, const NamedTensors& batch) {
       const std::vector<Feed> feeds = passes_->Feeds(batch, random_step == first_random_step);
       state.set_step(random_step++);
-      if (pass < passes_->last()) return passes_->RunEarly(pass, feeds);
-      const std::vector<Tensor> results = Unwrap(last_pass_->Run(feeds));
-      passes_->AddParts(pass, results.back().values<double>());
-      for (size_t i = 0; i < collected.size(); ++i) {
+      const std::vector<Tensor> results = Unwrap(programs_[pass].Run(feeds));
+      for (size_t i = 0; i + 1 < results.size(); ++i) {
         Collect(examples, results[i], data.size, collected[i]);
       }
     };

@@ -17,7 +17,7 @@ class Validator {
   const TrainingGraph& training_;
   bool needs_one_batch_ = false;
   std::optional<Passes> passes_;
-  std::optional<Program> last_pass_;  // The metrics' values, and then the parts of sums.
+  std::vector<Program> programs_;  // For each pass. The last gives the metrics' values too.
   std::optional<Program> losses_;
 };
 
