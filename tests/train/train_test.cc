@@ -55,6 +55,15 @@ TEST(Trainer, AccumulationAndValidationDivideOnce) {
   }
 }
 
+TEST(Trainer, KeepsItsRunningSumsOutOfTheState) {
+  const Regression model;
+  const std::vector<std::string> names = model.graph.state().Names();
+  const auto on_step = [&](const TrainReport&) { return model.graph.state().Names() == names; };
+  EXPECT_EQ(
+      Ok(model.Train({.batch = {.size = 8}, .accumulate = 2, .on_step = on_step}, Sgd())).size(),
+      1);
+}
+
 TEST(Trainer, StopsEarlyAndGoesBackToTheBestEpoch) {
   const Regression model;
   Numbers scores = {3, 1, 2, 2, 0};
