@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/kernels/products.h"
+
 namespace pullback::internal {
 namespace {
 
@@ -131,6 +133,16 @@ void ChooseTile(const Loops& loops, Group& group) {
   if (group.tile_rows >= 32) {
     group.tile_rows =
         std::min(group.rows, RoundUp(group.tile_rows, group.tile_rows >= 256 ? 64 : 16));
+  }
+  // Whole panels, where rows are the columns of a product. A narrower one runs slower.
+  const auto by_columns = [&](int index) {
+    const Operation& operation = loops.operations[index];
+    return operation.kind == Operation::Kind::kProduct && operation.rows() == group.rows &&
+           operation.split + 1 == operation.loops.size();
+  };
+  if (group.tile_rows > kPackedColumns && group.tiles() > 2 &&
+      std::ranges::any_of(group.operations, by_columns)) {
+    group.tile_rows = (group.tile_rows + kPackedColumns / 2) / kPackedColumns * kPackedColumns;
   }
   // Whole register tiles, where one of many small tiles would end in a few slow rows of a product.
   double in_products = 0;
