@@ -26,7 +26,7 @@ struct Matrices : View {
   int64_t row_stride() const { return strides[shape.size() - 2]; }
   int64_t column_stride() const { return strides.back(); }
   bool is_transposed() const { return column_stride() != 1 && row_stride() == 1; }
-  bool leaves_l2() const { return rows() * columns() * SizeOf(kFloat32) > kL2Bytes; }
+  int64_t bytes() const { return rows() * columns() * SizeOf(kFloat32); }  // Of one, widened.
 
   View Batch() const {
     return {{offset, {shape.begin(), shape.end() - 2}, {strides.begin(), strides.end() - 2}},
@@ -67,8 +67,7 @@ void Split(Operation& operation, size_t kernel_loop, int64_t fewest) {
 }
 
 bool RoundsFactors(const LoopBuilder& builder, int64_t rows, int64_t inner, int64_t columns) {
-  return builder.rounds_factors() && builder.node->types[0].dtype == kFloat32 &&
-         std::min({rows, inner, columns}) >= kFewestUsesToRound &&
+  return builder.rounds_factors() && std::min({rows, inner, columns}) >= kFewestUsesToRound &&
          rows * inner * columns >= kFewestMultiplyAddsToRound;
 }
 
@@ -106,7 +105,7 @@ class PackedProduct {
       : builder_(builder), packed_(packed), kernels_(FindPackedKernels(builder.set())) {}
 
   void Add(const Matrices& c, Matrices a, Matrices b) {
-    const bool by_rows = c.rows() >= (b.leaves_l2() ? c.columns() : 2 * kFewestPackedRows) ||
+    const bool by_rows = c.rows() >= (b.bytes() > kL2Bytes ? c.columns() : 2 * kFewestPackedRows) ||
                          c.rows() >= c.columns();
     if (packed_ != kFloat32 || builder_.DTypeOf(a) != kFloat32 || a.column_stride() != 1) {
       a = PackLeft(a);
@@ -180,6 +179,12 @@ class PackedProduct {
   PackedKernels kernels_;
 };
 
+void AddPackedProduct(LoopBuilder& builder, const Matrices& c, const Matrices& a,
+                      const Matrices& b) {
+  const bool rounds = RoundsFactors(builder, a.rows(), a.columns(), b.columns());
+  PackedProduct(builder, rounds ? kBFloat16 : kFloat32).Add(c, a, b);
+}
+
 bool IsOfWindows(const Function& function, ValueId id) {
   const Node* node = &function.nodes[id.node];
   while (IsView(node->op->primitive) && node->op->primitive != Primitive::kWindows) {
@@ -238,35 +243,32 @@ View LowerTurnedMatMul(LoopBuilder& builder, const View& left, const View& right
   const Matrices a = WithAUnitStride(builder, Matrices{right}.Transposed());
   const Matrices b = WithAUnitStride(builder, Matrices{left}.Transposed());
   const Matrices c = {builder.Allocate(kFloat32, {a.rows(), b.columns()})};
-  const bool rounds = RoundsFactors(builder, a.rows(), a.columns(), b.columns());
-  PackedProduct(builder, rounds ? kBFloat16 : kFloat32).Add(c, a, b);
+  AddPackedProduct(builder, c, a, b);
   return c.Transposed();
 }
 
-bool NeedsLargeMatMul(const LoopBuilder& builder, const View& b) {
-  const Extents shape = ToExtents(builder.node->types[0].shape);
-  return IsHalfWidth(builder.DTypeOf(b)) ||
-         RoundsFactors(builder, shape[shape.size() - 2], Matrices{b}.rows(), shape.back());
+bool NeedsLargeMatMul(const LoopBuilder& builder, const View& right) {
+  const Type& result = builder.node->types[0];
+  if (result.dtype != kFloat32) return false;
+  const int64_t rows = result.shape[result.shape.size() - 2].size();
+  const Matrices b = {right};
+  // The plain kernel would copy a transposed one, and fetch a far one for each tile of rows.
+  const bool turns = b.is_transposed() && b.bytes() > kL2Bytes && rows > 1;
+  const bool is_far =
+      b.bytes() > 2 * kL2Bytes && rows >= kFewestRowsForLargeRight && b.columns() >= kPackedColumns;
+  return IsHalfWidth(builder.DTypeOf(b)) || turns || is_far ||
+         RoundsFactors(builder, rows, b.rows(), b.columns());
 }
 
 std::optional<View> LowerLargeMatMul(LoopBuilder& builder, const View& left, const View& right) {
-  if (builder.node->types[0].dtype != kFloat32) return std::nullopt;
   Matrices a = {left};
   Matrices b = {right};
   const bool left_is_narrow = IsHalfWidth(builder.DTypeOf(a));
-  const bool is_narrow = left_is_narrow || IsHalfWidth(builder.DTypeOf(b));
-  const bool rounds = RoundsFactors(builder, a.rows(), a.columns(), b.columns());
-  const auto is_costly_to_turn = [](const Matrices& x) {
-    return x.is_transposed() && x.leaves_l2();
-  };
   // The plain kernel sums a small gradient of weights tile by tile.
-  const bool turns = (is_costly_to_turn(b) && a.rows() > 1) ||
-                     (is_costly_to_turn(a) && a.rows() > kMostVectors &&
-                      a.rows() * b.columns() * SizeOf(kFloat32) > kCachedBytes);
-  // Its tiles of rows would each fetch all of the right operand.
-  const bool is_far = b.rows() * b.columns() * SizeOf(kFloat32) > 2 * kL2Bytes &&
-                      a.rows() >= kFewestRowsForLargeRight;
-  if (!is_narrow && !rounds && !turns && !is_far) return std::nullopt;
+  const bool turns = builder.DTypeOf(a) == kFloat32 && a.is_transposed() && a.bytes() > kL2Bytes &&
+                     std::min(a.rows(), b.columns()) > kMostVectors &&
+                     a.rows() * b.columns() * SizeOf(kFloat32) > kCachedBytes;
+  if (!left_is_narrow && !turns && !NeedsLargeMatMul(builder, b)) return std::nullopt;
 
   a = WithAUnitStride(builder, a);
   b = WithAUnitStride(builder, b);
@@ -276,7 +278,7 @@ std::optional<View> LowerLargeMatMul(LoopBuilder& builder, const View& left, con
   } else if (!left_is_narrow && a.rows() <= kMostVectors) {
     MultiplyVectors(builder, c, a, b);
   } else {
-    PackedProduct(builder, rounds ? kBFloat16 : kFloat32).Add(c, a, b);
+    AddPackedProduct(builder, c, a, b);
   }
   return c;
 }

@@ -21,9 +21,9 @@ std::vector<bool> FindTurnedProducts(const Function& function);
 // The transposed product, of the transposed operands, in which those steps need no copy.
 View LowerTurnedMatMul(LoopBuilder& builder, const View& left, const View& right);
 
-// Whether the builder's product, whose right operand is `b`, has a reason to come here that
-// outweighs reading a nested left operand in place.
-bool NeedsLargeMatMul(const LoopBuilder& builder, const View& b);
+// Whether the builder's product gains more here, by its right operand alone, than by reading a
+// nested left one in place.
+bool NeedsLargeMatMul(const LoopBuilder& builder, const View& right);
 
 // Nothing if the plain kernel does as well. One operand may be a stored factor.
 std::optional<View> LowerLargeMatMul(LoopBuilder& builder, const View& left, const View& right);
