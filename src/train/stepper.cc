@@ -12,11 +12,15 @@
 namespace pullback::internal {
 namespace {
 
-// x, unless the loss or a gradient is not finite. A sum shows that, and fuses with what it sums.
-Value IfFinite(Value x, Value loss, const Values& gradients) {
-  Value total = Cast(Reshape(loss, {}), kFloat64);
+// The float64 `loss`, with the optimizer's updates, unless it or a gradient is not finite. A sum
+// shows that, and fuses with what it sums. The optimizer waits for the answer, and can then write
+// the state in place.
+Value CheckedStep(const Goal& goal, Value loss, const Values& parameters, Values gradients) {
+  Value total = loss;
   for (const Value gradient : gradients) total += CastIfNeeded(Sum(gradient), kFloat64);
-  return Check(x, IsFinite(total), "the loss or a gradient is not finite");
+  loss = Check(loss, IsFinite(total), "the loss or a gradient is not finite");
+  for (Value& gradient : gradients) gradient = Apply("After", {gradient, loss});
+  return WithUpdates(loss, OptimizerStep(goal.optimizer, goal.options, parameters, gradients));
 }
 
 class Fused : public Stepper {
@@ -27,8 +31,7 @@ class Fused : public Stepper {
       const Values parameters = ChosenParameters(goal.loss, goal.options);
       const Values gradients = Grad(goal.loss, parameters);
       program_ = &runs.Compile(
-          WithUpdates(IfFinite(Cast(Reshape(goal.loss, {}), kFloat64), goal.loss, gradients),
-                      OptimizerStep(goal.optimizer, goal.options, parameters, gradients)));
+          CheckedStep(goal, Cast(Reshape(goal.loss, {}), kFloat64), parameters, gradients));
     });
   }
 
@@ -130,13 +133,12 @@ class Summing : public Stepper {
       gradients[i++] += sum;
     }
 
-    std::vector<Update> updates =
-        OptimizerStep(goal.optimizer, goal.options, parameters, gradients);
-    updates.insert(updates.end(), split.updates.begin(), split.updates.end());
+    std::vector<Update> updates = split.updates;
     if (!split.updates_by_minibatch.empty()) {
       updates.push_back(statistics_.emplace(graph, split.updates_by_minibatch, runs_).EndOfStep());
     }
-    const Value step = WithUpdates(IfFinite(split.losses[0], split.losses[0], gradients), updates);
+    const Value step =
+        WithUpdates(CheckedStep(goal, split.losses[0], parameters, gradients), updates);
     Values in_last_pass = terms;
     for (const Update& update : split.updates_by_minibatch) in_last_pass.push_back(update.value);
     passes_.emplace(graph, split, Values{step}, in_last_pass);
