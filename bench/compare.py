@@ -150,15 +150,11 @@ def compare_transforms(_: str) -> None:
         print_row(f"`{case}`", ours["step_us"], ours["planned_bytes"] / 1e3, *beside)
 
 
-def epoch_milliseconds(name: str, ranks: int = 0) -> float:
-    """One epoch. With ranks, each is a process of one thread."""
-    launcher = ("mpirun", "--allow-run-as-root", "-n", str(ranks)) if ranks else ()
-    flags = (
-        f"--benchmark_filter=^epoch/{name}/",
-        "--benchmark_min_time=0",
-        "--benchmark_format=csv",
-    )
-    report = output_of(*launcher, BENCH, *flags, *(["--threads=1"] if ranks else []))
+def epoch_on_ranks(ranks: int) -> float:
+    """The milliseconds of one epoch. Each rank is a process of one thread."""
+    launcher = ("mpirun", "--allow-run-as-root", "-n", str(ranks))
+    flags = ("--benchmark_filter=^epoch/cnn/", "--benchmark_min_time=0", "--benchmark_format=csv")
+    report = output_of(*launcher, BENCH, *flags, "--threads=1")
     return (
         max(float(line.split(",")[2]) for line in report.splitlines() if line.startswith('"')) / 1e3
     )
@@ -166,14 +162,14 @@ def epoch_milliseconds(name: str, ranks: int = 0) -> float:
 
 def compare_epochs(_: str) -> None:
     print_header("Epoch", "First, ms", "Second, ms", "Ratio")
-    pairs = {
-        "`mlp` through the trainer, and as bare steps": (("mlp", 0), ("mlp_bare", 0)),
-        "`cnn` on one rank, and on two": (("cnn", 1), ("cnn", 2)),
-    }
-    for title, pair in pairs.items():
-        rounds = [[epoch_milliseconds(*side) for side in pair] for _ in range(9)]
-        first, second = map(statistics.median, zip(*rounds, strict=True))
-        print_row(title, first, second, first / second)
+    mlp = pullback("epoch/mlp", window=0)
+    print_row(
+        "`mlp` through the trainer, and as bare steps",
+        *(mlp[figure] for figure in ("trainer_ms", "bare_ms", "ratio")),
+    )
+    rounds = [[epoch_on_ranks(ranks) for ranks in (1, 2)] for _ in range(9)]
+    one, two = map(statistics.median, zip(*rounds, strict=True))
+    print_row("`cnn` on one rank, and on two", one, two, one / two)
 
 
 def peak_megabytes(name: str) -> float:

@@ -31,7 +31,7 @@ absl::Status ShowPlan(const benchmark::State& state, const Settings& settings,
 void RegisterSteps(const Settings& settings);
 // op/NAME/SIZE/LAYOUT/PASS.
 void RegisterOpSweep(const Settings& settings);
-// epoch/NAME. Under mpirun the ranks train together.
+// epoch/NAME, and ranks/NAME, which needs mpirun. Under it the ranks train together.
 void RegisterEpochs(const Settings& settings);
 // transform/NAME.
 void RegisterTransforms(const Settings& settings);
