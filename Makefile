@@ -1,5 +1,5 @@
 # A thin front for the CMake presets.
-.PHONY: build setup test demo package bench interop cortex-m4 gpu-bundle sanitize fuzz lint format linters docs clean
+.PHONY: build setup test demo package bench interop cortex-m4 network gpu-bundle sanitize fuzz lint format linters docs clean
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h' '*.cuh')
 
@@ -31,6 +31,12 @@ cortex-m4: setup
 	$(MAKE) build/build.ninja
 	cmake --build --preset release --target write_firmware
 	examples/firmware/run build/bin/write_firmware cortex-m4
+
+# Four MPI ranks over TCP, between network namespaces. It needs root.
+network: setup
+	@tools/install-packages network
+	$(MAKE) build
+	tools/test-network
 
 # A folder to copy to a machine with a GPU, where its `run` tests and times Pullback.
 gpu-bundle: setup
