@@ -22,7 +22,9 @@ int64_t CountIn(const auto& counts, const auto& key) {
   return counts.contains(key) ? counts.at(key) : 0;
 }
 
-std::vector<int> ClassesOf(const Tensor& tensor, bool scores) {
+constexpr int kIgnoredLabel = -100;  // As in the cross-entropy, by default.
+
+std::vector<int> ClassesOf(const Tensor& tensor, bool scores, bool may_ignore = false) {
   const Numbers values = tensor.ToDoubles();
   std::vector<int> classes;
   for (auto first = values.begin(); first != values.end();
@@ -30,7 +32,8 @@ std::vector<int> ClassesOf(const Tensor& tensor, bool scores) {
     const double chosen =
         scores ? static_cast<double>(std::max_element(first, first + tensor.shape().back()) - first)
                : *first;
-    Require(chosen >= 0 && chosen < std::numeric_limits<int>::max() && chosen == std::floor(chosen),
+    Require((chosen >= 0 || (may_ignore && chosen == kIgnoredLabel)) &&
+                chosen < std::numeric_limits<int>::max() && chosen == std::floor(chosen),
             chosen, " is not a class number");
     classes.push_back(static_cast<int>(chosen));
   }
@@ -62,11 +65,12 @@ absl::StatusOr<ConfusionMatrix> ConfusionMatrix::Of(const Tensor& predictions,
         IsFloat(predictions.dtype()) && predictions.rank() >= 2 && predictions.shape().back() > 1;
     const std::vector<int> predicted = ClassesOf(predictions, scores);
     const std::vector<int> actual =
-        ClassesOf(labels, scores && labels.shape() == predictions.shape());
+        ClassesOf(labels, scores && labels.shape() == predictions.shape(), true);
     Require(predicted.size() == actual.size(), "the predictions ", predictions.shape(),
             " do not match the labels ", labels.shape());
     ConfusionMatrix matrix;
     for (size_t i = 0; i < actual.size(); ++i) {
+      if (actual[i] == kIgnoredLabel) continue;
       ++matrix.counts_[{actual[i], predicted[i]}];
       ++matrix.actual_[actual[i]];
       ++matrix.predicted_[predicted[i]];

@@ -30,17 +30,19 @@ Value SumAsBroadcast(Value per_weight, const Shape& shape) {
   return Sum(per_weight) * DimValue(*per_weight.builder(), repeats, per_weight.dtype());
 }
 
-LossFraction Terms(const Call& call, Value loss, size_t weights_operand) {
+LossFraction Terms(const Call& call, const Unreduced& unreduced, size_t weights_operand) {
+  const auto [loss, counted] = unreduced;
   RequireDomain(loss, Domain::kFloats);
   const Value one = ScalarLike(loss, 1);
   const bool has_weights = call.size() > weights_operand;
-  const Value weights = has_weights ? call[weights_operand] : one;
+  Value weights = has_weights ? call[weights_operand] : one;
   Require(weights.rank() == 0 ||
               (weights.rank() == loss.rank() && BroadcastsTo(call, weights.shape(), loss.shape())),
           "the weights ", weights.shape(),
           " must be a scalar, or have the rank of the unreduced loss ", loss.shape(),
           " and broadcast to it");
   const Value weighted = has_weights ? MulOrZero(weights, loss) : loss;
+  if (counted.ok()) weights = Where(counted, weights, 0);
   switch (call.attributes.Get<LossReduce>("reduce")) {
     case LossReduce::kNone: return {weighted, one};
     case LossReduce::kSum: return {Sum(weighted), one};
@@ -58,7 +60,7 @@ Value ApplyLoss(std::string_view op, Operands operands, const LossOptions& optio
 }
 
 OpDef Loss(std::string name, std::string summary, int arity, std::vector<AttributeSpec> attributes,
-           std::function<Value(const Call&)> unreduced) {
+           std::function<Unreduced(const Call&)> unreduced) {
   attributes.emplace_back("reduce", LossOptions().reduce);
   return {.name = std::move(name),
           .summary = std::move(summary),

@@ -1,5 +1,7 @@
+#include <limits>
 #include <numbers>
 
+#include "ops/array/reduction.h"
 #include "ops/families.h"
 #include "ops/nn/loss_reduction.h"
 #include "pullback/ops/activations.h"
@@ -49,7 +51,9 @@ Value SoftmaxCrossEntropy(Operand logits, Operand labels,
 Value SparseSoftmaxCrossEntropy(Operand logits, Operand labels,
                                 const SoftmaxCrossEntropyOptions& options) {
   return ApplyLoss("SparseSoftmaxCrossEntropy", {logits, labels}, {options.weights, options.reduce},
-                   {{"axis", options.axis}, {"label_smoothing", options.label_smoothing}});
+                   {{"axis", options.axis},
+                    {"label_smoothing", options.label_smoothing},
+                    {"ignored_label", options.ignored_label}});
 }
 Value CosineDistanceLoss(Operand predictions, Operand labels, const AxisLossOptions& options) {
   return ApplyLoss("CosineDistanceLoss", {predictions, labels}, {options.weights, options.reduce},
@@ -111,43 +115,71 @@ Value SigmoidCrossEntropyFormula(const Call& call, Value x, Value y) {
 }
 
 // Mixes the log-likelihood of the labels with that of the uniform distribution.
-Value SmoothedCrossEntropy(const Call& call, Value log_likelihood, Value log_p) {
+Value SmoothedCrossEntropy(const Call& call, Value log_likelihood, Value counted = {}) {
   const double smoothing = Smoothing(call);
   if (smoothing == 0) return -log_likelihood;
-  return -((1 - smoothing) * log_likelihood + smoothing * Mean(log_p, {{AxisOf(call, log_p)}}));
+  const int64_t axis = AxisOf(call, call[0]);
+  const Value uniform = Mean(LogSoftmax(call[0], axis), {{axis}});
+  return -((1 - smoothing) * log_likelihood +
+           smoothing * (counted.ok() ? Where(counted, uniform, 0) : uniform));
 }
 
 Value SoftmaxCrossEntropyFormula(const Call& call, Value x, Value y) {
   const int64_t axis = AxisOf(call, x);
-  const Value log_p = LogSoftmax(x, axis);
-  return SmoothedCrossEntropy(call, Sum(MulOrZero(y, log_p), {{axis}}), log_p);
+  return SmoothedCrossEntropy(call, Sum(MulOrZero(y, LogSoftmax(x, axis)), {{axis}}));
 }
 
-Value SparseSoftmaxCrossEntropyFormula(const Call& call) {
+// The labels of a call, with a class axis of size 1.
+struct Labels {
+  explicit Labels(const Call& call) : axis(AxisOf(call, call[0])) {
+    classes = Unsqueeze(AsIndices(call[1]), axis);
+    if (call.attributes.Has("ignored_label")) {
+      counted = classes != call.attributes.Int("ignored_label");
+    }
+    classes = CheckedIndices(ZeroIfIgnored(classes), call[0].dim(axis), "a label");
+  }
+
+  Value ZeroIfIgnored(Value x) const { return counted.ok() ? Where(counted, x, 0) : x; }
+
+  int64_t axis;
+  Value classes;
+  Value counted;  // Empty if no label is ignored.
+};
+
+Unreduced SparseSoftmaxCrossEntropyFormula(const Call& call) {
   const Value x = call[0];
   const int64_t axis = AxisOf(call, x);
   Require(call.Equal(call[1].shape(), Replaced(x.shape(), axis, {})), "the labels ",
           call[1].shape(), " must have the shape of the logits ", x.shape(),
           " without the class axis");
-  const Value labels = CheckedIndices(call[1], x.dim(axis), "a label");
-  return SmoothedCrossEntropy(call, Apply("LogSoftmaxAt", {x, labels}, {{"axis", axis}}),
-                              LogSoftmax(x, axis));
+  const int64_t ignored = call.attributes.Int("ignored_label");
+  const Value counted = AsIndices(call[1]) != ignored;
+  const Value log_likelihood =
+      Apply("LogSoftmaxAt", {x, call[1]}, {{"axis", axis}, {"ignored_label", ignored}});
+  return {SmoothedCrossEntropy(call, log_likelihood, counted), counted};
 }
 
+// The logit is picked before it is shifted, so that no array of the logits' size is written.
 Value ExpandLogSoftmaxAt(const Call& call) {
-  const int64_t axis = AxisOf(call, call[0]);
-  return Squeeze(GatherAlong(LogSoftmax(call[0], axis), Unsqueeze(call[1], axis), axis), axis);
+  const Labels labels(call);
+  const Exponentials e = ShiftedExponentials(call[0], {labels.axis});
+  const Value picked = GatherAlong(call[0], labels.classes, labels.axis);
+  const Value shifted =
+      Where(picked == std::numeric_limits<double>::infinity(), 0, picked - e.shift);
+  return Squeeze(labels.ZeroIfIgnored(shifted - Log(e.positive_sum)), labels.axis);
 }
 
 // Every class has a slope. The expansion picks one, and only a run could tell that it leaves no
-// example out.
+// example out. An ignored label has slopes of 0 and selects nothing, since a mask would follow the
+// gradient through every layer of the model.
 Value LogSoftmaxAtJvp(const Call& call, const Values& tangents) {
   const Value x = call[0];
-  const int64_t axis = AxisOf(call, x);
+  const Labels labels(call);
+  const int64_t axis = labels.axis;
   const Value classes =
       Reshape(Iota(call.builder, x.dim(axis)), Replaced(Shape(x.rank(), 1), axis, {x.dim(axis)}));
-  const Value labels = Unsqueeze(CheckedIndices(call[1], x.dim(axis), "a label"), axis);
-  return Sum(tangents[0] * (Cast(classes == labels, x.dtype()) - Softmax(x, axis)), {{axis}});
+  const Value slopes = Cast(classes == labels.classes, x.dtype()) - Softmax(x, axis);
+  return Sum(tangents[0] * labels.ZeroIfIgnored(slopes), {{axis}});
 }
 
 // The mean of (dᵢ − dⱼ)² over pairs is twice the sample variance. One element has no pairs.
@@ -193,16 +225,18 @@ void RegisterLosses(OpRegistry& ops) {
   ops.Add(PairedLoss("SigmoidCrossEntropy", "softplus(x) − x·y.",
                      {{"label_smoothing", 0.0}, {"positive_weight", 1.0}},
                      SigmoidCrossEntropyFormula));
-  const std::vector<AttributeSpec> classes = {{"axis", -1}, {"label_smoothing", 0.0}};
+  std::vector<AttributeSpec> classes = {{"axis", -1}, {"label_smoothing", 0.0}};
   ops.Add(PairedLoss("SoftmaxCrossEntropy", "−Σ y·LogSoftmax(x) over the class axis.", classes,
                      SoftmaxCrossEntropyFormula));
   ops.Add({.name = "LogSoftmaxAt",
-           .summary = "The element of LogSoftmax(x) that a label names along the axis.",
+           .summary = "The element of LogSoftmax(x) that a label names along the axis, or 0 for "
+                      "the ignored label.",
            .arity = 2,
-           .attributes = {{"axis", -1}},
+           .attributes = {{"axis", -1}, {"ignored_label", AttributeKind::kInt, kOptional}},
            .expand = ExpandLogSoftmaxAt,
            .jvp = LogSoftmaxAtJvp,
            .batch = BatchAlongAxis});
+  classes.emplace_back("ignored_label", SoftmaxCrossEntropyOptions().ignored_label);
   ops.Add(Loss("SparseSoftmaxCrossEntropy", "SoftmaxCrossEntropy with class numbers as labels.", 2,
                classes, SparseSoftmaxCrossEntropyFormula));
   ops.Add(PairedLoss(

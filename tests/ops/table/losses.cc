@@ -130,6 +130,20 @@ Rows LossRows() {
           return (static_cast<int64_t>(a[1](r)) == k ? 0.85 : 0.05) * LogProbability(a, r, k);
         });
       });
+  rows.push_back({"SparseSoftmaxCrossEntropy_ignoring",
+                  {{{9, 4}}, Integers({9}, 0, 3), Positive({9})},
+                  [](X x) {
+                    return SparseSoftmaxCrossEntropy(x[0], x[1],
+                                                     {-1, 0.2, x[2], R::kMeanByWeight, 1});
+                  },
+                  {},
+                  [](A a, I) {
+                    const auto weight = [&](int64_t r) { return a[1](r) == 1 ? 0 : a[2](r); };
+                    return -Total(36, [&](int64_t i) {
+                      const double share = static_cast<int64_t>(a[1](i / 4)) == i % 4 ? 0.85 : 0.05;
+                      return weight(i / 4) * share * LogProbability(a, i / 4, i % 4);
+                    }) / Total(9, weight);
+                  }});
   rows.push_back(
       {"LogSoftmaxAt",
        {logits, Integers({3}, 0, 4)},
