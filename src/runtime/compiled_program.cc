@@ -15,6 +15,7 @@
 #include "cpu/executor/profiler.h"
 #include "cpu/kernels/products.h"
 #include "graph/state_store.h"
+#include "runtime/failed_run.h"
 #include "runtime/finite_check.h"
 
 namespace pullback::internal {
@@ -191,6 +192,7 @@ void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> ou
          : RunOnCpu(inputs, outputs, options);
   } catch (Error& error) {
     BlameNonFinite(error, source_, signature_, inputs, StateFor(options));
+    ShowBadIndex(error, source_, signature_, inputs, StateFor(options));
     throw;
   }
 }

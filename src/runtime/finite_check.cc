@@ -1,9 +1,8 @@
 #include "runtime/finite_check.h"
 
-#include "base/philox.h"
 #include "graph/function.h"
 #include "ops/rules.h"
-#include "reference/evaluate.h"
+#include "runtime/failed_run.h"
 
 namespace pullback::internal {
 namespace {
@@ -41,19 +40,10 @@ Function WithFiniteResults(const Function& function, const OpsPtr& ops) {
 void BlameNonFinite(Error& error, const Source& source, const Signature& signature,
                     const GivenInputs& inputs, const State& state) {
   if (error.cause != kNotFinite) return;
-  Environment environment = {.key = FoldKey(state.seed(), state.step()),
-                             .training = source.training};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] != nullptr) {
-      environment.named.emplace(signature.inputs[i].name, Tensor(*inputs[i]));
-    }
-  }
-  for (const NamedType& tensor : signature.state) {
-    environment.named.emplace(tensor.name, Unwrap(state.Get(tensor.name)).Cast(tensor.type.dtype));
-  }
   const Function function =
       Expand(WithoutFiniteChecks(source.function), signature.Bind(inputs), source.ops);
-  for (const Evaluated& result : Evaluate(function, environment)) {
+  for (const Evaluated& result :
+       Evaluate(function, EnvironmentOf(function, source, signature, inputs, state))) {
     const auto [harm, node] = result.culprit;
     if (node == nullptr) continue;
     error.place = node->origin->ToString();

@@ -152,5 +152,24 @@ TEST_F(Losses, ALabelOutOfRangeFailsTheRun) {
   }
 }
 
+TEST_F(Losses, ABadLabelIsShownWithItsInputAndTheUsersLine) {
+  const Value labels = graph.Input("targets", kInt32, {"batch"});
+  const Value logits = Broadcast(graph.Parameter("logits", {3}, Zeros()), {"batch", 3});
+  const Value step = Minimize(SparseSoftmaxCrossEntropy(logits, labels), Sgd());
+  EXPECT_THAT(Ok(Compile(graph, {step})).Run({{labels, MakeTensor({3}, {-100, 7, 9}, kInt32)}}),
+              testing::AllOf(FailsWith("losses_test.cc:"),
+                             FailsWith("a label is outside [0, 3): it is 7, from \"targets\"")));
+}
+
+TEST_F(Losses, TheIgnoredLabelAddsNothingEvenIfItsLogitsAreNan) {
+  const Value logits = Data({3, 2}, {0, 0, kNan, 1, 0, 0});
+  const Value loss = SparseSoftmaxCrossEntropy(logits, Vector({0, -100, 1}, kInt64));
+  EXPECT_TRUE(Gives(loss, {std::log(2)}));
+  EXPECT_TRUE(Gives(Grad(loss, logits), {-0.25, 0.25, 0, 0, 0.25, -0.25}));
+  const Value of_nothing = SparseSoftmaxCrossEntropy(logits, Vector({-100, -100, -100}, kInt64));
+  EXPECT_TRUE(Gives(of_nothing, {0}));
+  EXPECT_TRUE(Gives(Grad(of_nothing, logits), Numbers(6, 0)));
+}
+
 }  // namespace
 }  // namespace pullback
