@@ -78,6 +78,15 @@ class PaddedExamples {
     for (size_t i = 0; i < examples_.size(); ++i) {
       Within([&] { return Text("example ", i); }, [&] { AddMask(examples_[i]); });
     }
+    for (const auto& [name, value] : options_.fill) {
+      Require(std::ranges::count(options_.padded, name) > 0, "\"", name,
+              "\" has a value to pad with, but is not among the padded arrays");
+      if (examples_.empty()) continue;
+      const DType dtype = examples_[0].at(name).dtype();
+      const Tensor& fill = fills_[name] = Tensor::Scalar(value).Cast(dtype);
+      Require(IsFloat(dtype) || fill.item() == value, "\"", name, "\" cannot be padded with ",
+              value, ", which does not fit ", dtype);
+    }
   }
 
   int64_t size() const { return std::ssize(examples_); }
@@ -97,7 +106,8 @@ class PaddedExamples {
         Extents shape = array.shape();
         if (IsPadded(name)) shape[0] = length;
         shape.insert(shape.begin(), std::ssize(chosen));
-        const Tensor& stacked = batch.try_emplace(name, array.dtype(), shape).first->second;
+        if (row == 0) batch[name] = Padding(name, array.dtype(), shape);
+        const Tensor& stacked = batch.at(name);
         std::ranges::copy(BytesOf(array), static_cast<char*>(RowOf(stacked, row).data()));
       }
       ++row;
@@ -108,6 +118,11 @@ class PaddedExamples {
  private:
   bool IsPadded(const std::string& name) const {
     return name == options_.mask || std::ranges::count(options_.padded, name) > 0;
+  }
+
+  Tensor Padding(const std::string& name, DType dtype, const Extents& shape) const {
+    if (!fills_.contains(name)) return {dtype, shape};
+    return Tensor(TensorView(dtype, fills_.at(name).data(), shape, Extents(shape.size(), 0)));
   }
 
   void AddMask(NamedTensors& example) const {
@@ -132,6 +147,7 @@ class PaddedExamples {
 
   std::vector<NamedTensors> examples_;
   PaddedDatasetOptions options_;
+  NamedTensors fills_;  // Scalars.
 };
 
 }  // namespace

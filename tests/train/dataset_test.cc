@@ -58,6 +58,16 @@ TEST(Datasets, VaryingLengthsAreBucketedPaddedAndMasked) {
               FailsWith("example 1: its arrays differ"));
 }
 
+TEST(Datasets, ArePaddedWithAValueThatFits) {
+  const auto padded = [](const std::string& name, double fill) {
+    return PaddedDataset({{{"labels", MakeTensor({1}, {4}, kInt8)}}},
+                         {.padded = {"labels"}, .multiple = 3, .fill = {{name, fill}}});
+  };
+  EXPECT_TRUE(Near(Ok(Ok(padded("labels", -100)).read({0})).at("labels"), {4, -100, -100}));
+  EXPECT_THAT(padded("labels", 300), FailsWith("300, which does not fit int8"));
+  EXPECT_THAT(padded("label", 1), FailsWith("not among the padded arrays"));
+}
+
 TEST(Metrics, ForClasses) {
   const Tensor scores = MakeTensor({4, 3}, {5, 1, 0, 0, 2, 1, 0, 9, 1, 0, 1, 3});
   const ConfusionMatrix matrix =
@@ -66,6 +76,7 @@ TEST(Metrics, ForClasses) {
   EXPECT_TRUE(Near(
       {matrix.Accuracy(), matrix.Precision(1), matrix.Recall(2), matrix.F1(1), matrix.MacroF1()},
       {0.75, 0.5, 0.5, 2.0 / 3, 7.0 / 9}));
+  EXPECT_EQ(Ok(Accuracy(scores, MakeTensor({4}, {0, -100, 2, -100}))), 0.5);
   EXPECT_THAT(Accuracy(scores, MakeTensor({3}, {0, 1, 2})), FailsWith("do not match"));
   EXPECT_EQ(Ok(RocAuc(MakeTensor({4}, {0.1, 0.4, 0.4, 0.8}), MakeTensor({4}, {0, 0, 1, 1}))),
             0.875);
