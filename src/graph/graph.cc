@@ -117,6 +117,19 @@ std::vector<NamedValue> Graph::variables() const {
 }
 std::vector<NamedValue> Graph::outputs() const { return builder_->outputs(); }
 
+std::vector<NamedValue> Graph::named_values() const {
+  std::vector<NamedValue> named;
+  for (const auto& [name, id] : builder_->names()) {
+    const internal::Node& node = builder_->nodes()[id.node];
+    const Primitive primitive = node.op->primitive;
+    if (!node.retired && primitive != Primitive::kInput && !IsStateful(primitive)) {
+      named.push_back({name, {builder_.get(), id}});
+    }
+  }
+  std::ranges::stable_sort(named, {}, [](const NamedValue& one) { return one.value.id().node; });
+  return named;
+}
+
 std::map<std::string, int64_t> Graph::CountOps() const {
   std::map<std::string, int64_t> counts;
   for (const internal::Node& node : builder_->nodes()) {
