@@ -50,7 +50,7 @@ class TorchExport : public OnnxModelTest {
              Text("%", name.empty() ? output : name, " : [num_users=", users,
                   "] = call_function[target=torch.ops.aten.", call.substr(0, open),
                   ".default](args = ", call.substr(open), ", kwargs = {})"));
-    Annotate(node, 9, "pkg.torch.onnx.name_scopes", "['', 'call']");
+    Annotate(node, 9, "pkg.torch.onnx.name_scopes", Text("['', ", modules, "'call']"));
     return node;
   }
 
@@ -78,6 +78,7 @@ class TorchExport : public OnnxModelTest {
     EXPECT_TRUE(Gradient("x").ok());
   }
 
+  std::string modules;  // Of the calls to come, such as "'a', 'a.b', ".
   const Tensor x = MakeTensor({1, 2}, {2, 3});
   const Tensor ones = Tensor::Vector({1.0F, 1.0F});
 };
@@ -146,6 +147,23 @@ TEST_F(TorchExport, ATransposedWeightIsTheParameterAgainAndStaysTied) {
   Traced("Add", {"linear", "matmul"}, "y", "add(%linear, %matmul)");
   EXPECT_EQ(NamesOf(Ok(Imported()).parameters()), Names({"w"}));
   EXPECT_TRUE(Near(Ok(Gradient("w")), {2 + 2, 3 + 2, 2 + 3, 3 + 3}));
+}
+
+TEST_F(TorchExport, ATiedParameterHasItsFirstNameAndNodesTheirModules) {
+  Signature({"body.in.weight", "head.weight"});
+  Stored("head.weight", ones);
+  modules = "'body', 'body.in', ";
+  Traced("Mul", {"x", "head.weight"}, "mul", "mul(%x, %p_head_weight)");
+  modules = "'head', ";
+  Traced("Add", {"mul", "head.weight"}, "y", "add(%mul, %p_head_weight)");
+  const Graph graph = Ok(Imported());
+  EXPECT_EQ(NamesOf(graph.parameters()), Names({"body.in.weight"}));
+  EXPECT_EQ(Ok(graph.ParametersMatching({"head"})).size(), 1);
+  for (const char* name : {"body.in.weight", "head.weight"}) {
+    EXPECT_TRUE(Near(Ok(Gradient(name)), {3, 4}));
+  }
+  EXPECT_THAT(ToDot(graph, {.depth = 1}), testing::HasSubstr("label=\"body\\nCopy, Mul"));
+  EXPECT_THAT(ToDot(graph, {.depth = 2}), testing::HasSubstr("label=\"in\\nCopy, Mul"));
 }
 
 TEST_F(TorchExport, AWeightThatIsOnlyStoredTransposedHasPyTorchsLayout) {

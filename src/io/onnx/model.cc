@@ -44,6 +44,8 @@ void OnnxModel::SortOutArrays() {
     const std::set<NodeInput> restored = RestoreParameters(graph(), fx, arrays);
     RefuseIfParametersAreLost(graph(), fx, restored, arrays);
     RestoreTraining(graph(), fx, restored, arrays);
+    NameTiedParameters(graph(), fx, arrays);
+    ScopeByModules(graph(), fx);
   } else if (message_.producer_name() == "pytorch" &&
              message_.ir_version() < kFirstVersionWithMetadata) {
     RestoreTorchScriptParameters(graph(), arrays);

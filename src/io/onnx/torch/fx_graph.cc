@@ -70,7 +70,7 @@ void FxGraph::ReadSignature(const std::string& text) {
     if (kind == "USER_OUTPUT") outputs.push_back(name);
     if (IsAmong(kind, {"PARAMETER", "BUFFER", "CONSTANT_TENSOR"})) {
       attributes[name] = {Between(line, "target='", "'"),
-                          RoleOf(kind, !line.ends_with("persistent=False"))};
+                          RoleOf(kind, !line.ends_with("persistent=False")), attributes.size()};
     }
   }
 }
@@ -83,7 +83,7 @@ void FxGraph::ReadValue(const onnx::ValueInfoProto& value) {
     const bool persistent =
         metadata["pkg.torch.export.graph_signature.InputSpec.persistent"] != "False";
     attributes.emplace(name.empty() ? value.name() : name,
-                       FxAttribute{value.name(), RoleOf(kind, persistent)});
+                       FxAttribute{value.name(), RoleOf(kind, persistent), attributes.size()});
   }
   for (const std::string& source : Listed(metadata["pkg.onnxscript.optimizer.folded_from"])) {
     folded_from[value.name()].insert(source);

@@ -16,6 +16,7 @@ namespace pullback::internal {
 struct FxAttribute {
   std::string name;  // As in the state_dict, such as "encoder.norm.weight".
   Role role;
+  size_t position = 0;  // In the state_dict.
 };
 
 // One call of an ATen operator, and the ONNX nodes that are left of it.

@@ -28,6 +28,13 @@ void RefuseIfParametersAreLost(const onnx::GraphProto& graph, const FxGraph& fx,
 void RestoreTraining(onnx::GraphProto& graph, const FxGraph& fx,
                      const std::set<NodeInput>& restored, StoredArrays& arrays);
 
+// The exporter keeps the last name of a tied parameter, and checkpoints the first. This gives it
+// the first, and makes copies of it under the others. It comes after the above.
+void NameTiedParameters(onnx::GraphProto& graph, const FxGraph& fx, StoredArrays& arrays);
+
+// Puts each node's modules before its name, as in "transformer/h.0/attn/node_view".
+void ScopeByModules(onnx::GraphProto& graph, const FxGraph& fx);
+
 // For the older exporter, whose models have only their names to go by.
 void RestoreTorchScriptParameters(onnx::GraphProto& graph, StoredArrays& arrays);
 
