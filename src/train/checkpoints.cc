@@ -15,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
+constexpr int kVersionIfWhole = 2;
 constexpr const char* kVersionKey = "pullback_checkpoint";
 constexpr const char* kBest = "best.safetensors";
 
@@ -29,22 +30,28 @@ std::string ChecksumOf(const TensorPointers& tensors, Metadata metadata) {
 
 }  // namespace
 
-uint32_t ChecksumOfTensor(const std::string& name, const Tensor& tensor, uint32_t sum) {
-  return Checksum(BytesOf(tensor), Checksum(Text(name, TypeOf(tensor)), sum));
-}
-
-void WriteCheckpoint(const State& state, const Position& position, const fs::path& path) {
+void WriteCheckpoint(const State& state, const Position& position, const fs::path& path,
+                     const FrozenWeights& frozen) {
   const auto lock = state.store().LockToRead();
   TensorPointers tensors;
-  for (const auto& [name, tensor] : state.store().tensors) tensors[name] = &tensor;
-  Metadata metadata = {{kVersionKey, Text(kFormatVersion)},
+  FrozenWeights left_out;
+  for (const auto& [name, tensor] : state.store().tensors) {
+    const auto found = frozen.find(name);
+    if (found != frozen.end() && found->second == ChecksumOfTensor(name, tensor)) {
+      left_out.insert(*found);
+    } else {
+      tensors[name] = &tensor;
+    }
+  }
+  Metadata metadata = {{kVersionKey, Text(left_out.empty() ? kVersionIfWhole : kFormatVersion)},
                        {"seed", Text(state.seed())},
                        {"position", position.ToText()}};
+  WriteFrozen(left_out, metadata);
   metadata["crc32"] = ChecksumOf(tensors, metadata);
   Within(path.string(), [&] { WriteSafetensors(tensors, metadata, path); });
 }
 
-SavedRun ReadCheckpoint(const fs::path& path) {
+SavedRun ReadCheckpoint(const fs::path& path, const State& base) {
   return Within(path.string(), [&] {
     SafetensorsFile file(path);
     int version = 0;
@@ -63,7 +70,11 @@ SavedRun ReadCheckpoint(const fs::path& path) {
     }
     Require(ChecksumOf(tensors, file.metadata) == file.metadata["crc32"],
             "it is damaged: its checksum is wrong");
-    return SavedRun{state, Position::FromText(file.metadata["position"])};
+    const FrozenWeights left_out = ReadFrozen(file.metadata);
+    RequireSameFrozen(left_out, base);
+    const auto lock = base.store().LockToRead();
+    for (const auto& [name, sum] : left_out) state.store().tensors[name] = base.store().At(name);
+    return SavedRun{state, Position::FromText(file.metadata["position"]), left_out};
   });
 }
 
@@ -86,6 +97,19 @@ CheckpointFolder::CheckpointFolder(CheckpointOptions options) : options_(std::mo
   }
 }
 
+void CheckpointFolder::LeaveOut(const State& base, const std::set<std::string>& frozen) {
+  base_ = base;
+  const auto lock = base.store().LockToRead();
+  for (const std::string& name : frozen) {
+    frozen_[name] = ChecksumOfTensor(name, base.store().At(name));
+  }
+}
+
+void CheckpointFolder::LeaveOutOnlyAs(const SavedRun& resumed) {
+  std::erase_if(frozen_,
+                [&](const auto& entry) { return !resumed.left_out.contains(entry.first); });
+}
+
 std::map<int64_t, fs::path> CheckpointFolder::ByStep() const {
   std::map<int64_t, fs::path> found;
   std::error_code error;
@@ -104,7 +128,8 @@ std::map<int64_t, fs::path> CheckpointFolder::ByStep() const {
 // Any of a later step are damaged ones, which the run will replace when it gets there.
 void CheckpointFolder::SaveLatest(const State& state, const Position& position) const {
   WriteCheckpoint(state, position,
-                  options_.folder / absl::StrFormat("step-%09d.safetensors", position.step));
+                  options_.folder / absl::StrFormat("step-%09d.safetensors", position.step),
+                  frozen_);
   const std::map<int64_t, fs::path> all = ByStep();
   std::error_code ignored;
   for (int kept = 0; const auto& [step, path] : std::views::reverse(all)) {
@@ -113,7 +138,7 @@ void CheckpointFolder::SaveLatest(const State& state, const Position& position) 
 }
 
 void CheckpointFolder::SaveBest(const State& state, const Position& position) const {
-  WriteCheckpoint(state, position, options_.folder / kBest);
+  WriteCheckpoint(state, position, options_.folder / kBest, frozen_);
 }
 
 void CheckpointFolder::SetAsideAfter(const Position& position) const {
@@ -134,7 +159,7 @@ std::optional<SavedRun> CheckpointFolder::ReadLatest(
   all.erase(all.upper_bound(last_step), all.end());
   for (const auto& [step, path] : std::views::reverse(all)) {
     try {
-      return ReadCheckpoint(path);
+      return ReadCheckpoint(path, base_);
     } catch (const Error& error) {
       if (step == all.begin()->first || error.code != absl::StatusCode::kInvalidArgument) throw;
       warn(Text(std::string(error.ToStatus().message()), "; trying the one before"));
@@ -148,6 +173,8 @@ bool CheckpointFolder::HasBest() const {
   return fs::exists(options_.folder / kBest, absent);
 }
 
-SavedRun CheckpointFolder::ReadBest() const { return ReadCheckpoint(options_.folder / kBest); }
+SavedRun CheckpointFolder::ReadBest() const {
+  return ReadCheckpoint(options_.folder / kBest, base_);
+}
 
 }  // namespace pullback::internal

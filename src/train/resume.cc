@@ -70,20 +70,46 @@ Provenance ProvenanceOf(const NewRun& run) {
   return provenance;
 }
 
+// The parameters that the run reads and does not train.
+std::set<std::string> FrozenNames(const NewRun& run) {
+  const TrainOptions& options = run.options;
+  // A callback may change any weights, and going back to the best epoch then needs the old ones.
+  const bool may_need_them = options.monitor.patience && (options.on_step || options.on_epoch);
+  if (options.checkpoints.save_frozen || may_need_them) return {};
+  const std::deque<Node>& nodes = run.training.graph.builder().nodes();
+  std::set<std::string> names;
+  for (const Node& node : nodes) {
+    const bool freezes = node.op->Has(Trait::kFreezes);
+    const Node& leaf = freezes ? nodes[node.operands[0].node] : node;
+    if (leaf.op->primitive == (freezes ? Primitive::kVariable : Primitive::kParameter)) {
+      names.insert(LeafName(leaf));
+    }
+  }
+  for (const std::string& name : UpdatedNames(nodes)) names.erase(name);
+  for (const Goal& goal : run.training.goals) {
+    for (const Value parameter : ChosenParameters(goal.loss, goal.options)) {
+      names.erase(LeafName(NodeOf(parameter)));
+    }
+  }
+  return names;
+}
+
 class Resumption {
  public:
-  Resumption(const NewRun& run, Position start, const CheckpointFolder& folder,
+  Resumption(const NewRun& run, Position start, CheckpointFolder& folder,
              absl::FunctionRef<void(const std::string&)> say)
       : run_(run), start_(std::move(start)), folder_(folder), say_(say), own_(ProvenanceOf(run)) {
     start_.provenance = own_;
   }
 
   Position Run() {
-    std::optional<SavedRun> saved = folder_.ReadLatest(say_);
-    if (!saved) return start_;
+    folder_.LeaveOut(run_.training.graph.state(), FrozenNames(run_));
     return Within(Text("cannot resume from ", run_.options.checkpoints.folder.string(),
                        " (remove it, or choose another folder, to start afresh)"),
-                  [&] { return GoOnFrom(*std::move(saved)); });
+                  [&] {
+                    std::optional<SavedRun> saved = folder_.ReadLatest(say_);
+                    return saved ? GoOnFrom(*std::move(saved)) : start_;
+                  });
   }
 
  private:
@@ -181,6 +207,7 @@ class Resumption {
       }
     }
     RequireOk(state.CopyFrom(saved.state));
+    folder_.LeaveOutOnlyAs(saved);
     Position& position = saved.position;
     state.set_seed(saved.state.seed());
     state.set_step(position.random_step + position.minibatch);
@@ -192,7 +219,7 @@ class Resumption {
 
   const NewRun& run_;
   Position start_;
-  const CheckpointFolder& folder_;
+  CheckpointFolder& folder_;
   absl::FunctionRef<void(const std::string&)> say_;
   Provenance own_;
 };
@@ -217,7 +244,7 @@ uint32_t ChecksumOfMinibatch(const TrainingGraph& training, int64_t index,
   return static_cast<uint32_t>(FoldKey(sum, index));
 }
 
-Position Resume(const NewRun& run, Position start, const CheckpointFolder& folder,
+Position Resume(const NewRun& run, Position start, CheckpointFolder& folder,
                 absl::FunctionRef<void(const std::string&)> say) {
   return Resumption(run, std::move(start), folder, say).Run();
 }

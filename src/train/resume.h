@@ -23,7 +23,7 @@ struct NewRun {
 
 // If the folder has a checkpoint of this same run, loads it into the state and returns its
 // position. Otherwise returns `start`, with its provenance. Another run's checkpoints are refused.
-Position Resume(const NewRun& run, Position start, const CheckpointFolder& folder,
+Position Resume(const NewRun& run, Position start, CheckpointFolder& folder,
                 absl::FunctionRef<void(const std::string&)> say);
 
 }  // namespace pullback::internal
