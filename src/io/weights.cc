@@ -3,8 +3,9 @@
 #include "graph/builder.h"
 #include "graph/state_store.h"
 #include "graph/stateful.h"
+#include "io/frozen_weights.h"
+#include "io/match_names.h"
 #include "io/npy.h"
-#include "io/safetensors.h"
 #include "pullback/io.h"
 
 namespace pullback {
@@ -23,22 +24,47 @@ NamedTypes WeightsOf(const Graph& graph) {
   return weights;
 }
 
-void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
-                  const LoadWeightsOptions& options) {
+// What a file holds. `read` gives one tensor at a time, so that the weights are never in memory
+// twice.
+struct Offer {
+  std::map<std::string, absl::StatusOr<Type>> types;
+  std::function<Tensor(const std::string&)> read;
+  FrozenWeights left_out = {};
+};
+
+// For each of the graph's weights that the file has, its names there.
+using Sources = std::map<std::string, std::vector<std::string>>;
+
+bool Fits(const Type& given, const Type& wanted) {
+  return given.shape == wanted.shape &&
+         (given.dtype == wanted.dtype || (IsFloat(given.dtype) && IsFloat(wanted.dtype)));
+}
+
+// Refuses a mismatch, and lists all of it.
+Sources FindSources(const Graph& graph, const NamedTypes& wanted, const Offer& offer,
+                    const LoadWeightsOptions& options) {
+  OfferedTypes offered;
+  for (const auto& [name, type] : offer.types) {
+    offered[name] = type.ok() ? std::optional(*type) : std::nullopt;
+  }
+  const std::map<std::string, std::string> matches =
+      MatchNames(offered, graph.builder(), !options.allow_missing && offer.left_out.empty());
+  Sources sources;
   std::map<std::string, std::vector<std::string>> problems;
-  for (const auto& [name, type] : wanted) {
-    const auto found = given.find(name);
-    if (found == given.end()) {
-      if (!options.allow_missing) problems["missing"].push_back(name);
-    } else if (found->second.shape != type.shape ||
-               !(found->second.dtype == type.dtype ||
-                 (IsFloat(found->second.dtype) && IsFloat(type.dtype)))) {
-      problems["misshapen"].push_back(Text(name, " (", found->second, ", not ", type, ")"));
+  for (const auto& [name, type] : offer.types) {
+    if (!matches.contains(name)) {
+      if (!options.allow_extra && !IsOptimizerState(name)) problems["extra"].push_back(name);
+      continue;
+    }
+    Require(type.ok(), std::string(type.status().message()));
+    sources[matches.at(name)].push_back(name);
+    if (const Type& own = wanted.at(matches.at(name)); !Fits(*type, own)) {
+      problems["misshapen"].push_back(Text(name, " (", *type, ", not ", own, ")"));
     }
   }
-  for (const auto& [name, type] : given) {
-    if (!options.allow_extra && !wanted.contains(name) && !IsOptimizerState(name)) {
-      problems["extra"].push_back(name);
+  for (const auto& [name, type] : wanted) {
+    if (!options.allow_missing && !sources.contains(name) && !offer.left_out.contains(name)) {
+      problems["missing"].push_back(name);
     }
   }
   std::string report;
@@ -46,68 +72,68 @@ void RequireMatch(const NamedTypes& wanted, const NamedTypes& given,
     report += Text("; ", kind, ": ", absl::StrJoin(names, ", "));
   }
   Require(report.empty(), "the weights do not match the graph", report);
+  return sources;
 }
-
-// What a file holds. `read` gives one tensor at a time, so that the weights are never in memory
-// twice.
-struct Offer {
-  std::map<std::string, absl::StatusOr<Type>> types;
-  std::function<Tensor(const std::string&)> read;
-};
 
 Offer OfferOf(const SafetensorsFile& file) {
   Offer offer = {{file.unreadable.begin(), file.unreadable.end()},
-                 [&](const std::string& name) { return file.Read(file.entries.at(name)); }};
+                 [&](const std::string& name) { return file.Read(file.entries.at(name)); },
+                 ReadFrozen(file.metadata)};
   for (const auto& [name, entry] : file.entries) {
     offer.types[name] = Type{entry.dtype, ToShape(entry.shape)};
   }
   return offer;
 }
 
-Offer OfferOf(ArchivedArrays& arrays) {
-  Offer offer = {{}, [&](const std::string& name) { return *std::move(arrays.at(name)); }};
+Offer OfferOf(const ArchivedArrays& arrays) {
+  Offer offer = {{}, [&](const std::string& name) { return *arrays.at(name); }};
   for (const auto& [name, array] : arrays) {
     offer.types[name] = array.ok() ? absl::StatusOr<Type>(TypeOf(*array)) : array.status();
   }
   return offer;
 }
 
-void Assign(Graph& graph, const std::filesystem::path& path, const Offer& offer,
-            const LoadWeightsOptions& options) {
+void Assign(Graph& graph, const Offer& offer, const LoadWeightsOptions& options) {
   const NamedTypes wanted = WeightsOf(graph);
-  NamedTypes given;
-  for (const auto& [name, type] : offer.types) {
-    given[name] = wanted.contains(name) ? Unwrap(type) : Type();
+  const Sources sources = FindSources(graph, wanted, offer, options);
+  if (!options.allow_missing) {
+    FrozenWeights needed = offer.left_out;
+    std::erase_if(needed, [&](const auto& entry) { return !wanted.contains(entry.first); });
+    RequireSameFrozen(needed, graph.state());
   }
-  Within(path.string(), [&] {
-    RequireMatch(wanted, given, options);
-    for (const auto& [name, type] : wanted) {
-      if (!given.contains(name)) continue;
-      Tensor tensor = offer.read(name);
-      if (tensor.dtype() != type.dtype) tensor = tensor.Cast(type.dtype);
-      RequireOk(graph.state().Set(name, tensor));
+  for (const auto& [name, stored] : sources) {
+    for (const std::string& other : std::span(stored).subspan(1)) {
+      Require(BytesOf(offer.read(other)) == BytesOf(offer.read(stored[0])), "\"", stored[0],
+              "\" and \"", other, "\" differ, but the graph has one tensor for both");
     }
-  });
+  }
+  for (const auto& [name, stored] : sources) {
+    Tensor tensor = offer.read(stored[0]);
+    if (const DType dtype = wanted.at(name).dtype; tensor.dtype() != dtype) {
+      tensor = tensor.Cast(dtype);
+    }
+    RequireOk(graph.state().Set(name, tensor));
+  }
 }
 
 void AssignFromFile(Graph& graph, const std::filesystem::path& path,
                     const LoadWeightsOptions& options) {
   const std::string extension = ExtensionOf(path);
   if (extension == ".npz") {
-    ArchivedArrays arrays = Unwrap(LoadEachArray(path, graph.builder().limits));
-    return Assign(graph, path, OfferOf(arrays), options);
+    const ArchivedArrays arrays = Unwrap(LoadEachArray(path, graph.builder().limits));
+    return Within(path.string(), [&] { Assign(graph, OfferOf(arrays), options); });
   }
   if (extension == ".npy") {
-    ArchivedArrays one = {{path.stem(), Unwrap(LoadNpy(path))}};
-    return Assign(graph, path, OfferOf(one), {.allow_missing = true});
+    const ArchivedArrays one = {{path.stem(), Unwrap(LoadNpy(path))}};
+    return Within(path.string(), [&] { Assign(graph, OfferOf(one), {.allow_missing = true}); });
   }
-  const SafetensorsFile file = Within(path.string(), [&] {
+  Within(path.string(), [&] {
     Require(
         extension == ".safetensors",
         "a weights file's name must end in .safetensors, .npz or .npy; pickled files are refused");
-    return SafetensorsFile(path);
+    const SafetensorsFile file(path);
+    Assign(graph, OfferOf(file), options);
   });
-  Assign(graph, path, OfferOf(file), options);
 }
 
 }  // namespace
@@ -129,7 +155,8 @@ absl::Status SaveWeights(const Graph& graph, const std::filesystem::path& path) 
     if (internal::ExtensionOf(path) == ".npz") return internal::WriteNpz(weights, path);
     internal::Require(internal::ExtensionOf(path) == ".safetensors",
                       "a weights file's name must end in .safetensors or .npz");
-    internal::WriteSafetensors(weights, {}, path);
+    // Version 4 of transformers refuses a file that does not say whose layouts it has.
+    internal::WriteSafetensors(weights, {{"format", "pt"}}, path);
   });
 }
 

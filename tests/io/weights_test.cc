@@ -62,6 +62,47 @@ TEST_F(Weights, OneArrayGoesByItsFileNameInAnyFloatDType) {
   EXPECT_TRUE(Near(Held("w"), {7, 8}));
 }
 
+class WeightsOfALanguageModel : public GraphTest {
+ protected:
+  WeightsOfALanguageModel() {
+    graph.Name("head.weight", graph.Parameter("model.embed.weight", {2}, Zeros()));
+    graph.Parameter("model.norm.weight", {}, Zeros());
+  }
+
+  // The embedding's first element afterwards. The file's tensors hold 1, 2 and so on.
+  absl::StatusOr<double> From(const std::vector<std::string>& names,
+                              const LoadWeightsOptions& options = {}) {
+    NamedTensors tensors;
+    for (double value = 1; const std::string& name : names) {
+      tensors[name] =
+          name.ends_with("norm.weight") ? MakeTensor({}, {value}) : MakeTensor({2}, {value, 0});
+      ++value;
+    }
+    Ok(SaveSafetensors(tensors, folder / "w.safetensors"));
+    const absl::Status status = LoadWeights(graph, folder / "w.safetensors", options);
+    if (!status.ok()) return status;
+    return Ok(graph.state().Get("model.embed.weight")).ToDoubles()[0];
+  }
+
+  TempFolder folder;
+};
+
+TEST_F(WeightsOfALanguageModel, MayHaveAPrefixOnEitherSide) {
+  EXPECT_EQ(Ok(From({"embed.weight", "norm.weight"})), 1);
+  EXPECT_EQ(Ok(From({"a.b.model.norm.weight", "a.b.model.embed.weight"})), 2);
+  EXPECT_THAT(From({"a.model.norm.weight", "b.model.norm.weight"}, {.allow_missing = true}),
+              FailsWith("extra: a.model.norm.weight, b.model.norm.weight"));
+}
+
+TEST_F(WeightsOfALanguageModel, AreTiedUnderAnyOfTheirNames) {
+  EXPECT_EQ(Ok(From({"model.norm.weight", "head.weight"})), 2);
+  EXPECT_EQ(Ok(From({"shared.weight", "model.norm.weight"})), 1);
+  EXPECT_THAT(From({"one.weight", "other.weight", "model.norm.weight"}),
+              FailsWith("missing: model.embed.weight"));
+  EXPECT_THAT(From({"head.weight", "model.embed.weight", "model.norm.weight"}),
+              FailsWith("differ, but the graph has one tensor for both"));
+}
+
 TEST_F(Weights, ASafetensorsFileThatIsCutShortAnywhereIsRefused) {
   Ok(SaveWeights(graph, folder / "w.safetensors"));
   const std::string whole = ReadWholeFile(folder / "w.safetensors");

@@ -155,12 +155,67 @@ TEST_F(Resuming, TakesAStoredCheckpointOfVersionTwo) {
   EXPECT_TRUE(Near(WeightsOf(model.graph), LeftAlone(3), 1e-9));
 }
 
+// Only its last layer trains.
+absl::Status TrainHead(const Regression& model, const TrainOptions& options) {
+  const Goal goal = {
+      model.loss, Adam{0.05}, {.frozen = Ok(model.graph.ParametersMatching({"hidden"}))}};
+  return Train(model.graph, {goal}, Ok(TensorDataset(model.arrays)), options).status();
+}
+
+TEST_F(Resuming, LeavesFrozenWeightsOutAndRefusesAnotherBaseModel) {
+  const Regression alone;
+  Ok(TrainHead(alone, {.epochs = 2, .batch = {.size = 8}, .show_progress = false}));
+  Ok(TrainHead(Regression(), For(1)));
+  const fs::path best = path / "best.safetensors";
+  EXPECT_FALSE(Ok(LoadSafetensors(best)).contains("hidden/weights"));
+
+  Regression other;
+  Ok(other.graph.state().Set("hidden/weights", RandomTensor({3, 5}, 1, kFloat64)));
+  EXPECT_THAT(TrainHead(other, For(2)), FailsWith("trained on another base model"));
+  EXPECT_THAT(LoadWeights(other.graph, best), FailsWith("\"hidden/weights\", which differ"));
+
+  const Regression resumed;
+  Ok(TrainHead(resumed, For(2)));
+  EXPECT_EQ(WeightsOf(resumed.graph), WeightsOf(alone.graph));
+  Regression loaded;
+  Ok(LoadWeights(loaded.graph, path / "step-000000012.safetensors"));
+  EXPECT_EQ(WeightsOf(loaded.graph), WeightsOf(alone.graph));
+
+  TrainOptions whole = For(3);
+  whole.checkpoints.save_frozen = true;
+  Ok(TrainHead(resumed, whole));
+  Ok(LoadWeights(other.graph, path / "step-000000018.safetensors"));
+  EXPECT_EQ(WeightsOf(other.graph), WeightsOf(resumed.graph));
+}
+
+TEST_F(Resuming, KeepsFrozenWeightsThatACallbackHasChanged) {
+  const Regression model;
+  TrainOptions options = For(1);
+  options.on_step = [&](const TrainReport&) {
+    return model.graph.state().Set("hidden/bias", RandomTensor({5}, 1, kFloat64)).ok();
+  };
+  Ok(TrainHead(model, options));
+  Ok(TrainHead(model, For(2)));
+  const Regression fresh;
+  Ok(TrainHead(fresh, For(2)));
+  EXPECT_EQ(WeightsOf(fresh.graph), WeightsOf(model.graph));
+}
+
+// The file is never changed either.
+TEST_F(Resuming, TakesAStoredCheckpointOfVersionThree) {
+  fs::copy(PULLBACK_SOURCE_DIR "/tests/train/stored/version3", path);
+  TrainOptions options = For(2);
+  std::vector<int64_t> steps;
+  options.on_step = [&](const TrainReport& report) { return steps.push_back(report.step), true; };
+  Ok(TrainHead(Regression(), options));
+  EXPECT_THAT(steps, testing::ElementsAre(9, 10, 11, 12));
+}
+
 TEST_F(Resuming, DISABLED_WriteACheckpointOfThisVersionHere) {
   TrainOptions options = For(3);
-  options.validation = Ok(TensorDataset(Regression().arrays));
   options.checkpoints = {.folder = "stored_run", .keep = 1};
   options.on_step = [](const TrainReport& report) { return report.step < 8; };
-  Ok(Regression().Train(options));
+  Ok(TrainHead(Regression(), options));
 }
 
 }  // namespace
