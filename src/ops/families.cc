@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ops/equation_families.h"
+#include "ops/nn/adapters.h"
 #include "ops/report.h"
 #include "pullback/graph.h"
 
@@ -41,6 +42,7 @@ std::span<const internal::Family> internal::Families() {
       {"Pooling and resizing", RegisterPooling},
       {"Normalization", RegisterNormalization},
       {"Embedding and attention", RegisterAttention},
+      {"Adapters", RegisterAdapters},
       {"Random values", RegisterRandom},
       {"Gamma, beta and Dirichlet draws", RegisterGammaDraws},
       {"Dropout", RegisterDropout},

@@ -94,6 +94,12 @@ Value BehindViews(Value value) {
   return value;
 }
 
+bool IsWeights(Value value) {
+  value = BehindViews(value);
+  if (Is(value, Primitive::kCast)) return IsWeights(OperandOf(value));
+  return Is(value, Primitive::kParameter) || NodeOf(value).op->Has(Trait::kFreezes);
+}
+
 std::optional<double> LiteralOf(Value value) {
   const Node& node = NodeOf(BehindViews(value));
   if (node.op->primitive != Primitive::kConstant) return std::nullopt;

@@ -13,6 +13,9 @@ Value OperandOf(Value value, size_t operand = 0);
 // The value whose elements this one only repeats or rearranges.
 Value BehindViews(Value value);
 
+// Whether the value is a parameter, frozen or not, in any layout and dtype.
+bool IsWeights(Value value);
+
 // The number that every element is, if a constant of one element says so.
 std::optional<double> LiteralOf(Value value);
 

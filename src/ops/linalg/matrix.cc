@@ -42,10 +42,7 @@ Value TimesMatrix(const Call& call, Value matrix, int side, Value derivative, bo
   const auto multiply = [&](Value other) {
     return side == 0 ? BatchMatMul(factor, other) : BatchMatMul(other, factor);
   };
-  const auto primitive_behind = [](Value x) { return NodeOf(BehindViews(x)).op->primitive; };
-  if (!IsMask(call, matrix) || primitive_behind(matrix) == Primitive::kParameter) {
-    return multiply(derivative);
-  }
+  if (!IsMask(call, matrix) || IsWeights(matrix)) return multiply(derivative);
   const Zeros zeros = ZerosIn(matrix);
   if (zeros == Zeros::kConstant &&
       (side == 0 ? IsSmallProduct(factor, derivative) : IsSmallProduct(derivative, factor))) {
@@ -53,7 +50,7 @@ Value TimesMatrix(const Call& call, Value matrix, int side, Value derivative, bo
                          Unsqueeze(derivative, side == 0 ? -3 : -1)),
                {{-2}});
   }
-  const Primitive behind = primitive_behind(call[1 - side]);
+  const Primitive behind = NodeOf(BehindViews(call[1 - side])).op->primitive;
   const bool nothing_behind = behind == Primitive::kInput || IsStateful(behind);
   if (zeros == Zeros::kNone || nothing_behind) return multiply(derivative);
   const Value used = MatrixTranspose(Any(Nonzero(matrix), {{side == 0 ? -2 : -1}, true}));

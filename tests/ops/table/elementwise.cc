@@ -113,6 +113,8 @@ Rows ArithmeticRows() {
        [](X x) { return Apply("PreventGradient", {x[0]}, {{"message", std::string("why")}}); },
        {5},
        [](A a, I i) { return a[0].At(i); }},
+      Unary(
+          "Frozen", [](Operand x) { return Apply("Frozen", {x}); }, std::identity()),
       Unary("ZerosLike", ZerosLike, [](double) { return 0; }),
       Unary("OnesLike", OnesLike, [](double) { return 1; }),
       Unary(

@@ -95,6 +95,15 @@ Rows MatrixRows() {
        [](X x) { return MatrixTranspose(x[0]); },
        {2, 4, 3},
        [](A a, I i) { return a[0](i[0], i[2], i[1]); }},
+      {"AddLowRank",
+       {{{3, 5}}, {{3, 4}}, {{2, 4}}, {{5, 2}}},
+       [](X x) { return Apply("AddLowRank", {x[0], x[1], x[2], x[3]}, {{"scale", 0.5}}); },
+       {3, 5},
+       [](A a, I i) {
+         return a[0].At(i) + 0.5 * Total(8, [&](int64_t k) {
+                               return a[1](i[0], k % 4) * a[2](k / 4, k % 4) * a[3](i[1], k / 4);
+                             });
+       }},
       {"Tril",
        {{{2, 3, 4}}},
        [](X x) { return Tril(x[0], 1); },
