@@ -85,7 +85,9 @@ TEST_P(OnnxExport, SurvivesOnnxWithItsDerivatives) {
   NamedTensors arrays;
   for (const Feed& feed : instance.feeds) arrays.emplace(feed.name, feed.data);
   const std::vector<Tensor> expected = Ok(Ok(CompileOutputs(instance.graph)).Run(instance.feeds));
-  const std::vector<Tensor> actual = Ok(Ok(CompileOutputs(Ok(Load(path)))).Run(instance.feeds));
+  const Graph loaded = Ok(Load(path));
+  std::erase_if(instance.feeds, [&](const Feed& feed) { return !loaded.Find(feed.name).ok(); });
+  const std::vector<Tensor> actual = Ok(Ok(CompileOutputs(loaded)).Run(instance.feeds));
   for (size_t i = 0; i < expected.size(); ++i) {
     EXPECT_EQ(actual[i].shape(), expected[i].shape());
     EXPECT_TRUE(Near(actual[i], expected[i].ToDoubles(), 2e-4)) << "output " << i;
@@ -117,6 +119,15 @@ class OnnxRoundTrip : public testing::Test {
   Graph graph;
   TempFolder folder;
 };
+
+TEST_F(OnnxRoundTrip, AnInputStaysOnlyForItsValuesOrForASizeThatNoOtherHas) {
+  const Value labels = graph.Input("labels", kFloat32, {"batch"});
+  graph.Input("sized", kFloat32, {"count"});
+  const Value x = graph.Input("x", kFloat32, {"batch"});
+  graph.Output("y", Check(x, labels > 0, "bad") * graph.DimValue(Dim("batch") * "count", kFloat32));
+  EXPECT_THAT(Reloaded().inputs(), testing::ElementsAre(testing::Field(&NamedValue::name, "sized"),
+                                                        testing::Field(&NamedValue::name, "x")));
+}
 
 TEST_F(OnnxRoundTrip, CastsStillSaturate) {
   const Value x = graph.Input("x", kFloat64, {8});

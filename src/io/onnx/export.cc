@@ -39,6 +39,20 @@ Function ForInference(const Function& function, const std::shared_ptr<const OpRe
   });
 }
 
+// ONNX has no checks, so what only they read is not needed.
+Function WithoutChecks(Function function) {
+  const auto pass_over = [&](std::span<ValueId> ids) {
+    for (ValueId& id : ids) {
+      const Node& node = function.nodes[id.node];
+      if (node.op->primitive == Primitive::kCheck) id = node.operands[0];
+    }
+  };
+  for (Node& node : function.nodes) pass_over(node.operands);
+  pass_over(function.results);
+  RemoveDeadNodes(function);
+  return function;
+}
+
 Names Part(const Names& names, size_t first, size_t end) {
   return {names.begin() + first, names.begin() + end};
 }
@@ -421,12 +435,17 @@ void ExportOnnx(const Graph& graph, const std::filesystem::path& path) {
     outputs.push_back(value);
     taken.insert(name);
   }
-  const Function function = ForInference(ExtractFunction(builder, outputs), builder.ops());
+  const Function function =
+      WithoutChecks(ForInference(ExtractFunction(builder, outputs), builder.ops()));
 
   OnnxWriter out(taken);
+  std::set<Name> read;
+  for (const Node& node : function.nodes) {
+    if (node.op->primitive == Primitive::kInput) read.insert(LeafName(node));
+  }
   std::set<Name> leaves;
   for (const auto& [name, value] : graph.inputs()) {
-    out.Input(*leaves.insert(name).first, TypeOf(value));
+    out.Input(*leaves.insert(name).first, TypeOf(value), read.contains(name));
   }
   StateStore& store = builder.state().store();
   const auto lock = store.LockToRead();

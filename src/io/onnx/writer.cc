@@ -63,10 +63,13 @@ OnnxWriter::Name OnnxWriter::Fresh() {
   return Text("v", count_++);
 }
 
-void OnnxWriter::Input(const Name& name, const Type& type) {
+void OnnxWriter::Input(const Name& name, const Type& type, bool read) {
   Describe(name, type, true, *graph_->add_input());
+  if (!read) unread_.insert(name);
   for (int64_t axis = 0; const Dim& dim : type.shape) {
-    axes_.emplace(dim.ToString(), std::pair(name, axis++));
+    const auto entry = axes_.emplace(dim.ToString(), std::pair(name, axis)).first;
+    if (read && unread_.contains(entry->second.first)) entry->second = {name, axis};
+    ++axis;
   }
 }
 
@@ -132,6 +135,7 @@ OnnxWriter::Name OnnxWriter::Constant(TensorPtr tensor) {
 OnnxWriter::Name OnnxWriter::NamedSize(const Dim& name) {
   const auto found = axes_.find(name.ToString());
   Require(found != axes_.end(), "no input has the dimension \"", name, "\"");
+  unread_.erase(found->second.first);
   return Op("Gather", {Op("Shape", {found->second.first}), Size(found->second.second)});
 }
 
@@ -169,6 +173,9 @@ OnnxWriter::Name OnnxWriter::Sizes(const Shape& shape) {
 void OnnxWriter::Save(const std::filesystem::path& path) && {
   constexpr int64_t kMostBytesInside = std::numeric_limits<int>::max() - (64 << 20);
   constexpr int64_t kMostBytesKeptInside = 1024;  // Shape inference reads these.
+  auto& inputs = *graph_->mutable_input();
+  const auto is_unread = [&](const auto& input) { return unread_.contains(input.name()); };
+  inputs.erase(std::ranges::remove_if(inputs, is_unread).begin(), inputs.end());
   auto bytes = static_cast<int64_t>(model_.ByteSizeLong());
   for (const Tensor* tensor : initializers_) bytes += tensor->byte_size();
   const std::string location = path.filename().string() + ".data";

@@ -23,7 +23,8 @@ class OnnxWriter {
   // `taken` has the names of the inputs, the state and the outputs.
   explicit OnnxWriter(std::set<Name> taken);
 
-  void Input(const Name& name, const Type& type);
+  // One that is not `read` stays in the model only if a size must come from it.
+  void Input(const Name& name, const Type& type, bool read);
   void Output(const Name& name, const Name& value, const Type& type);
   // The tensor must last until Save.
   void Initializer(const Name& name, const Tensor& tensor, Role role);
@@ -58,6 +59,7 @@ class OnnxWriter {
   onnx::ModelProto model_;
   onnx::GraphProto* graph_;  // The one that nodes are added to.
   std::set<Name> taken_;
+  std::set<Name> unread_;
   // An input and axis for each named dimension.
   std::map<std::string, std::pair<Name, int64_t>> axes_;
   std::map<std::string, Name> sizes_;
