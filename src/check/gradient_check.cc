@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "absl/strings/str_format.h"
 #include "base/error.h"
@@ -34,14 +35,10 @@ class Checker {
         probes_(copy, options, step, random_) {}
 
   GradientReport Run() && {
-    for (varied_ = 0; varied_ < copy_.varied.size(); ++varied_) {
-      if (point().size() <= options_.most_elements) {
-        for (int64_t element = 0; element < point().size(); ++element) {
-          Record(CompareElement(element));
-        }
-      } else {
-        for (int i = 0; i < options_.directions; ++i) Record(CompareRandomDirection());
-      }
+    if (std::ssize(copy_.varied) > options_.most_values) {
+      CheckTogether(BalancedScales());
+    } else {
+      for (size_t varied = 0; varied < copy_.varied.size(); ++varied) CheckAlone(varied);
     }
     report_.passed = report_.worst.error <= options_.tolerance;
     return std::move(report_);
@@ -49,6 +46,76 @@ class Checker {
 
  private:
   const Tensor& point() const { return copy_.varied[varied_].point; }
+
+  // A moved tensor is not copied, as it would be from a list in braces.
+  Direction AlongOwn(Tensor steps) const {
+    Direction direction;
+    direction[varied_] = std::move(steps);
+    return direction;
+  }
+
+  // `done` counts values.
+  void ShowProgress(double done) {
+    done_ = std::max(done_, done / static_cast<double>(copy_.varied.size()));
+    if (options_.on_progress) options_.on_progress(done_);
+  }
+
+  void CheckAlone(size_t varied) {
+    varied_ = varied;
+    const bool by_element = point().size() <= options_.most_elements;
+    const int64_t count = by_element ? point().size() : options_.directions;
+    for (int64_t i = 0; i < count; ++i) {
+      Record(by_element ? CompareElement(i) : CompareRandomDirection());
+      ShowProgress(static_cast<double>(varied) +
+                   static_cast<double>(i + 1) / static_cast<double>(count));
+    }
+  }
+
+  // Values with steep gradients move less, so that they do not drown out the others.
+  std::vector<double> BalancedScales() const {
+    constexpr double kSmallest = 1e-3;
+    std::vector<double> norms;
+    for (size_t varied = 0; varied < copy_.varied.size(); ++varied) {
+      const std::span<const double> g = probes_.gradient(0, varied).values<double>();
+      const double norm = std::sqrt(std::transform_reduce(g.begin(), g.end(), g.begin(), 0.0));
+      norms.push_back(std::isfinite(norm) ? norm : 0);
+    }
+    std::vector<double> sorted = norms;
+    std::erase(sorted, 0);
+    std::ranges::sort(sorted);
+    const double modest = sorted.empty() ? 0 : sorted[sorted.size() / 4];
+    for (double& norm : norms) norm = norm <= modest ? 1 : std::max(modest / norm, kSmallest);
+    return norms;
+  }
+
+  // A group that fails is halved, until a value fails alone.
+  void CheckTogether(const std::vector<double>& scales) {
+    std::vector<std::pair<size_t, size_t>> pending = {{0, scales.size()}};
+    while (!pending.empty() && report_.worst.error <= options_.tolerance) {
+      const auto [first, end] = pending.back();
+      pending.pop_back();
+      if (end - first == 1) {
+        CheckAlone(first);
+      } else if (!PassTogether(first, end, scales)) {
+        pending.insert(pending.end(), {{(first + end) / 2, end}, {first, (first + end) / 2}});
+      }
+    }
+  }
+
+  bool PassTogether(size_t first, size_t end, const std::vector<double>& scales) {
+    for (int i = 1; i <= options_.directions; ++i) {
+      Direction direction;
+      for (size_t varied = first; varied < end; ++varied) {
+        direction[varied] = RandomDirection(copy_.varied[varied].point.shape(), random_);
+        for (double& element : direction[varied].values<double>()) element *= scales[varied];
+      }
+      const GradientComparison comparison = Compare(direction, 1);
+      if (comparison.error > options_.tolerance) return false;
+      Record(comparison);
+      ShowProgress(std::lerp(first, end, static_cast<double>(i) / options_.directions));
+    }
+    return true;
+  }
 
   void Record(const GradientComparison& comparison) {
     if (report_.worst.mode.empty() || comparison.error > report_.worst.error) {
@@ -59,22 +126,22 @@ class Checker {
   GradientComparison CompareElement(int64_t element) {
     Tensor direction(kFloat64, point().shape());
     direction.values<double>()[element] = 1;
-    GradientComparison comparison =
-        Compare(direction, std::max(1.0, std::abs(point().values<double>()[element])));
+    GradientComparison comparison = Compare(
+        AlongOwn(std::move(direction)), std::max(1.0, std::abs(point().values<double>()[element])));
     comparison.index = IndexAt(element, point().shape());
     return comparison;
   }
 
   // A direction that fails is halved, toward the half that is further off, down to one element.
   GradientComparison CompareRandomDirection() {
-    const Tensor direction = RandomDirection(point().shape(), random_);
+    const Direction direction = AlongOwn(RandomDirection(point().shape(), random_));
     GradientComparison whole = Compare(direction, 1);
     if (whole.error <= options_.tolerance) return whole;
     const auto gap_within = [&](int64_t first, int64_t end) {
       Tensor part(kFloat64, point().shape());
-      std::ranges::copy(direction.values<double>().subspan(first, end - first),
+      std::ranges::copy(direction.at(varied_).values<double>().subspan(first, end - first),
                         part.values<double>().begin() + first);
-      const GradientComparison comparison = Compare(part, 1);
+      const GradientComparison comparison = Compare(AlongOwn(std::move(part)), 1);
       return std::isinf(comparison.error) ? comparison.error
                                           : std::abs(comparison.analytic - comparison.numeric);
     };
@@ -87,9 +154,9 @@ class Checker {
     return element.error > options_.tolerance ? element : whole;
   }
 
-  std::vector<Difference> Differences(const Tensor& direction, double step) {
-    const std::vector<double> ahead = probes_.At(varied_, direction, step);
-    const std::vector<double> behind = probes_.At(varied_, direction, -step);
+  std::vector<Difference> Differences(const Direction& direction, double step) {
+    const std::vector<double> ahead = probes_.At(direction, step);
+    const std::vector<double> behind = probes_.At(direction, -step);
     std::vector<Difference> differences;
     for (size_t probe = 0; probe < ahead.size(); ++probe) {
       const double magnitude = probes_.magnitude(probe) + std::abs(ahead[probe]) + step;
@@ -108,7 +175,7 @@ class Checker {
   }
 
   // A shorter step is noisier, so it is taken only if it shows that the longer one was off.
-  Difference Refine(const Tensor& direction, double step, size_t probe, Difference difference) {
+  Difference Refine(const Direction& direction, double step, size_t probe, Difference difference) {
     for (int i = 0; i < kMostRefinements; ++i) {
       const Difference shorter = Differences(direction, step /= kStepRatio)[probe];
       if (std::abs(shorter.slope - difference.slope) <= shorter.noise) break;
@@ -118,10 +185,13 @@ class Checker {
   }
 
   // The worst over the probes and both modes.
-  GradientComparison Compare(const Tensor& direction, double scale) {
-    const std::vector<Probes::Slopes> slopes = probes_.Along(varied_, direction);
+  GradientComparison Compare(const Direction& direction, double scale) {
+    const std::vector<Probes::Slopes> slopes = probes_.Along(direction);
     const std::vector<Difference> differences = Differences(direction, kFirstStep * scale);
-    GradientComparison worst = {.wrt = copy_.varied[varied_].name, .error = -1};
+    GradientComparison worst = {.wrt = direction.size() == 1
+                                           ? copy_.varied[direction.begin()->first].name
+                                           : Text(direction.size(), " values"),
+                                .error = -1};
     for (size_t probe = 0; probe < probes_.size(); ++probe) {
       for (const auto& [mode, analytic] : {std::pair("reverse", slopes[probe].reverse),
                                            std::pair("forward", slopes[probe].forward)}) {
@@ -145,7 +215,8 @@ class Checker {
   const GradientCheckOptions& options_;
   std::mt19937_64 random_;
   Probes probes_;
-  size_t varied_ = 0;
+  size_t varied_ = 0;  // The one that is being checked alone.
+  double done_ = 0;
   GradientReport report_;
 };
 

@@ -77,39 +77,43 @@ Probes::Probes(WideCopy& copy, const GradientCheckOptions& options, int64_t step
           "the outputs are not finite at these inputs, so there is nothing to compare");
 }
 
-std::vector<double> Probes::At(size_t varied, const Tensor& direction, double distance) {
-  Tensor moved = copy_.varied[varied].point;
-  for (size_t i = 0; double& element : moved.values<double>()) {
-    element += distance * direction.values<double>()[i++];
+std::vector<double> Probes::At(const Direction& direction, double distance) {
+  Direction points;
+  for (const auto& [varied, steps] : direction) {
+    const std::span<double> moved = (points[varied] = copy_.varied[varied].point).values<double>();
+    std::ranges::transform(moved, steps.values<double>(), moved.begin(),
+                           [distance](double x, double step) { return x + distance * step; });
   }
   std::vector<double> values;
-  for (const Tensor& value : Run(*values_, "varied/" + copy_.varied[varied].name, moved)) {
-    values.push_back(value.item());
-  }
+  for (const Tensor& value : Run(*values_, points)) values.push_back(value.item());
   return values;
 }
 
-std::vector<Probes::Slopes> Probes::Along(size_t varied, const Tensor& direction) {
+std::vector<Probes::Slopes> Probes::Along(const Direction& direction) {
   std::vector<Slopes> slopes;
-  for (const Tensor& forward : Run(*tangents_, "tangent/" + copy_.varied[varied].name, direction)) {
-    const std::span<const double> elements = gradient(slopes.size(), varied).values<double>();
-    const double reverse =
-        std::inner_product(elements.begin(), elements.end(), direction.values<double>().begin(),
-                           0.0, std::plus(), [](double g, double d) { return d == 0 ? 0 : g * d; });
+  for (const Tensor& forward : Run(*tangents_, {}, direction)) {
+    double reverse = 0;
+    for (const auto& [varied, steps] : direction) {
+      const std::span<const double> elements = gradient(slopes.size(), varied).values<double>();
+      reverse = std::inner_product(elements.begin(), elements.end(), steps.values<double>().begin(),
+                                   reverse, std::plus(),
+                                   [](double g, double d) { return d == 0 ? 0 : g * d; });
+    }
     slopes.push_back({reverse, forward.item()});
   }
   return slopes;
 }
 
-std::vector<Tensor> Probes::Run(const Program& program, const std::string& changed,
-                                const Tensor& value) {
+std::vector<Tensor> Probes::Run(const Program& program, const Direction& points,
+                                const Direction& tangents) {
   // The varied ones, then their tangents.
   const std::vector<NamedValue> inputs = copy_.graph.inputs();
   const size_t count = copy_.varied.size();
   std::vector<Feed> feeds;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& usual = i < count ? copy_.varied[i].point : zero_tangents_[i - count];
-    feeds.emplace_back(inputs[i].name, inputs[i].name == changed ? value : usual);
+  for (size_t i = 0; i < count; ++i) {
+    feeds.emplace_back(inputs[i].name, points.contains(i) ? points.at(i) : copy_.varied[i].point);
+    feeds.emplace_back(inputs[count + i].name,
+                       tangents.contains(i) ? tangents.at(i) : zero_tangents_[i]);
   }
   copy_.graph.state().set_step(step_);
   return Unwrap(program.Run(feeds));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <random>
 #include <string>
@@ -9,6 +10,9 @@
 #include "pullback/gradient_check.h"
 
 namespace pullback::internal {
+
+// For each varied input that moves, by its index.
+using Direction = std::map<size_t, Tensor>;
 
 // Scalar functions of the varied inputs whose first derivatives are to be checked: a random
 // weighting of the outputs, and for second order, random weightings of its own derivatives.
@@ -32,13 +36,14 @@ class Probes {
     return gradients_[probe * copy_.varied.size() + varied];
   }
 
-  // Each probe, with one input moved by `distance` times `direction`.
-  std::vector<double> At(size_t varied, const Tensor& direction, double distance);
-  std::vector<Slopes> Along(size_t varied, const Tensor& direction);
+  // Each probe, with the inputs moved by `distance` times `direction`.
+  std::vector<double> At(const Direction& direction, double distance);
+  std::vector<Slopes> Along(const Direction& direction);
 
  private:
-  std::vector<Tensor> Run(const Program& program, const std::string& changed = "",
-                          const Tensor& value = {});
+  // The other inputs are at their points, with tangents of 0.
+  std::vector<Tensor> Run(const Program& program, const Direction& points = {},
+                          const Direction& tangents = {});
 
   WideCopy& copy_;
   int64_t step_;

@@ -47,6 +47,22 @@ TEST_F(Gradcheck, FindsTheOneWrongElementOfALargeInputByRandomDirections) {
   EXPECT_LT(report.comparisons, 1000);
 }
 
+TEST_F(Gradcheck, MovesManyValuesTogetherAndStillFindsAFaintWrongOne) {
+  Value sum = graph.Full({}, 0);
+  for (int i = 0; i < 40; ++i) {
+    const Value w = graph.Parameter("w" + std::to_string(i), RandomTensor({3}, i));
+    sum += Sum(Apply("WrongAboveTwo", {w})) * (i == 27 ? 1e-3 : i);
+  }
+  Numbers progress;
+  const GradientReport passing = Ok(CheckGradients(
+      graph, {sum}, {}, {.on_progress = [&](double done) { progress.push_back(done); }}));
+  EXPECT_TRUE(passing.passed) << passing.ToString();
+  EXPECT_EQ(progress, Numbers({0.25, 0.5, 0.75, 1}));
+  Ok(graph.state().Set("w27", MakeTensor({3}, {1, 2.5, 1})));
+  EXPECT_THAT(Ok(CheckGradients(graph, {sum})).ToString(),
+              testing::ContainsRegex("^FAILED.* at w27.1."));
+}
+
 TEST_F(Gradcheck, CatchesAWrongDerivativeOfATinyFunction) {
   const Value x = graph.Parameter("x", {}, FillWith(2.5));
   EXPECT_FALSE(Ok(CheckGradients(graph, {1e-9 * Apply("WrongAboveTwo", {x})})).passed);
