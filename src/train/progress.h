@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "pullback/train.h"
 
@@ -17,12 +18,23 @@ class Progress {
   void Say(const std::string& line);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  // A point of the run.
+  struct Mark {
+    Clock::time_point time;
+    int64_t step;
+    double epochs;
+  };
+
+  std::string Pace(const TrainReport& report, double done) const;
   std::string Describe(const TrainReport& report, double done) const;
 
   bool shown_;
   bool terminal_;
   int64_t epochs_;
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  std::optional<Mark> first_;  // After the first step, which also compiles.
+  Clock::time_point last_ = Clock::now();
 };
 
 }  // namespace pullback::internal
