@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "cli/inputs.h"
 #include "cli/table.h"
 
@@ -60,9 +62,26 @@ void PrintCostliest(Row heading, std::vector<std::pair<double, Row>> timed) {
   PrintTable(rows);
 }
 
+// A scope up to its first numbered part, such as "transformer/h.0", and without the node's name.
+std::string LayerOf(const std::string& scope) {
+  std::vector<std::string> parts = absl::StrSplit(scope, '/', absl::SkipEmpty());
+  if (!parts.empty()) parts.pop_back();
+  parts.erase(
+      std::ranges::find_if(parts, [](const auto& part) { return part.starts_with("node_"); }),
+      parts.end());
+  const auto numbered = std::ranges::find_if(
+      parts, [](const auto& part) { return absl::ascii_isdigit(part.back()); });
+  return absl::StrJoin(parts.begin(), numbered == parts.end() ? numbered : numbered + 1, "/");
+}
+
+void PrintCostliestOf(const std::string& heading, const std::map<std::string, double>& by_name) {
+  std::vector<std::pair<double, Row>> timed;
+  for (const auto& [name, seconds] : by_name) timed.push_back({seconds, {name}});
+  PrintCostliest({heading}, timed);
+}
+
 void PrintProfile(const RunProfile& profile) {
-  std::cout << "memory: " << profile.plan.arena_bytes << " bytes of arena, "
-            << profile.plan.scratch_bytes << " bytes of scratch per thread\n";
+  std::cout << "memory: " << MemoryText(profile.plan) << '\n';
   std::vector<std::pair<double, Row>> groups;
   for (size_t i = 0; const GroupSummary& group : profile.plan.groups) {
     groups.push_back({profile.group_seconds[i],
@@ -72,11 +91,15 @@ void PrintProfile(const RunProfile& profile) {
   }
   PrintCostliest({"group", "stage", "tasks", "primitives"}, groups);
 
+  std::map<std::string, double> by_layer;
   std::map<std::string, double> by_source;
-  for (const RunProfile::OpTime& op : profile.ops) by_source[op.source] += op.seconds;
-  std::vector<std::pair<double, Row>> nodes;
-  for (const auto& [source, seconds] : by_source) nodes.push_back({seconds, {source}});
-  PrintCostliest({"node"}, nodes);
+  for (const RunProfile::OpTime& op : profile.ops) {
+    const std::string layer = LayerOf(op.scope);
+    by_layer[layer.empty() ? "(none)" : layer] += op.seconds;
+    by_source[op.source] += op.seconds;
+  }
+  if (by_layer.size() > 1) PrintCostliestOf("layer", by_layer);
+  PrintCostliestOf("node", by_source);
 }
 
 }  // namespace

@@ -33,4 +33,15 @@ std::string PrimitivesText(const GroupSummary& group) {
   return CountsText(counts);
 }
 
+std::string BytesText(int64_t bytes) {
+  const double kilobytes = static_cast<double>(bytes) / 1e3;
+  return kilobytes < 1e3 ? absl::StrFormat("%.1f kB", kilobytes)
+                         : absl::StrFormat("%.1f MB", kilobytes / 1e3);
+}
+
+std::string MemoryText(const PlanSummary& plan) {
+  return BytesText(plan.arena_bytes) + " of arena, " + BytesText(plan.scratch_bytes) +
+         " of scratch per thread";
+}
+
 }  // namespace pullback::cli

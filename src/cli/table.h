@@ -18,4 +18,8 @@ void PrintTable(const std::vector<Row>& rows);
 std::string CountsText(const std::map<std::string, int64_t>& counts);
 std::string PrimitivesText(const GroupSummary& group);
 
+// In MB, or below one in kB.
+std::string BytesText(int64_t bytes);
+std::string MemoryText(const PlanSummary& plan);
+
 }  // namespace pullback::cli

@@ -62,7 +62,8 @@ RunProfile Profiler::Report() const {
       }
       return;
     }
-    report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds});
+    report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds,
+                          instruction.origin->label});
   });
   for (int thread = 0; const Log& log : logs_) {
     for (const auto& [group, start, end] : log.tasks) {
