@@ -33,6 +33,8 @@ T OrFail(absl::StatusOr<T> result) {
 struct GraphArguments {
   std::string graph;
   std::string weights;              // A file, or empty.
+  LoadWeightsOptions matching;      // For those weights.
+  std::string adapters;             // A folder, or empty.
   std::string archive;              // Inputs by name, or empty.
   std::vector<std::string> arrays;  // Each is NAME=FILE.npy.
   Limits limits;
@@ -61,6 +63,7 @@ void CheckGraph(const CheckArguments& arguments);
 
 struct InspectArguments : GraphArguments {
   bool plan = false;
+  bool values = false;
   CompileOptions compile;
   std::vector<std::string> dims;  // Each is NAME=SIZE.
 };
@@ -78,6 +81,9 @@ struct ConvertArguments : GraphArguments {
   std::optional<bool> training;
 };
 void Convert(const ConvertArguments& arguments);
+// The graph, or its weights alone if the path's extension is for those.
+absl::Status SaveModel(const Graph& graph, const std::filesystem::path& path,
+                       const SaveOptions& options = {});
 
 struct BenchArguments : GraphArguments {
   std::vector<std::string> dims;
@@ -97,6 +103,15 @@ struct TrainArguments : GraphArguments {
   std::string labels = "labels";
   std::string loss_weights;
   LossReduce reduce = LossReduce::kMeanByNonzeroWeightCount;
+  int64_t ignored_label = SoftmaxCrossEntropyOptions().ignored_label;
+
+  // For examples of varying length.
+  std::string lengths;
+  std::string mask = "attention_mask";
+  std::vector<std::string> fills;  // Each is NAME=VALUE.
+
+  LoraOptions lora;  // Without targets there are no new adapters.
+  std::string adapters_out;
 
   std::string optimizer = "adam";
   std::optional<double> learning_rate;

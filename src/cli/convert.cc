@@ -2,17 +2,22 @@
 
 namespace pullback::cli {
 
+absl::Status SaveModel(const Graph& graph, const std::filesystem::path& path,
+                       const SaveOptions& options) {
+  const std::string extension = ExtensionOf(path);
+  return extension == ".safetensors" || extension == ".npz" ? SaveWeights(graph, path)
+                                                            : Save(graph, path, options);
+}
+
 void Convert(const ConvertArguments& arguments) {
-  const Graph graph = LoadGraph(arguments).graph;
+  Graph graph = LoadGraph(arguments).graph;
+  if (!arguments.adapters.empty()) graph = OrFail(MergeLora(graph));
   const std::string extension = ExtensionOf(arguments.out);
   const DimBindings dims = ReadDims(graph, arguments.dims);
   if (extension != ".c" && (!dims.empty() || arguments.training)) {
     throw Failure("--dim, --training and --inference are only for a .c file");
   }
-  if (extension == ".safetensors" || extension == ".npz") {
-    return OrFail(SaveWeights(graph, arguments.out));
-  }
-  OrFail(Save(graph, arguments.out, {{dims.begin(), dims.end()}, arguments.training}));
+  OrFail(SaveModel(graph, arguments.out, {{dims.begin(), dims.end()}, arguments.training}));
 }
 
 }  // namespace pullback::cli

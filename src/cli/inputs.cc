@@ -105,8 +105,13 @@ Loaded LoadGraph(const GraphArguments& arguments) {
   for (const std::string& name : named) {
     if (!declared.contains(name)) throw Failure("the graph has no input \"" + name + "\"");
   }
-  if (!arguments.weights.empty()) OrFail(LoadWeights(loaded.graph, arguments.weights));
-  for (const auto& [name, value] : inputs) {
+  if (!arguments.weights.empty()) {
+    OrFail(LoadWeights(loaded.graph, arguments.weights, arguments.matching));
+  }
+  if (!arguments.adapters.empty()) {
+    loaded.graph = OrFail(LoadLora(loaded.graph, arguments.adapters));
+  }
+  for (const auto& [name, value] : loaded.graph.inputs()) {
     loaded.defaulted.erase(name);
     if (auto given = options.inputs.extract(name)) {
       loaded.inputs.emplace(name,

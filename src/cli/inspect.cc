@@ -7,11 +7,13 @@
 namespace pullback::cli {
 namespace {
 
-void PrintSummary(const Graph& graph) {
+void PrintSummary(const Graph& graph, bool with_values) {
   std::vector<Row> rows = {{"kind", "name", "dtype", "shape"}};
   for (const auto& [kind, values] :
        {std::pair("input", graph.inputs()), std::pair("parameter", graph.parameters()),
-        std::pair("variable", graph.variables()), std::pair("output", graph.outputs())}) {
+        std::pair("variable", graph.variables()),
+        std::pair("value", with_values ? graph.named_values() : std::vector<NamedValue>()),
+        std::pair("output", graph.outputs())}) {
     for (const auto& [name, value] : values) {
       rows.push_back({kind, name, std::string(DTypeName(value.dtype())), ToString(value.shape())});
     }
@@ -30,8 +32,8 @@ void PrintPlan(const Graph& graph, const InspectArguments& arguments) {
   const PlanSummary plan =
       OrFail(OrFail(CompileOutputs(graph, arguments.compile)).Summarize(bindings));
   std::cout << "\nplan" << (bindings.empty() ? "" : " for ")
-            << absl::StrJoin(bindings, ", ", absl::PairFormatter("=")) << ": " << plan.arena_bytes
-            << " bytes of arena, " << plan.scratch_bytes << " bytes of scratch per thread\n";
+            << absl::StrJoin(bindings, ", ", absl::PairFormatter("=")) << ": " << MemoryText(plan)
+            << '\n';
   std::vector<Row> rows = {{"stage", "on", "rows", "tile", "tasks", "primitives"}};
   for (const GroupSummary& group : plan.groups) {
     rows.push_back({absl::StrCat(group.stage), ToString(group.runs_on), absl::StrCat(group.rows),
@@ -45,7 +47,7 @@ void PrintPlan(const Graph& graph, const InspectArguments& arguments) {
 
 void Inspect(const InspectArguments& arguments) {
   const Graph graph = LoadGraph(arguments).graph;
-  PrintSummary(graph);
+  PrintSummary(graph, arguments.values);
   if (arguments.plan) PrintPlan(graph, arguments);
 }
 

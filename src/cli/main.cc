@@ -34,8 +34,19 @@ void AddGraphOptions(CLI::App& command, GraphArguments& arguments) {
   command.add_option("graph", arguments.graph, "A .pb, .pbtxt or .onnx file")
       ->required()
       ->type_name("FILE");
-  command.add_option("--weights", arguments.weights, "Replace its weights, by name")
-      ->type_name("FILE.safetensors");
+  CLI::Option* weights =
+      command.add_option("--weights", arguments.weights, "Replace its weights, by name")
+          ->type_name("FILE.safetensors");
+  command
+      .add_flag("--allow-missing", arguments.matching.allow_missing,
+                "Keep the weights that the file lacks")
+      ->needs(weights);
+  command
+      .add_flag("--allow-extra", arguments.matching.allow_extra,
+                "Pass over its tensors that the graph lacks")
+      ->needs(weights);
+  command.add_option("--adapters", arguments.adapters, "Add these LoRA adapters")
+      ->type_name("FOLDER");
   command.add_option("--inputs", arguments.archive, "Inputs, by name")->type_name("FILE.npz");
   command.add_option("--input", arguments.arrays, "One input; may be repeated")
       ->type_name("NAME=FILE.npy")
@@ -134,6 +145,7 @@ void AddCheck(CLI::App& app) {
 void AddInspect(CLI::App& app) {
   auto [command, arguments] =
       AddCommand(app, "inspect", "Summarize a graph", "model.pb --plan --dim batch=128", Inspect);
+  command.add_flag("--values", arguments.values, "List the other named values too");
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Show the fused plan too");
   AddDimOption(command, arguments.dims)->needs(plan);
   AddDeviceOption(command, arguments.compile.device)->needs(plan);
@@ -189,7 +201,7 @@ void AddLossOptions(CLI::App& command, TrainArguments& arguments) {
       {"MEAN_BY_NONZERO_WEIGHT_COUNT", LossReduce::kMeanByNonzeroWeightCount}};
   command
       .add_option("--loss", arguments.loss,
-                  "A scalar of the graph, or a loss to attach: cross-entropy, "
+                  "A scalar of the graph, or a loss to attach: cross-entropy, next-token, "
                   "binary-cross-entropy, hinge, squared-error, absolute-difference or huber")
       ->required()
       ->type_name("NAME");
@@ -207,6 +219,54 @@ void AddLossOptions(CLI::App& command, TrainArguments& arguments) {
                   "SUM, MEAN_BY_WEIGHT or, by default, MEAN_BY_NONZERO_WEIGHT_COUNT")
       ->transform(CLI::CheckedTransformer(modes, CLI::ignore_case).description(""))
       ->type_name("MODE");
+  group.add_option("--ignore-label", arguments.ignored_label,
+                   "A class number that does not count; default: -100");
+}
+
+CLI::Option* AddPatternsOption(CLI::App& group, const char* name,
+                               std::vector<std::string>& patterns, const char* summary) {
+  return group.add_option(name, patterns, summary)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A,B");
+}
+
+void AddPaddingOptions(CLI::App& command, TrainArguments& arguments) {
+  CLI::App& group = *command.add_option_group("Examples of varying length");
+  CLI::Option* lengths =
+      group
+          .add_option("--lengths", arguments.lengths,
+                      "An array of the data. Those as long as its sum hold the examples end to end")
+          ->type_name("NAME");
+  group
+      .add_option("--mask", arguments.mask,
+                  "The input that tells padding by 0; default: attention_mask")
+      ->type_name("NAME")
+      ->needs(lengths);
+  group.add_option("--pad", arguments.fills, "What to pad an array with; default: 0")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->check(RequireAssignment)
+      ->needs(lengths);
+}
+
+void AddLoraOptions(CLI::App& command, TrainArguments& arguments) {
+  CLI::App& group = *command.add_option_group("LoRA");
+  LoraOptions& options = arguments.lora;
+  CLI::Option* lora = AddPatternsOption(
+      group, "--lora", options.targets,
+      "Train adapters on the matrices with these parts in their names, or on all");
+  group.add_option("--lora-rank", options.rank, "Default: 8")->check(Positive())->needs(lora);
+  group.add_option("--lora-alpha", options.alpha, "Scales them by alpha / rank; default: the rank")
+      ->check(Positive())
+      ->needs(lora);
+  group.add_option("--lora-dropout", options.dropout, "On their inputs; default: 0")->needs(lora);
+  AddPatternsOption(group, "--train-also", options.trained, "Parameters to train whole beside them")
+      ->needs(lora);
+  group
+      .add_option("--save-adapters", arguments.adapters_out,
+                  "Save them alone. OUT has them merged in")
+      ->type_name("FOLDER");
 }
 
 void AddOptimizerOptions(CLI::App& command, TrainArguments& arguments) {
@@ -235,10 +295,8 @@ void AddOptimizerOptions(CLI::App& command, TrainArguments& arguments) {
       .add_option("--clip-norm", arguments.minimize.clip_norm,
                   "A limit on the norm of the whole gradient")
       ->check(Positive());
-  group.add_option("--freeze", arguments.frozen, "Leave the parameters alone whose names begin so")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A,B");
+  AddPatternsOption(group, "--freeze", arguments.frozen,
+                    "Leave the parameters alone with these parts in their names");
 }
 
 void AddTrain(CLI::App& app) {
@@ -251,10 +309,16 @@ void AddTrain(CLI::App& app) {
                   "Arrays by name: a .npz or .safetensors file, or a folder of .npy files to map")
       ->required()
       ->type_name("PATH");
-  command.add_option("-o,--out", arguments.out, "A .pb, .pbtxt or .onnx file")
-      ->required()
+  command
+      .add_option("-o,--out", arguments.out,
+                  "A .pb, .pbtxt or .onnx file, or .safetensors or .npz for the weights")
       ->type_name("FILE");
+  command.parse_complete_callback([&given = arguments] {
+    if (given.out.empty() && given.adapters_out.empty()) throw CLI::RequiredError("--out");
+  });
   AddLossOptions(command, arguments);
+  AddPaddingOptions(command, arguments);
+  AddLoraOptions(command, arguments);
   AddOptimizerOptions(command, arguments);
   command.add_option("--epochs", options.epochs, "Default: 1")->check(Positive());
   command.add_option("--batch", options.batch.size, "Examples in a minibatch; default: 32")
@@ -280,6 +344,8 @@ void AddTrain(CLI::App& app) {
       .add_option("--checkpoint-every", options.checkpoints.every_steps,
                   "Steps; default: each epoch, and every ten minutes")
       ->check(Positive());
+  command.add_flag("--checkpoint-frozen", options.checkpoints.save_frozen,
+                   "Keep the frozen weights in them too");
   command.add_option("--tensorboard", options.tensorboard, "Where to write loss curves")
       ->type_name("FOLDER");
   command

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_replace.h"
-#include "cli/inputs.h"
+#include "cli/attached_loss.h"
 
 namespace pullback::cli {
 namespace {
@@ -25,127 +25,80 @@ std::map<std::string, Optimizer> Optimizers() {
 
 void RefuseToOverwriteInputs(const TrainArguments& arguments, const fs::path& checkpoints) {
   std::error_code absent;
-  for (const std::string& input :
-       {arguments.graph, arguments.weights, arguments.data, arguments.validation}) {
+  for (const std::string& input : {arguments.graph, arguments.weights, arguments.adapters,
+                                   arguments.data, arguments.validation}) {
     const bool is_checkpoint =
         input.ends_with(".safetensors") &&
         fs::equivalent(fs::canonical(input, absent).parent_path(), checkpoints, absent);
-    if (fs::equivalent(input, arguments.out, absent) || is_checkpoint) {
+    if (fs::equivalent(input, arguments.out, absent) || is_checkpoint ||
+        (input == arguments.adapters && fs::equivalent(input, arguments.adapters_out, absent))) {
       throw Failure(input + ": training would overwrite its own input");
     }
   }
 }
 
-// A result that cannot be saved is better found out before the training than after. So the model is
-// saved once on trial, in a folder of its own beside the place that `out` leads to.
-void RequireSavable(const Graph& model, const fs::path& out) {
+// A result that cannot be saved is better found out before the training than after. So it is saved
+// once on trial, in a folder of its own beside the place that `out` leads to.
+void RequireSavable(fs::path out, fs::file_type type,
+                    const std::function<absl::Status(const fs::path&)>& save) {
+  if (!out.has_filename()) out = out.parent_path();
   std::error_code error;
   const bool exists = fs::exists(out, error);
-  if (exists && !fs::is_regular_file(out)) {
-    throw Failure(out.string() + ": cannot write: it is not a regular file");
+  if (exists && fs::status(out).type() != type) {
+    throw Failure(out.string() + ": cannot write: it is not a " +
+                  (type == fs::file_type::regular ? "regular file" : "folder"));
   }
-  const fs::path place = (exists ? fs::canonical(out) : fs::absolute(out)).parent_path();
+  fs::path place = exists ? fs::canonical(out) : fs::absolute(out);
+  if (!exists || type == fs::file_type::regular) place = place.parent_path();
   std::string folder = place / ".pullback-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) {
     throw Failure(out.string() + ": cannot write in its folder");
   }
-  const fs::path trial = folder / out.filename();
-  const absl::Status status = Save(model, trial);
+  const fs::path trial = folder / fs::absolute(out).lexically_normal().filename();
+  const absl::Status status = save(trial);
   fs::remove_all(folder, error);
   if (!status.ok()) {
     throw Failure(absl::StrReplaceAll(status.message(), {{trial.string(), out.string()}}));
   }
 }
 
-Dataset InDeclaredDTypes(Dataset data, const Graph& graph) {
-  data.read = [read = data.read, inputs = graph.inputs()](const Minibatch& examples) {
-    absl::StatusOr<NamedTensors> batch = read(examples);
-    try {
-      for (const auto& [name, value] : inputs) {
-        if (batch.ok() && batch->contains(name)) {
-          batch->at(name) = ConvertWithinKind(name, std::move(batch->at(name)), value.dtype());
-        }
-      }
-    } catch (const Failure& failure) {
-      batch = absl::InvalidArgumentError(failure.what());
-    }
-    return batch;
-  };
-  return data;
+// `use` gets each of the results' paths, what it must be, and how to save there.
+void ForEachResult(const Graph& model, const TrainArguments& arguments, const auto& use) {
+  if (!arguments.adapters_out.empty()) {
+    use(arguments.adapters_out, fs::file_type::directory,
+        [&](const fs::path& path) { return SaveLora(model, path); });
+  }
+  if (arguments.out.empty()) return;
+  use(arguments.out, fs::file_type::regular, [&](const fs::path& path) {
+    const bool merges = !arguments.lora.targets.empty() || !arguments.adapters.empty();
+    return merges ? SaveModel(OrFail(MergeLora(model)), path) : SaveModel(model, path);
+  });
 }
 
-// The model inside a graph of its own, so that what is saved has neither labels nor a loss.
-class Attachment {
- public:
-  Attachment(const Graph& model, const TrainArguments& arguments, const Dataset& data)
-      : graph(model.state()) {
-    if (arguments.predictions.empty() && model.outputs().size() != 1) {
-      throw Failure("the graph has no value \"" + arguments.loss +
-                    "\"; to attach that loss, choose one output with --predictions");
-    }
-    std::vector<NamedValue> inputs = model.inputs();
-    for (auto& [name, value] : inputs) value = graph.Input(name, value.dtype(), value.shape());
-    const Value y = CallGraph(
-        graph, model, inputs,
-        {arguments.predictions.empty() ? model.outputs()[0].name : arguments.predictions})[0];
-    OrFail(graph.status());
-    if (data.size == 0) throw Failure(arguments.data + ": it has no examples");
-    sample_ = OrFail(data.read({0}));
-    const Value labels = Column(arguments.labels, y);
-    const Value weights = arguments.loss_weights.empty()
-                              ? Value()
-                              : Cast(Column(arguments.loss_weights, y), y.dtype());
-    loss = LossNamed(arguments.loss, y, labels, {weights, arguments.reduce});
-    OrFail(graph.status());
+Loaded LoadToTrain(const TrainArguments& arguments) {
+  Loaded loaded = LoadGraph(arguments);
+  if (arguments.seed) loaded.graph.state().set_seed(*arguments.seed);
+  if (LoraOptions lora = arguments.lora; !lora.targets.empty()) {
+    if (lora.targets == std::vector<std::string>{"all"}) lora.targets.clear();
+    loaded.graph = OrFail(AddLora(loaded.graph, lora));
   }
+  return loaded;
+}
 
-  Graph graph;
-  Value loss;
-  std::vector<Metric> metrics;
-
- private:
-  Value Column(const std::string& name, Value predictions) {
-    if (const auto input = graph.Find(name); input.ok()) return *input;
-    if (!sample_.contains(name)) throw Failure("the data has no array \"" + name + "\"");
-    const Tensor& sample = sample_.at(name);
-    Shape shape(sample.shape().begin(), sample.shape().end());
-    shape[0] = predictions.dim(0);
-    return graph.Input(name, sample.dtype(), shape);
+// Only the model knows all the names of a tied parameter.
+Values FrozenIn(const Graph& graph, const Graph& model, const std::vector<std::string>& patterns) {
+  const Values matching = OrFail(model.ParametersMatching(patterns));
+  Values frozen;
+  for (const auto& [name, value] : model.parameters()) {
+    const absl::StatusOr<Value> own = graph.Find(name);
+    if (own.ok() && std::ranges::count(matching, value.id(), &Value::id) > 0) {
+      frozen.push_back(*own);
+    }
   }
+  return frozen;
+}
 
-  Value LossNamed(const std::string& name, Value y, Value labels, const LossOptions& options) {
-    if (name == "cross-entropy") {
-      metrics = {{"accuracy", y, labels, Accuracy}};
-      const SoftmaxCrossEntropyOptions classes = {.weights = options.weights,
-                                                  .reduce = options.reduce};
-      const bool sparse = labels.rank() < y.rank() && !IsFloat(labels.dtype());
-      return sparse ? SparseSoftmaxCrossEntropy(y, Cast(labels, kInt64), classes)
-                    : SoftmaxCrossEntropy(y, Cast(labels, y.dtype()), classes);
-    }
-    // A model with one output for each example usually keeps an axis for it, and labels do not.
-    if (y.rank() == labels.rank() + 1 && y.dim(-1) == 1) y = Squeeze(y, -1);
-    labels = Cast(labels, y.dtype());
-    const bool binary = name == "binary-cross-entropy" || name == "hinge";
-    metrics = {binary ? Metric{"accuracy", y > 0, labels, Accuracy}
-                      : Metric{"rmse", y, labels, RootMeanSquaredError}};
-    if (name == "binary-cross-entropy") {
-      return SigmoidCrossEntropy(y, labels, {.weights = options.weights, .reduce = options.reduce});
-    }
-    if (name == "hinge") return Hinge(y, labels, options);
-    if (name == "squared-error") return SquaredError(y, labels, options);
-    if (name == "absolute-difference") return AbsoluteDifference(y, labels, options);
-    if (name == "huber") {
-      return Huber(y, labels, {.weights = options.weights, .reduce = options.reduce});
-    }
-    throw Failure("\"" + name +
-                  "\" is neither a value of the graph nor one of the losses cross-entropy, "
-                  "binary-cross-entropy, hinge, squared-error, absolute-difference and huber");
-  }
-
-  NamedTensors sample_;
-};
-
-Goal GoalOf(const Graph& graph, Value loss, const TrainArguments& arguments, int64_t steps) {
+Goal GoalOf(Value loss, const TrainArguments& arguments, int64_t steps) {
   Goal goal = {loss, Optimizers().at(arguments.optimizer), arguments.minimize};
   if (arguments.learning_rate) {
     std::visit([&](auto& optimizer) { optimizer.learning_rate = *arguments.learning_rate; },
@@ -153,15 +106,6 @@ Goal GoalOf(const Graph& graph, Value loss, const TrainArguments& arguments, int
   }
   if (arguments.schedule == "cosine") goal.options.schedule = CosineDecay(steps, steps / 20);
   if (arguments.schedule == "linear") goal.options.schedule = PolynomialDecay(steps);
-  for (const std::string& prefix : arguments.frozen) {
-    const size_t before = goal.options.frozen.size();
-    for (const auto& [name, value] : graph.parameters()) {
-      if (name.starts_with(prefix)) goal.options.frozen.push_back(value);
-    }
-    if (goal.options.frozen.size() == before) {
-      throw Failure("no parameter's name begins with \"" + prefix + "\"");
-    }
-  }
   return goal;
 }
 
@@ -197,37 +141,46 @@ std::vector<std::string> OptimizerNames() {
 void TrainGraph(const TrainArguments& arguments) {
   TrainOptions options = arguments.options;
   const bool temporary = options.checkpoints.folder.empty();
-  if (temporary) options.checkpoints.folder = arguments.out + ".checkpoints";
+  if (temporary) {
+    options.checkpoints.folder =
+        (arguments.out.empty() ? arguments.adapters_out : arguments.out) + ".checkpoints";
+  }
+  options.batch.seed = arguments.seed.value_or(options.batch.seed);
   RefuseToOverwriteInputs(arguments, options.checkpoints.folder);
 
-  const Loaded loaded = LoadGraph(arguments);
+  const Loaded loaded = LoadToTrain(arguments);
   const Graph& model = loaded.graph;
-  if (MpiRank().value_or("0") == "0") RequireSavable(model, arguments.out);
-  if (arguments.seed) model.state().set_seed(options.batch.seed = *arguments.seed);
+  if (MpiRank().value_or("0") == "0") ForEachResult(model, arguments, RequireSavable);
   std::set<std::string> targets;
   if (!model.Find(arguments.loss).ok()) targets = {arguments.labels, arguments.loss_weights};
   targets.erase("");
-  const Dataset data = OpenData(arguments.data, loaded, targets, arguments.limits);
-  std::optional<Attachment> attached;
+  const TrainingData data = OpenTrainingData(arguments.data, loaded, targets, arguments);
+  std::optional<AttachedLoss> attached;
   if (!model.Find(arguments.loss).ok()) attached.emplace(model, arguments, data);
   const Graph& graph = attached ? attached->graph : model;
-  if (!arguments.validation.empty()) {
+  const auto prepared = [&](const Dataset& examples, const std::string& file) {
+    return InDeclaredDTypes(attached ? attached->WithLabelsChecked(examples, file) : examples,
+                            graph);
+  };
+  if (const std::string& file = arguments.validation; !file.empty()) {
     options.validation =
-        InDeclaredDTypes(OpenData(arguments.validation, loaded, targets, arguments.limits), graph);
+        prepared(OpenTrainingData(file, loaded, targets, arguments).examples, file);
   }
   if (attached && options.validation) options.metrics = attached->metrics;
 
   // Without a communicator, every rank would train alone and write the same files.
   const std::unique_ptr<Communicator> ranks = MpiRank() ? OrFail(JoinMpi()) : nullptr;
   options.communicator = ranks.get();
-  const int64_t per_step = options.batch.size * options.accumulate * (ranks ? ranks->size() : 1);
-  const int64_t steps = options.epochs * ((data.size + per_step - 1) / per_step);
-  OrFail(Train(
-      graph,
-      {GoalOf(graph, attached ? attached->loss : *model.Find(arguments.loss), arguments, steps)},
-      InDeclaredDTypes(data, graph), options));
+  const int64_t per_step = options.accumulate * (ranks ? ranks->size() : 1);
+  const int64_t minibatches = std::ssize(OrderMinibatches(data.examples, options.batch, 0));
+  Goal goal = GoalOf(attached ? attached->loss : *model.Find(arguments.loss), arguments,
+                     options.epochs * ((minibatches + per_step - 1) / per_step));
+  goal.options.frozen = FrozenIn(graph, model, arguments.frozen);
+  OrFail(WithoutLinesOfTheLoss(
+      Train(graph, {goal}, prepared(data.examples, arguments.data), options).status()));
   if (ranks && ranks->rank() != 0) return;
-  OrFail(Save(model, arguments.out));
+  ForEachResult(model, arguments,
+                [](const fs::path& path, fs::file_type, const auto& save) { OrFail(save(path)); });
   if (temporary) RemoveCheckpoints(options.checkpoints.folder);
 }
 

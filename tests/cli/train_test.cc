@@ -80,6 +80,60 @@ TEST_F(TrainCommand, AttachesALossAndSavesTheModelWithoutIt) {
   EXPECT_FALSE(fs::exists(folder / "out.pb.checkpoints"));
 }
 
+class FineTuningCommand : public TrainCommand {
+ protected:
+  FineTuningCommand() {
+    Ok(Save(Ok(Load(PULLBACK_SOURCE_DIR "/tests/examples/language_model/model.pbtxt")),
+            folder / "model.pb"));
+  }
+
+  // What the model predicts after each of the tokens 1, 2 and 3.
+  static Numbers NextTokens(const Graph& model) {
+    return Compute(model, {ArgMax(model.outputs()[0].value, {.axes = {2}})},
+                   {{"input_ids", MakeTensor({1, 3}, {1, 2, 3}, kInt64)},
+                    {"attention_mask", MakeTensor({1, 3}, {1, 1, 1}, kInt64)}})[0]
+        .ToDoubles();
+  }
+};
+
+TEST_F(FineTuningCommand, TeachesAdaptersTheNextTokensOfTextsOfVaryingLength) {
+  Ok(SaveNpz({{"input_ids", MakeTensor({9}, {1, 2, 1, 2, 3, 1, 2, 3, 7}, kInt32)},
+              {"n", MakeTensor({3}, {2, 3, 4}, kInt64)}},
+             folder / "data.npz"));
+  ASSERT_EQ(
+      Wait(Start(
+          "--data data.npz --validation data.npz --lengths n --pad input_ids=19 --loss next-token "
+          "--labels input_ids --lora all --lora-rank 4 --learning-rate 0.05 --epochs 25 "
+          "--save-adapters adapters -o out.onnx")),
+      0)
+      << Errors();
+  EXPECT_THAT(Errors(),
+              testing::ContainsRegex("steps/s, 0:00:[0-9]+ left\n.*step 25.*accuracy 1,"));
+  const Graph model = Ok(Load(folder / "model.pb"));
+  EXPECT_NE(NextTokens(model), Numbers({2, 3, 7}));
+  EXPECT_EQ(NextTokens(Ok(LoadLora(model, folder / "adapters"))), Numbers({2, 3, 7}));
+  const Graph merged = Ok(Load(folder / "out.onnx"));
+  EXPECT_EQ(NextTokens(merged), Numbers({2, 3, 7}));
+  EXPECT_EQ(merged.parameters().size(), model.parameters().size());
+}
+
+TEST_F(FineTuningCommand, NamesABadLabelWithItsArrayAndExample) {
+  const Tensor ones = MakeTensor({2, 2}, {1, 1, 1, 1}, kInt64);
+  Ok(SaveNpz({{"input_ids", ones},
+              {"attention_mask", ones},
+              {"long", Tensor(kInt64, {2, 3})},
+              {"labels", MakeTensor({2, 2}, {1, -100, 1, -1}, kInt64)}},
+             folder / "data.npz"));
+  const std::string flags = "--data data.npz --loss cross-entropy -o out.safetensors ";
+  EXPECT_EQ(Wait(Start(flags)), 1);
+  EXPECT_THAT(Errors(), HasSubstr("data.npz: the array \"labels\" has -1 in example 1"));
+  EXPECT_EQ(Wait(Start(flags + "--ignore-label -1")), 1);
+  EXPECT_THAT(Errors(), HasSubstr("has -100 in example 0"));
+  EXPECT_EQ(Wait(Start(flags + "--labels long")), 1);
+  EXPECT_THAT(Errors(), testing::AllOf(HasSubstr("--loss: "), testing::Not(HasSubstr(".cc"))));
+  EXPECT_EQ(Wait(Start("--data data.npz --loss cross-entropy")), 2);
+}
+
 TEST_F(TrainCommand, RefusesToOverwriteItsInputs) {
   Prepare(Regression());
   EXPECT_EQ(Wait(Start("--data data.npz --loss loss -o ./model.pb")), 1);
