@@ -86,6 +86,12 @@ add_example_test(option_greeks "all within 1% of Black-Scholes")
 # By quadrature, the posterior means are 4.40, 3.60 and 6.21.
 add_example_test(hamiltonian_monte_carlo "mean: 4\\.[34].*spread: 3\\.[56].*first effect: 6\\.[12].*acceptance: 0\\.[89]")
 add_example_test(char_transformer "epoch 2/2.*sample:" ${PROJECT_SOURCE_DIR}/docs/semantics.md 2)
+set(tiny ${CMAKE_CURRENT_SOURCE_DIR}/examples/language_model)
+add_test(NAME Example.lora.Export COMMAND pullback_command convert ${tiny}/model.pbtxt language_model.onnx)
+add_example_test(lora "after:  one two three\n one two three\n"
+                 language_model.onnx ${tiny}/vocab.json ${tiny}/text.txt " one" adapters 200)
+set_tests_properties(Example.lora.Export PROPERTIES FIXTURES_SETUP language_model LABELS examples)
+set_tests_properties(Example.lora PROPERTIES FIXTURES_REQUIRED language_model)
 add_test(NAME Example.firmware COMMAND ${PROJECT_SOURCE_DIR}/examples/firmware/run $<TARGET_FILE:write_firmware>)
 set_tests_properties(Example.firmware PROPERTIES LABELS examples)
 
