@@ -32,11 +32,17 @@ class Model:
     inputs: dict[str, Axes]
     output: str = "logits"
     dtype: torch.dtype = torch.float32
+    attention: str = "sdpa"
 
     def module(self, folder: Path | None = None) -> torch.nn.Module:
-        module = self.kind.from_pretrained(folder or self.repository, dtype=self.dtype)
-        module.config.use_cache = False
-        return module
+        config = transformers.AutoConfig.from_pretrained(self.repository)
+        config.use_cache = False
+        return self.kind.from_pretrained(
+            folder or self.repository,
+            config=config,
+            dtype=self.dtype,
+            attn_implementation=self.attention,
+        )
 
     def example(self, **sizes: int) -> Tensors:
         """Random inputs. The last row of a mask ends in padding."""
@@ -93,7 +99,14 @@ MODELS = {
             TEXT,
             "last_hidden_state",
         ),
-        Model("t5", "google-t5/t5-small", transformers.AutoModelForSeq2SeqLM, TEXT | DECODER),
+        # The exporter fails on T5's fused attention.
+        Model(
+            "t5",
+            "google-t5/t5-small",
+            transformers.AutoModelForSeq2SeqLM,
+            TEXT | DECODER,
+            attention="eager",
+        ),
         Model(
             "dinov2",
             "facebook/dinov2-small",
