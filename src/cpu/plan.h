@@ -95,6 +95,10 @@ struct Instruction {
 
 // Instructions that run in order on each tile of rows. A chunk of tiles is one task.
 struct Pass {
+  int64_t FirstTileOf(int64_t chunk) const {
+    return chunks == 1 ? chunk * tiles : chunk * tiles / chunks;
+  }
+
   std::vector<Instruction> instructions;
   int64_t rows = 1;
   int64_t tile_rows = 1;
@@ -103,12 +107,25 @@ struct Pass {
   int64_t first_task = 0;  // Within its stage.
 };
 
-// In a shared stage the passes are independent. Any other runs in order on the calling thread.
+// Stages that the same threads go through form a stretch, whose tasks are numbered from 0. It is
+// cut into phases. A task waits for all the earlier phases, and in its own only for the tasks whose
+// memory it needs.
+inline constexpr int kMostTasksInLinkedPhase = 512;
+using TaskSet = std::array<uint64_t, kMostTasksInLinkedPhase / 64>;  // From the phase's first task.
+
+// In a shared stage the passes are independent. Any other is one task, and runs them in order.
 struct Stage {
+  bool begins_stretch() const { return first_task == 0; }
+  bool begins_phase() const { return first_task == first_task_of_phase; }
+
   std::vector<Pass> passes;
   int64_t tasks = 0;
   bool shared = false;
   bool may_stop = true;  // Whether the state is still as it was when this stage ends.
+  int64_t first_task = 0;
+  int64_t first_task_of_phase = 0;
+  int linked_phase = -1;         // Among the plan's phases of several stages.
+  std::vector<TaskSet> awaited;  // By each task. Empty if the stage begins its phase.
 };
 
 // A copy of a state tensor in the form that a kernel reads. It lasts from run to run, and the plans
@@ -142,6 +159,7 @@ struct Plan {
   std::vector<Part> parts;  // In place of stages. They run in order.
   // The first ones only lay out state, and need not run while it is unchanged.
   size_t packing_stages = 0;
+  int linked_phases = 0;
   std::vector<Packed> packed;
   std::vector<const Callout*> control_flow;
   std::vector<TensorPtr> constants;

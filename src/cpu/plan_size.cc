@@ -66,7 +66,7 @@ int64_t SizeOf(const Plan& plan) {
                   BlockOf(plan.packed) + BlockOf(plan.constants) + SizeOf(plan.summary) +
                   static_cast<int64_t>(plan.pages.bytes());
   for (const Stage& stage : plan.stages) {
-    bytes += BlockOf(stage.passes);
+    bytes += BlockOf(stage.passes) + BlockOf(stage.awaited);
     for (const Pass& pass : stage.passes) bytes += SizeOf(pass);
   }
   absl::flat_hash_set<const Plan*> counted;

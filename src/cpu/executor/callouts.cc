@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cpu/executor/executor.h"
+#include "cpu/executor/share_tasks.h"
 #include "graph/control_flow.h"
 #include "ops/linalg/dense/kernel.h"
 
@@ -54,9 +55,11 @@ class CalloutRun {
     const ScanForm scan(callout_.attributes);
     CopyTables();
     if (const Plan& plan = *callout_.subplans[0]; plan.rows_apart) {
-      ShareTasks(*Nested().subplans[0], plan.stages.back().tasks, [&](int64_t task, int lane) {
-        RunSteps(scan, Subplan(lane), [task](Workspace& body) { ExecuteRows(body, task); });
-      });
+      ShareTasks(std::span(plan.stages).last(1), *Nested().subplans[0],
+                 [&](const Stage&, int64_t task, int lane) {
+                   RunSteps(scan, Subplan(lane),
+                            [task](Workspace& body) { ExecuteRows(body, task); });
+                 });
     } else {
       RunSteps(scan, Subplan(0), Execute);
     }

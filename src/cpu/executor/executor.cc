@@ -1,13 +1,10 @@
 #include "cpu/executor/executor.h"
 
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/partitioner.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include <algorithm>
 
 #include "base/philox.h"
 #include "cpu/executor/profiler.h"
+#include "cpu/executor/share_tasks.h"
 #include "cpu/executor/tile.h"
 #include "graph/control_flow.h"
 
@@ -15,8 +12,8 @@ namespace pullback::internal {
 namespace {
 
 void RunChunk(const Stage& stage, const Pass& pass, int64_t chunk, Workspace& workspace, int lane) {
-  const int64_t first = pass.chunks == 1 ? 0 : chunk * pass.tiles / pass.chunks;
-  const int64_t end = pass.chunks == 1 ? pass.tiles : (chunk + 1) * pass.tiles / pass.chunks;
+  const int64_t first = pass.FirstTileOf(chunk);
+  const int64_t end = pass.FirstTileOf(chunk + 1);
   Profiler* profiler = workspace.profiler;
   const Profiler::Clock::time_point start =
       profiler == nullptr ? Profiler::Clock::time_point() : Profiler::Clock::now();
@@ -35,53 +32,33 @@ void RunChunk(const Stage& stage, const Pass& pass, int64_t chunk, Workspace& wo
       profiler->RunTile(pass, tile);
     }
   }
-  if (profiler != nullptr) profiler->RecordTask(pass, workspace.plan, start);
+  if (profiler != nullptr) profiler->RecordTask(workspace.plan, stage, pass, chunk, start);
 }
 
-void RunAlone(const Stage& stage, Workspace& workspace) {
-  for (const Pass& pass : stage.passes) {
-    for (int64_t chunk = 0; chunk < pass.chunks; ++chunk) {
-      RunChunk(stage, pass, chunk, workspace, 0);
-    }
-  }
-}
-
-// A lane starts on the same tasks in every run, whose data its core may still hold. When those are
-// done it helps the others, so a thread that comes late or never costs little.
-void RunLane(std::span<Workspace::Cursor> cursors, int lane, Task run) {
-  for (size_t turn = 0; turn < cursors.size(); ++turn) {
-    Workspace::Cursor& cursor = cursors[(lane + turn) % cursors.size()];
-    while (cursor.next.load(std::memory_order_relaxed) < cursor.end) {
-      const int64_t task = cursor.next.fetch_add(1, std::memory_order_relaxed);
-      if (task >= cursor.end) break;
-      run(task, lane);
-    }
-  }
-}
-
-void OnLanes(int lanes, const auto& run) {
-  if (lanes == 1) return run(0);
-  // Isolation keeps this thread from taking up another of the caller's tasks while it holds the
-  // state's lock. A context of our own keeps the caller's cancellation from skipping tiles, and
-  // gives the workers this thread's rounding mode and flushing to zero.
-  tbb::this_task_arena::isolate([&] {
-    tbb::task_group_context context(tbb::task_group_context::isolated,
-                                    tbb::task_group_context::fp_settings);
-    tbb::parallel_for(0, lanes, run, tbb::static_partitioner(), context);
-  });
-}
-
-void RunShared(const Stage& stage, Workspace& workspace) {
-  ShareTasks(workspace, stage.tasks, [&](int64_t task, int lane) {
+void RunTask(const Stage& stage, int64_t task, Workspace& workspace, int lane) {
+  if (stage.shared) {
     const Pass& pass =
         *std::prev(std::ranges::upper_bound(stage.passes, task, {}, &Pass::first_task));
-    RunChunk(stage, pass, task - pass.first_task, workspace, lane);
-  });
+    return RunChunk(stage, pass, task - pass.first_task, workspace, lane);
+  }
+  for (const Pass& pass : stage.passes) {
+    for (int64_t chunk = 0; chunk < pass.chunks; ++chunk) {
+      RunChunk(stage, pass, chunk, workspace, lane);
+    }
+  }
 }
 
 void RunStages(std::span<const Stage> stages, Workspace& workspace) {
-  for (const Stage& stage : stages) {
-    stage.shared ? RunShared(stage, workspace) : RunAlone(stage, workspace);
+  for (auto first = stages.begin(); first != stages.end();) {
+    if (!first->shared) {
+      RunTask(*first++, 0, workspace, 0);
+      continue;
+    }
+    const auto end = std::ranges::find_if(first + 1, stages.end(), &Stage::begins_stretch);
+    ShareTasks({first, end}, workspace, [&](const Stage& stage, int64_t task, int lane) {
+      RunTask(stage, task, workspace, lane);
+    });
+    first = end;
   }
 }
 
@@ -115,24 +92,6 @@ void RunOnState(Workspace& workspace, RunMemory& memory, StateStore& store) {
 }
 
 }  // namespace
-
-void ShareTasks(Workspace& workspace, int64_t tasks, Task run) {
-  const auto lanes = static_cast<int>(std::min(tasks, std::ssize(workspace.cursors)));
-  const auto cursors = std::span(workspace.cursors).first(lanes);
-  for (int lane = 0; lane < lanes; ++lane) {
-    cursors[lane].next.store(lane * tasks / lanes, std::memory_order_relaxed);
-    cursors[lane].end = (lane + 1) * tasks / lanes;
-  }
-  OnLanes(lanes, [&](int lane) { RunLane(cursors, lane, run); });
-}
-
-void ShareInnerTasks(const Workspace& workspace, int64_t tasks,
-                     absl::FunctionRef<void(int64_t)> run) {
-  std::atomic<int64_t> next = 0;
-  OnLanes(static_cast<int>(std::min(tasks, std::ssize(workspace.cursors))), [&](int /*lane*/) {
-    for (int64_t task = next++; task < tasks; task = next++) run(task);
-  });
-}
 
 void Execute(Workspace& workspace) { RunStages(workspace.plan.stages, workspace); }
 

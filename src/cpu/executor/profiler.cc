@@ -11,6 +11,16 @@ double Seconds(Profiler::Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+std::vector<int64_t> AwaitedBy(const Stage& stage, int64_t task) {
+  std::vector<int64_t> tasks;
+  for (int64_t bit = 0; bit < stage.first_task - stage.first_task_of_phase; ++bit) {
+    if ((stage.awaited[task - stage.first_task][bit / 64] >> bit % 64 & 1) != 0) {
+      tasks.push_back(stage.first_task_of_phase + bit);
+    }
+  }
+  return tasks;
+}
+
 }  // namespace
 
 Profiler::Profiler(const Plan& plan) : plan_(plan), first_group_{{&plan, 0}} {
@@ -31,11 +41,47 @@ void Profiler::RunTile(const Pass& pass, const Tile& tile) {
   }
 }
 
-void Profiler::RecordTask(const Pass& pass, const Plan& plan, Clock::time_point start) {
-  if (const auto first = first_group_.find(&plan); first != first_group_.end()) {
-    logs_.local().tasks.push_back(
-        {first->second + pass.instructions[0].group, start, Clock::now()});
+void Profiler::RecordTask(const Plan& plan, const Stage& stage, const Pass& pass, int64_t chunk,
+                          Clock::time_point start) {
+  const auto first = first_group_.find(&plan);
+  if (first == first_group_.end()) return;
+  logs_.local().tasks.push_back({&stage,
+                                 stage.first_task + (stage.shared ? pass.first_task + chunk : 0),
+                                 first->second + pass.instructions[0].group, start, Clock::now()});
+}
+
+std::vector<RunProfile::Task> Profiler::ReportTasks() const {
+  std::vector<std::pair<Task, int>> by_start;
+  for (int thread = 0; const Log& log : logs_) {
+    for (const Task& task : log.tasks) by_start.emplace_back(task, thread);
+    ++thread;
   }
+  std::ranges::sort(by_start, {}, [](const auto& entry) { return entry.first.start; });
+
+  std::vector<RunProfile::Task> tasks;
+  const Stage* first_stage = nullptr;  // Of the phase.
+  int phase = -1;
+  absl::node_hash_map<int64_t, int> reported;  // By its number, the latest of the phase's tasks.
+  for (const auto& [task, thread] : by_start) {
+    const Stage* first = task.stage;
+    while (!first->begins_phase()) --first;
+    if (std::exchange(first_stage, first) != first) {
+      ++phase;
+      reported.clear();
+    }
+    std::vector<int> after;
+    if (reported.contains(task.number)) {
+      after = {reported[task.number]};
+    } else {
+      for (const int64_t awaited : AwaitedBy(*task.stage, task.number)) {
+        after.push_back(reported.at(awaited));
+      }
+    }
+    reported[task.number] = static_cast<int>(tasks.size());
+    tasks.push_back({thread, task.group, Seconds(task.start - created_),
+                     Seconds(task.end - task.start), phase, std::move(after)});
+  }
+  return tasks;
 }
 
 RunProfile Profiler::Report() const {
@@ -65,13 +111,7 @@ RunProfile Profiler::Report() const {
     report.ops.push_back({instruction.origin->ToString(), std::string(instruction.name), seconds,
                           instruction.origin->label});
   });
-  for (int thread = 0; const Log& log : logs_) {
-    for (const auto& [group, start, end] : log.tasks) {
-      report.tasks.push_back({thread, group, Seconds(start - created_), Seconds(end - start)});
-    }
-    ++thread;
-  }
-  std::ranges::sort(report.tasks, {}, &RunProfile::Task::start);
+  report.tasks = ReportTasks();
   return report;
 }
 

@@ -18,12 +18,15 @@ class Profiler {
   explicit Profiler(const Plan& plan);
 
   void RunTile(const Pass& pass, const Tile& tile);
-  void RecordTask(const Pass& pass, const Plan& plan, Clock::time_point start);
+  void RecordTask(const Plan& plan, const Stage& stage, const Pass& pass, int64_t chunk,
+                  Clock::time_point start);
 
   RunProfile Report() const;
 
  private:
   struct Task {
+    const Stage* stage;
+    int64_t number;  // In its stretch. The passes of a stage that is not shared have one.
     int group;
     Clock::time_point start;
     Clock::time_point end;
@@ -32,6 +35,8 @@ class Profiler {
     absl::node_hash_map<const Pass*, std::vector<Clock::duration>> times;  // Of each instruction.
     std::vector<Task> tasks;
   };
+
+  std::vector<RunProfile::Task> ReportTasks() const;
 
   const Plan& plan_;
   // Where the summary has the groups of the plan, or of each of its parts.

@@ -12,9 +12,11 @@ namespace pullback::internal {
 Workspace::Workspace(const Plan& plan, int lanes)
     : plan(plan),
       cursors(plan.uses_threads && plan.parts.empty() ? lanes : 1),
+      done(cursors.size() > 1 ? plan.linked_phases : 0),
       slots_(plan.first_constant_slot() + plan.constants.size()),
       working_bytes_(BytesOfArenaAndScratch()),
       own_bytes_(static_cast<int64_t>(2 * sizeof(Workspace) + cursors.size() * sizeof(Cursor) +
+                                      done.size() * sizeof(DoneTasks) +
                                       slots_.size() * sizeof(void*))) {
   Set(kKeySlot, &key);
   for (size_t slot = plan.first_constant_slot(); const TensorPtr& constant : plan.constants) {

@@ -15,10 +15,12 @@ class Profiler;
 // works in.
 class Workspace {
  public:
-  // The next of a lane's tasks. Each has a cache line of its own.
+  // These two have a cache line each.
   struct alignas(64) Cursor {
-    std::atomic<int64_t> next;
-    int64_t end;
+    std::atomic<int64_t> next;  // A lane's tasks before this one are taken.
+  };
+  struct alignas(64) DoneTasks {
+    std::array<std::atomic<uint64_t>, std::tuple_size_v<TaskSet>> bits;
   };
 
   // What a control-flow node runs in.
@@ -58,6 +60,7 @@ class Workspace {
   Profiler* profiler = nullptr;
   const std::stop_token* stop = nullptr;  // Each run sets it.
   std::vector<Cursor> cursors;            // One for each lane.
+  std::vector<DoneTasks> done;            // For each linked phase.
   std::vector<Nested> nested;
   std::vector<std::unique_ptr<Workspace>> parts;  // They take turns in the same memory.
 

@@ -9,6 +9,7 @@
 #include "cpu/emit/write_nest.h"
 #include "cpu/emit/write_unrolled.h"
 #include "cpu/kernels/dense_routines.h"
+#include "cpu/schedule/link_tasks.h"
 #include "cpu/schedule/pack_state.h"
 #include "graph/control_flow.h"
 #include "graph/function.h"
@@ -64,6 +65,7 @@ class Assembler {
       if (first->stage < loops_.packing_stages) plan_.packing_stages = plan_.stages.size();
       first = last;
     }
+    LinkTasks(loops_, groups_of_stages_, plan_);
     plan_.draws |= std::ranges::count(loops_.buffers, Home::kKey, &Buffer::home) > 0;
     plan_.pages = emit::CodePages(machine_code_);
     plan_.summary.code_bytes += static_cast<int64_t>(plan_.pages.bytes());
@@ -88,14 +90,15 @@ class Assembler {
       if (group.operations.empty()) continue;
       groups.push_back(&group);
       nanoseconds += group.nanoseconds_to_share();
-      tasks += group.chunks;
+      tasks += group.chunks * group.strips;
     }
     if (groups.empty()) return;
     const bool shared = tasks > 1 && nanoseconds >= kNanosecondsWorthSharing;
     plan_.uses_threads |= shared;
     plan_.rows_apart = shared && groups[0]->repeats > 1;
     if (shared || plan_.stages.size() == plan_.packing_stages || plan_.stages.back().shared) {
-      plan_.stages.push_back({.shared = shared});
+      plan_.stages.push_back({.tasks = shared ? 0 : 1, .shared = shared});
+      groups_of_stages_.emplace_back();
     }
     last_pass_nanoseconds_ = 0;
     for (const Group* group : groups) AddGroup(*group, plan_.stages.back());
@@ -104,7 +107,7 @@ class Assembler {
   }
 
   // Groups of one tile share a pass, so that a small graph is one straight list of calls.
-  void AddGroup(const Group& group, Stage& stage) {
+  Pass& PassFor(const Group& group, Stage& stage) {
     const bool whole = group.tiles() == 1;
     const bool appends = whole && !stage.passes.empty() && stage.passes.back().tiles == 1 &&
                          (!stage.shared || last_pass_nanoseconds_ + group.nanoseconds <
@@ -115,16 +118,22 @@ class Assembler {
                               .tiles = group.tiles(),
                               .chunks = group.chunks,
                               .first_task = stage.tasks});
-      stage.tasks += group.chunks;
+      stage.passes.back().instructions.reserve(group.operations.size());
+      groups_of_stages_.back().emplace_back();
+      if (stage.shared) stage.tasks += group.chunks;
       last_pass_nanoseconds_ = 0;
     }
     last_pass_nanoseconds_ += group.nanoseconds;
-    Pass& pass = stage.passes.back();
+    groups_of_stages_.back().back().push_back(&group);
+    return stage.passes.back();
+  }
+
+  void AddGroup(const Group& group, Stage& stage) {
     GroupSummary& summary = plan_.summary.groups.emplace_back(
-        GroupSummary{stage_number_, group.rows, group.tile_rows, group.chunks});
-    if (!appends) pass.instructions.reserve(group.operations.size());
+        GroupSummary{stage_number_, group.rows, group.tile_rows, group.chunks * group.strips});
+    Pass& pass = PassFor(group, stage);
+    for (const int index : group.operations) AddOperation(index, pass, summary);
     for (const int index : group.operations) {
-      AddOperation(index, pass, summary);
       for (const Access& result : loops_.operations[index].results()) {
         plan_.writes_state |= loops_.buffers[result.buffer].home == Home::kState;
       }
@@ -317,6 +326,7 @@ class Assembler {
   const InstructionSet& set_;
   SubgraphPlanner plan_subgraph_;
   Plan plan_;
+  std::vector<GroupsOfStage> groups_of_stages_;
   absl::flat_hash_map<int, int> packed_slots_;  // By buffer.
   std::vector<emit::MachineCode*> machine_code_;
   std::vector<int> summary_index_ = std::vector<int>(loops_.groups.size(), -1);  // By group.
