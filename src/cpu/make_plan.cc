@@ -5,6 +5,7 @@
 #include "cpu/schedule/assemble.h"
 #include "cpu/schedule/assign_stages.h"
 #include "cpu/schedule/choose_tiles.h"
+#include "cpu/schedule/cut_for_threads.h"
 #include "cpu/schedule/form_nests.h"
 #include "cpu/schedule/fuse.h"
 #include "cpu/schedule/join_light_stages.h"
@@ -25,7 +26,7 @@ namespace {
 // `owner` is the node that has the function as a subgraph, if one does. It passes each of the
 // `shared` arguments in the memory of its result.
 Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& boundary,
-                    const Target& target, const Node* owner = nullptr,
+                    const Target& target, int threads, const Node* owner = nullptr,
                     const Overwrites& shared = {}) {
   if (target.emits) function = codegen::OutlineSmall(std::move(function), ops);
   ReadBeforeOverwriting(function);
@@ -46,28 +47,29 @@ Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& bo
     FormNests(loops, target);
   }
   ChooseTiles(loops);
+  CutForThreads(loops, threads);
   PlanMemory(loops);
   return Assemble(function, loops, boundary, target.set,
                   [&](const Node& node, const Function& subgraph) {
-                    return PlanPrimitives(subgraph, ops, DenseBoundary(subgraph), target, &node,
-                                          OverwritesWithin(node, subgraph));
+                    return PlanPrimitives(subgraph, ops, DenseBoundary(subgraph), target, threads,
+                                          &node, OverwritesWithin(node, subgraph));
                   });
 }
 
 }  // namespace
 
 Plan MakePlan(const Source& source, const Target& target, const DimBindings& bindings,
-              const Boundary& boundary) {
+              const Boundary& boundary, int threads) {
   const KernelForms forms = {.small = target.emits, .large = true};
   try {
     Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
     if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
     if (target.fuse) function = ShareMargins(std::move(function), source.ops);
     return PlanPrimitives(PrepareUpdates(std::move(function), source.ops), *source.ops, boundary,
-                          target);
+                          target, threads);
   } catch (const emit::PagesRefused&) {
     return MakePlan(source, {target.set, target.fuse, false, target.rounds_factors}, bindings,
-                    boundary);
+                    boundary, threads);
   }
 }
 

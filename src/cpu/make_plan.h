@@ -7,8 +7,9 @@
 
 namespace pullback::internal {
 
-// The compiler for the CPU. Throws Error.
+// The compiler for the CPU. The number of threads that will run the plan changes only its speed.
+// Throws Error.
 Plan MakePlan(const Source& source, const Target& target, const DimBindings& bindings,
-              const Boundary& boundary);
+              const Boundary& boundary, int threads = 1);
 
 }  // namespace pullback::internal

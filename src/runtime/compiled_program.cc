@@ -133,11 +133,11 @@ std::shared_ptr<const Plan> CompiledProgram::DensePlan() const {
 }
 
 // A part would write an output while later ones have yet to read the input that lies there.
-Plan CompiledProgram::PlanOn(const DimBindings& bindings, const Boundary& boundary, Sharing sharing,
-                             const Plan* earlier) const {
+Plan CompiledProgram::PlanOn(const DimBindings& bindings, const Boundary& boundary, int threads,
+                             Sharing sharing, const Plan* earlier) const {
   return split_ && !boundary.outputs_overlap_inputs
-             ? PlanInParts(*split_, target_, bindings, boundary, sharing, earlier)
-             : MakePlan(source_, target_, bindings, boundary);
+             ? PlanInParts(*split_, target_, bindings, boundary, threads, sharing, earlier)
+             : MakePlan(source_, target_, bindings, boundary, threads);
 }
 
 Plan CompiledProgram::WithinLimits(Plan plan) const {
@@ -176,12 +176,12 @@ GivenInputs CompiledProgram::Match(Feeds feeds, std::span<const MutableTensorVie
 }
 
 Plan CompiledProgram::PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
-                              Sharing sharing, const Plan* earlier) const {
+                              int threads, Sharing sharing, const Plan* earlier) const {
   const DimBindings bindings = signature_.Bind(inputs);
   signature_.RequireOutputs(bindings, outputs);
   Boundary boundary = signature_.BoundaryFor(inputs, outputs);
   boundary.outputs_overlap_inputs = AnyOverlap(inputs, outputs);
-  return WithinLimits(PlanOn(bindings, boundary, sharing, earlier));
+  return WithinLimits(PlanOn(bindings, boundary, threads, sharing, earlier));
 }
 
 void CompiledProgram::RunInto(Feeds feeds, std::span<const MutableTensorView> outputs,
@@ -241,8 +241,9 @@ void CompiledProgram::RunPlan(const GivenInputs& inputs, std::span<const Mutable
   }
 
   // The key holds all that planning checks, so a run that finds its plan has passed those checks.
-  const PlanCache::Lease lease = plans_.Acquire(
-      key, [&](const Plan* latest) { return PlanFor(inputs, outputs, sharing, latest); });
+  const PlanCache::Lease lease = plans_.Acquire(key, [&](const Plan* latest) {
+    return PlanFor(inputs, outputs, plans_.lanes(), sharing, latest);
+  });
   Workspace& workspace = lease.workspace();
   SetArrays(workspace, inputs, outputs);
 
@@ -297,7 +298,8 @@ void SetArrays(Workspace& workspace, const GivenInputs& inputs,
 }
 
 PlanSummary CompiledProgram::Summarize(const DimBindings& dims) const {
-  return gpu_ ? gpu_->Summarize(dims) : PlanOn(dims, signature_.DenseBoundary()).summary;
+  return gpu_ ? gpu_->Summarize(dims)
+              : PlanOn(dims, signature_.DenseBoundary(), plans_.lanes()).summary;
 }
 
 }  // namespace pullback::internal

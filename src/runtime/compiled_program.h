@@ -29,7 +29,7 @@ class CompiledProgram {
 
   // The steps of a run, for one that is prepared. SetState needs the store's lock.
   GivenInputs Match(Feeds feeds, std::span<const MutableTensorView> outputs) const;
-  Plan PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs,
+  Plan PlanFor(const GivenInputs& inputs, std::span<const MutableTensorView> outputs, int threads,
                Sharing sharing = Sharing::kNone, const Plan* earlier = nullptr) const;
   void SetState(Workspace& workspace, StateStore& store) const;
   const State& state() const { return state_; }
@@ -42,8 +42,10 @@ class CompiledProgram {
 
  private:
   PlanKey DenseKey() const;
-  Plan MakeDensePlan() const { return WithinLimits(PlanOn({}, signature_.DenseBoundary())); }
-  Plan PlanOn(const DimBindings& bindings, const Boundary& boundary,
+  Plan MakeDensePlan() const {
+    return WithinLimits(PlanOn({}, signature_.DenseBoundary(), plans_.lanes()));
+  }
+  Plan PlanOn(const DimBindings& bindings, const Boundary& boundary, int threads,
               Sharing sharing = Sharing::kNone, const Plan* earlier = nullptr) const;
   Plan WithinLimits(Plan plan) const;
   const State& StateFor(const RunOptions& options) const {

@@ -48,6 +48,8 @@ class PlanCache {
 
   PlanCache(int64_t budget, int lanes) : budget_(budget), lanes_(lanes) {}
 
+  int lanes() const { return lanes_; }
+
   // Unless there is a plan for `key`, calls `make` outside the lock, with the latest plan or null.
   Lease Acquire(const PlanKey& key, absl::FunctionRef<Plan(const Plan* latest)> make);
   std::shared_ptr<Entry> Insert(const PlanKey& key, Plan plan);

@@ -28,11 +28,12 @@ void AppendGroups(const PlanSummary& part, std::vector<GroupSummary>& groups) {
 class PartsPlanner {
  public:
   PartsPlanner(const SplitProgram& split, const Target& target, const DimBindings& bindings,
-               const Boundary& boundary, const Plan* earlier)
+               const Boundary& boundary, int threads, const Plan* earlier)
       : split_(split),
         target_(target),
         bindings_(bindings),
         boundary_(boundary),
+        threads_(threads),
         plan_{.input_count = static_cast<int>(boundary.inputs.size()),
               .output_count = static_cast<int>(boundary.outputs.size()),
               .state_count = boundary.state_count},
@@ -83,7 +84,7 @@ class PartsPlanner {
     std::shared_ptr<const Plan>& known = known_[part.key];
     if (known == nullptr) {
       known = std::make_shared<const Plan>(
-          MakePlan(split_.pieces[model].source, target_, bindings_, BoundaryOf(piece)));
+          MakePlan(split_.pieces[model].source, target_, bindings_, BoundaryOf(piece), threads_));
     }
     part.plan = known;
     return part;
@@ -140,6 +141,7 @@ class PartsPlanner {
   const Target& target_;
   const DimBindings& bindings_;
   const Boundary& boundary_;
+  int threads_;
   Plan plan_;
   std::vector<int64_t> addresses_;  // Of the arrays that are passed.
   absl::flat_hash_map<std::vector<int64_t>, std::shared_ptr<const Plan>> known_;
@@ -149,8 +151,8 @@ class PartsPlanner {
 }  // namespace
 
 Plan PlanInParts(const SplitProgram& split, const Target& target, const DimBindings& bindings,
-                 const Boundary& boundary, Sharing sharing, const Plan* earlier) {
-  return PartsPlanner(split, target, bindings, boundary, earlier).Run(sharing);
+                 const Boundary& boundary, int threads, Sharing sharing, const Plan* earlier) {
+  return PartsPlanner(split, target, bindings, boundary, threads, earlier).Run(sharing);
 }
 
 }  // namespace pullback::internal

@@ -12,6 +12,6 @@ enum class Sharing : uint8_t { kNone, kAlike };
 // A plan with one part for each piece. It takes over those of `earlier` that fit, which may be
 // null. Throws Error.
 Plan PlanInParts(const SplitProgram& split, const Target& target, const DimBindings& bindings,
-                 const Boundary& boundary, Sharing sharing, const Plan* earlier);
+                 const Boundary& boundary, int threads, Sharing sharing, const Plan* earlier);
 
 }  // namespace pullback::internal

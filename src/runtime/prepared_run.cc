@@ -25,7 +25,7 @@ PreparedRun::PreparedRun(std::shared_ptr<const CompiledProgram> program, Feeds f
     : program_(std::move(program)),
       state_(state == nullptr ? program_->state() : *state),
       feeds_(feeds.begin(), feeds.end()),
-      plan_(program_->PlanFor(program_->Match(feeds, outputs), outputs)),
+      plan_(program_->PlanFor(program_->Match(feeds, outputs), outputs, 1)),
       workspace_(plan_, 1) {
   RequireNoAllocation(plan_);
   memory_.Furnish(workspace_);

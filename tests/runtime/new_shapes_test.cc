@@ -46,7 +46,7 @@ class CachedDecoder : public GraphTest {
     const auto [source, signature] = internal::DescribeProgram(graph, outputs, false, "");
     return PlanInParts(Split(source, signature).value(),
                        {internal::AvailableInstructionSets().front(), true, false}, dims,
-                       signature.DenseBoundary(), Sharing::kAlike, earlier);
+                       signature.DenseBoundary(), 1, Sharing::kAlike, earlier);
   }
 
   Values outputs;

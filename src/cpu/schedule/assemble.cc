@@ -9,6 +9,7 @@
 #include "cpu/emit/write_nest.h"
 #include "cpu/emit/write_unrolled.h"
 #include "cpu/kernels/dense_routines.h"
+#include "cpu/schedule/cut_for_threads.h"
 #include "cpu/schedule/link_tasks.h"
 #include "cpu/schedule/pack_state.h"
 #include "graph/control_flow.h"
@@ -131,8 +132,12 @@ class Assembler {
   void AddGroup(const Group& group, Stage& stage) {
     GroupSummary& summary = plan_.summary.groups.emplace_back(
         GroupSummary{stage_number_, group.rows, group.tile_rows, group.chunks * group.strips});
-    Pass& pass = PassFor(group, stage);
-    for (const int index : group.operations) AddOperation(index, pass, summary);
+    if (group.strips > 1) {
+      AddStrips(group, stage, summary);
+    } else {
+      Pass& pass = PassFor(group, stage);
+      for (const int index : group.operations) AddOperation(index, pass, summary);
+    }
     for (const int index : group.operations) {
       for (const Access& result : loops_.operations[index].results()) {
         plan_.writes_state |= loops_.buffers[result.buffer].home == Home::kState;
@@ -142,6 +147,16 @@ class Assembler {
     summary.reads = ReadsOf(group);
     summary_index_[loops_.operations[group.operations[0]].group] =
         static_cast<int>(plan_.summary.groups.size()) - 1;
+  }
+
+  void AddStrips(const Group& group, Stage& stage, GroupSummary& summary) {
+    const Operation& product = loops_.operations[group.operations[0]];
+    summary.ops.emplace_back(product.name);
+    NoteSource(*product.node->origin, summary);
+    for (int64_t strip = 0; strip < group.strips; ++strip) {
+      Pass& pass = PassFor(group, stage);
+      pass.instructions.push_back(ToInstruction(StripOf(product, strip, group.strips), pass.rows));
+    }
   }
 
   void AddOperation(int index, Pass& pass, GroupSummary& summary) {

@@ -160,6 +160,21 @@ void ChooseTile(const Loops& loops, Group& group) {
 
 }  // namespace
 
+void ChooseTilesFor(int64_t threads, const Loops& loops, Group& group) {
+  const CostModel model(loops, group);
+  const auto time_with = [&](int64_t tiles) {
+    return (group.nanoseconds + model.Overhead(tiles)) /
+           static_cast<double>(std::min(tiles, threads));
+  };
+  constexpr double kWorthHalving = 0.95;
+  while (group.tiles() < threads && group.tile_rows > 1 &&
+         time_with(2 * group.tiles()) < kWorthHalving * time_with(group.tiles())) {
+    group.tile_rows = DivideUp(group.tile_rows, 2);
+    if (group.tile_rows >= 32) group.tile_rows = RoundUp(group.tile_rows, 16);
+  }
+  group.chunks = std::max(group.chunks, std::min(threads, group.tiles()));
+}
+
 void ChooseTiles(Loops& loops) {
   for (Group& group : loops.groups) {
     if (group.operations.empty()) continue;

@@ -8,4 +8,7 @@ namespace pullback::internal {
 // depend on shapes alone, so the number of threads never changes a result.
 void ChooseTiles(Loops& loops);
 
+// Gives a group without partial results smaller tiles, if that many threads then finish it sooner.
+void ChooseTilesFor(int64_t threads, const Loops& loops, Group& group);
+
 }  // namespace pullback::internal
