@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(pullback_bench ${sources})
 target_precompile_headers(pullback_bench PRIVATE <benchmark/benchmark.h> <random> <pullback/pullback.h>)
 target_link_libraries(pullback_bench PRIVATE pullback::pullback pullback::c benchmark::benchmark fashion_mnist
-  ${CMAKE_DL_LIBS})
+  TBB::tbb ${CMAKE_DL_LIBS})
 
 add_executable(pullback_new_shapes interop/new_shapes.cc)
 target_link_libraries(pullback_new_shapes PRIVATE pullback::pullback)

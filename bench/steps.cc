@@ -3,31 +3,12 @@
 #include <optional>
 #include <ranges>
 
+#include "many_cores.h"
 #include "model.h"
 #include "suites.h"
 
 namespace pullback::bench {
 namespace {
-
-// How many times faster than one core the plan's tasks would run on `cores`, were memory no limit.
-double SpeedupOn(int64_t cores, const RunProfile& profile) {
-  std::map<int, std::pair<double, double>> stages;  // All the work, and the longest group's rounds.
-  for (size_t i = 0; const GroupSummary& group : profile.plan.groups) {
-    const double seconds = profile.group_seconds[i++];
-    const int64_t rounds = (group.tasks + cores - 1) / cores;
-    auto& [work, longest] = stages[group.stage];
-    work += seconds;
-    longest =
-        std::max(longest, seconds * static_cast<double>(rounds) / static_cast<double>(group.tasks));
-  }
-  double alone = 0;
-  double shared = 0;
-  for (const auto& [work, longest] : std::views::values(stages)) {
-    alone += work;
-    shared += std::max(longest, work / static_cast<double>(cores));
-  }
-  return alone / shared;
-}
 
 // It waits as often as JAX's compiled loop does.
 absl::Status TimeQueuedRuns(benchmark::State& state, const Program& program, Feeds feeds,
@@ -60,8 +41,8 @@ class StepBenchmark {
 
     const auto start = std::chrono::steady_clock::now();
     Model model = NewModel();
-    const absl::StatusOr<Program> step =
-        Compile(model.graph, {workload_.build(model)}, settings_.compile);
+    const Value output = workload_.build(model);
+    const absl::StatusOr<Program> step = Compile(model.graph, {output}, settings_.compile);
     if (!step.ok()) return step.status();
     Tensor loss(workload_.dtype, {});
     const std::vector<MutableTensorView> outputs = {loss};
@@ -71,9 +52,11 @@ class StepBenchmark {
           std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
               .count();
       counters_["first_loss"] = loss.item();
-      RunProfile profile;
-      if (step->RunInto(model.feeds, outputs, {.profile = &profile}).ok()) {
-        counters_["speedup_on_16"] = SpeedupOn(16, profile);
+      if (settings_.compile.device == "cpu") {
+        const absl::StatusOr<double> speedup =
+            EstimateSpeedup(16, model.graph, output, settings_.compile, model.feeds);
+        if (!speedup.ok()) return speedup.status();
+        counters_["speedup_on_16"] = *speedup;
       }
       if (absl::Status status = SaveGradients(); !status.ok()) return status;
     }
