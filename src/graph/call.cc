@@ -83,8 +83,10 @@ class Inliner {
         if (IsStateful(NodeOf(earlier).op->primitive)) return earlier;
       }
     }
-    Tensor value =
-        options_.clone_parameters ? Unwrap(callee_.state().Get(LeafName(leaf))) : Tensor();
+    Tensor value;
+    if (const State source = callee_.state(); options_.clone_parameters) {
+      value = Unwrap(source.Get(LeafName(leaf))).Cast(Unwrap(source.StorageOf(LeafName(leaf))));
+    }
     return AddStateful(caller_, leaf.op->name, name, leaf.types[0],
                        [&] { return std::move(value); });
   }

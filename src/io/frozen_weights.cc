@@ -16,6 +16,12 @@ uint32_t ChecksumOfTensor(const std::string& name, const Tensor& tensor, uint32_
   return Checksum(BytesOf(tensor), Checksum(Text(name, TypeOf(tensor)), sum));
 }
 
+uint32_t ChecksumOfWeight(StateStore& store, const std::string& name, uint32_t sum) {
+  const Tensor& tensor = store.At(name);
+  return store.narrow.contains(name) ? ChecksumOfTensor(name, tensor.Cast(kFloat32), sum)
+                                     : ChecksumOfTensor(name, tensor, sum);
+}
+
 void WriteFrozen(const FrozenWeights& frozen, Metadata& metadata) {
   if (!frozen.empty()) metadata[kKey] = OnJson(kWhat, [&] { return Json(frozen).dump(); });
 }
@@ -37,7 +43,7 @@ void RequireSameFrozen(const FrozenWeights& frozen, const State& state) {
   const auto lock = store.LockToRead();
   for (const auto& [name, sum] : frozen) {
     const auto held = store.tensors.find(name);
-    if (held != store.tensors.end() && ChecksumOfTensor(name, held->second) == sum) continue;
+    if (held != store.tensors.end() && ChecksumOfWeight(store, name) == sum) continue;
     throw Error(Text("it was trained on another base model, and leaves out the frozen weights \"",
                      name, "\", which ", held == store.tensors.end() ? "this one lacks" : "differ"),
                 absl::StatusCode::kFailedPrecondition);

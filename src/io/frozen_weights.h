@@ -9,6 +9,8 @@ namespace pullback::internal {
 
 // Of a tensor's name, type and elements, going on from `sum`.
 uint32_t ChecksumOfTensor(const std::string& name, const Tensor& tensor, uint32_t sum = 0);
+// Likewise for one of the state, however it is stored. The caller holds the lock.
+uint32_t ChecksumOfWeight(StateStore& store, const std::string& name, uint32_t sum = 0);
 
 using FrozenWeights = std::map<std::string, uint32_t>;
 

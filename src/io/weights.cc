@@ -93,6 +93,17 @@ Offer OfferOf(const ArchivedArrays& arrays) {
   return offer;
 }
 
+// 16-bit floats stay so, unless that would take the tensor from under a Runner.
+void SetAsStored(State state, const std::string& name, DType dtype, Tensor tensor) {
+  StateStore& store = state.store();
+  if (dtype == kFloat32 && IsHalfWidth(tensor.dtype()) && store.runners == 0) {
+    const std::unique_lock lock(store.mutex);
+    return store.Replace(name, std::move(tensor));
+  }
+  if (tensor.dtype() != dtype) tensor = tensor.Cast(dtype);
+  RequireOk(state.Set(name, tensor));
+}
+
 void Assign(Graph& graph, const Offer& offer, const LoadWeightsOptions& options) {
   const NamedTypes wanted = WeightsOf(graph);
   const Sources sources = FindSources(graph, wanted, offer, options);
@@ -108,11 +119,7 @@ void Assign(Graph& graph, const Offer& offer, const LoadWeightsOptions& options)
     }
   }
   for (const auto& [name, stored] : sources) {
-    Tensor tensor = offer.read(stored[0]);
-    if (const DType dtype = wanted.at(name).dtype; tensor.dtype() != dtype) {
-      tensor = tensor.Cast(dtype);
-    }
-    RequireOk(graph.state().Set(name, tensor));
+    SetAsStored(graph.state(), name, wanted.at(name).dtype, offer.read(stored[0]));
   }
 }
 
@@ -136,6 +143,18 @@ void AssignFromFile(Graph& graph, const std::filesystem::path& path,
   });
 }
 
+// NumPy has no bfloat16.
+void WriteAsNpz(const StateStore& store, TensorPointers weights,
+                const std::filesystem::path& path) {
+  std::deque<Tensor> widened;
+  for (auto& [name, tensor] : weights) {
+    if (tensor->dtype() == kBFloat16 && store.narrow.contains(name)) {
+      tensor = &widened.emplace_back(tensor->Cast(kFloat32));
+    }
+  }
+  WriteNpz(weights, path);
+}
+
 }  // namespace
 }  // namespace internal
 
@@ -152,7 +171,7 @@ absl::Status SaveWeights(const Graph& graph, const std::filesystem::path& path) 
     const auto lock = store.LockToRead();
     internal::TensorPointers weights;
     for (const auto& [name, type] : internal::WeightsOf(graph)) weights[name] = &store.At(name);
-    if (internal::ExtensionOf(path) == ".npz") return internal::WriteNpz(weights, path);
+    if (internal::ExtensionOf(path) == ".npz") return internal::WriteAsNpz(store, weights, path);
     internal::Require(internal::ExtensionOf(path) == ".safetensors",
                       "a weights file's name must end in .safetensors or .npz");
     // Version 4 of transformers refuses a file that does not say whose layouts it has.

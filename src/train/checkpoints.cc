@@ -28,6 +28,17 @@ std::string ChecksumOf(const TensorPointers& tensors, Metadata metadata) {
   return Text(sum);
 }
 
+// A file has only the dtypes in which its tensors are stored. `base` knows which stand for float32.
+void TypeLike(StateStore& base, StateStore& read) {
+  for (const auto& [name, tensor] : read.tensors) {
+    if (IsHalfWidth(tensor.dtype()) && base.tensors.contains(name) &&
+        base.TypeInGraphs(name).dtype == kFloat32) {
+      read.narrow.insert(name);
+      ++read.storage_version;
+    }
+  }
+}
+
 }  // namespace
 
 void WriteCheckpoint(const State& state, const Position& position, const fs::path& path,
@@ -37,7 +48,7 @@ void WriteCheckpoint(const State& state, const Position& position, const fs::pat
   FrozenWeights left_out;
   for (const auto& [name, tensor] : state.store().tensors) {
     const auto found = frozen.find(name);
-    if (found != frozen.end() && found->second == ChecksumOfTensor(name, tensor)) {
+    if (found != frozen.end() && found->second == ChecksumOfWeight(state.store(), name)) {
       left_out.insert(*found);
     } else {
       tensors[name] = &tensor;
@@ -74,6 +85,7 @@ SavedRun ReadCheckpoint(const fs::path& path, const State& base) {
     RequireSameFrozen(left_out, base);
     const auto lock = base.store().LockToRead();
     for (const auto& [name, sum] : left_out) state.store().tensors[name] = base.store().At(name);
+    TypeLike(base.store(), state.store());
     return SavedRun{state, Position::FromText(file.metadata["position"]), left_out};
   });
 }
@@ -101,7 +113,7 @@ void CheckpointFolder::LeaveOut(const State& base, const std::set<std::string>& 
   base_ = base;
   const auto lock = base.store().LockToRead();
   for (const std::string& name : frozen) {
-    frozen_[name] = ChecksumOfTensor(name, base.store().At(name));
+    frozen_[name] = ChecksumOfWeight(base.store(), name);
   }
 }
 

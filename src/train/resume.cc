@@ -20,7 +20,7 @@ uint32_t ChecksumOfWeights(const State& state) {
   const auto lock = state.store().LockToRead();
   uint32_t sum = Checksum(Text(state.seed()));
   for (const auto& [name, tensor] : state.store().tensors) {
-    if (!IsOptimizerState(name)) sum = ChecksumOfTensor(name, tensor, sum);
+    if (!IsOptimizerState(name)) sum = ChecksumOfWeight(state.store(), name, sum);
   }
   return sum;
 }
