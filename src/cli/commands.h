@@ -79,6 +79,7 @@ struct ConvertArguments : GraphArguments {
   std::string out;
   std::vector<std::string> dims;
   std::optional<bool> training;
+  std::string store_as;
 };
 void Convert(const ConvertArguments& arguments);
 // The graph, or its weights alone if the path's extension is for those.

@@ -1,6 +1,15 @@
 #include "cli/inputs.h"
 
 namespace pullback::cli {
+namespace {
+
+void StoreParametersAs(const Graph& graph, DType dtype) {
+  for (const auto& [name, value] : graph.parameters()) {
+    if (value.dtype() == kFloat32) OrFail(graph.state().StoreAs(name, dtype));
+  }
+}
+
+}  // namespace
 
 absl::Status SaveModel(const Graph& graph, const std::filesystem::path& path,
                        const SaveOptions& options) {
@@ -12,6 +21,9 @@ absl::Status SaveModel(const Graph& graph, const std::filesystem::path& path,
 void Convert(const ConvertArguments& arguments) {
   Graph graph = LoadGraph(arguments).graph;
   if (!arguments.adapters.empty()) graph = OrFail(MergeLora(graph));
+  for (const DType dtype : {kBFloat16, kFloat16, kFloat32}) {
+    if (arguments.store_as == DTypeName(dtype)) StoreParametersAs(graph, dtype);
+  }
   const std::string extension = ExtensionOf(arguments.out);
   const DimBindings dims = ReadDims(graph, arguments.dims);
   if (extension != ".c" && (!dims.empty() || arguments.training)) {

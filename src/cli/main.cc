@@ -174,6 +174,10 @@ void AddConvert(CLI::App& app) {
   command.add_option("out", arguments.out, "A .pb, .pbtxt, .onnx, .c, .safetensors or .npz file")
       ->required()
       ->type_name("FILE");
+  command
+      .add_option("--store-as", arguments.store_as, "Round the float32 parameters, or widen them")
+      ->check(CLI::IsMember({"bfloat16", "float16", "float32"}))
+      ->type_name("DTYPE");
   AddDimOption(command, arguments.dims)->description("For C, a named dimension's size");
   command.add_flag_function(
       "--training,!--inference",

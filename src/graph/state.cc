@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <mutex>
@@ -25,6 +26,11 @@ void Assign(StateStore& store, std::string_view name, const TensorView& value) {
   const bool is_exact = wide.size() == 0 || std::memcmp(rounded.Cast(kFloat32).data(), wide.data(),
                                                         wide.byte_size()) == 0;
   store.Replace(name, std::move(is_exact ? rounded : wide));
+}
+
+int64_t CountInfinities(const Tensor& tensor) {
+  const Tensor wide = tensor.Cast(kFloat32);
+  return std::ranges::count_if(wide.values<float>(), [](float x) { return std::isinf(x); });
 }
 
 Tensor Blend(const Tensor& source, double weight, const Tensor& target) {
@@ -115,7 +121,10 @@ absl::Status State::StoreAs(std::string_view name, DType dtype) {
                       "\"", name, "\" is ", declared, ", which cannot be stored as ", dtype);
     const Tensor& tensor = store_->At(name);
     store_->Fetch(&tensor);
-    store_->Replace(name, tensor.Cast(dtype));
+    Tensor stored = tensor.Cast(dtype);
+    internal::Require(CountInfinities(stored) == CountInfinities(tensor), "\"", name,
+                      "\" has a value that is too large for ", dtype);
+    store_->Replace(name, std::move(stored));
   });
 }
 

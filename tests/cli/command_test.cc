@@ -117,6 +117,8 @@ TEST_F(Command, ConvertGoesThroughEveryFormAndTakesOtherWeights) {
   ASSERT_EQ(Call("convert g.onnx g.pb"), 0) << err;
   ASSERT_EQ(Call("run g.pb --input x=x.npy --inputs data.npz"), 0) << err;
   EXPECT_THAT(out, HasSubstr("prediction: float32[2] [7, 16]"));
+  ASSERT_EQ(Call("convert g.pb half.safetensors --store-as bfloat16"), 0) << err;
+  EXPECT_EQ(Ok(LoadSafetensors(folder / "half.safetensors")).at("w").dtype(), kBFloat16);
   ASSERT_EQ(Call("convert g.pb back.npz"), 0) << err;
   EXPECT_TRUE(Near(Ok(LoadNpz(folder / "back.npz")).at("w"), {1, 1, 1}));
 }

@@ -1,6 +1,5 @@
 // Weights that are stored in 16 bits, from loading through training to saving.
 #include "support/onnx_model.h"
-#include "support/plans.h"
 
 namespace pullback {
 namespace {
@@ -65,6 +64,46 @@ TEST_F(HalfWidth, FilesKeepTheStorage) {
   Ok(Save(graph, folder / "m.c", {.dims = {{"batch", 1}}}));
 }
 
+TEST_F(HalfWidth, WeightsFilesKeepTheStorage) {
+  Ok(SaveWeights(graph, folder / "w.safetensors"));
+  EXPECT_EQ(Ok(LoadSafetensors(folder / "w.safetensors")).at("table").dtype(), kBFloat16);
+  Ok(SaveWeights(graph, folder / "w.npz"));
+  EXPECT_TRUE(SameBits({Ok(LoadNpz(folder / "w.npz")).at("table")}, {table}));
+
+  Graph own;
+  const Value sum = Sum(own.Parameter("table", {kWords, kWidth}, Zeros()));
+  Tensor total(kFloat32, {});
+  {
+    Runner runner = Ok(Ok(Compile(own, {sum})).Prepare({}, {total}));
+    Ok(LoadWeights(own, folder / "w.safetensors", {.allow_extra = true}));
+    Ok(runner.Run());
+  }
+  Ok(LoadWeights(own, folder / "w.safetensors", {.allow_extra = true}));
+  EXPECT_EQ(StorageOf(own, "table"), kBFloat16);
+  EXPECT_TRUE(Near(Compute(own, {sum})[0], total.ToDoubles(), 1e-4));
+}
+
+TEST_F(HalfWidth, TrainingResumesExactlyHoweverItsFrozenWeightsAreStored) {
+  const auto train = [&](DType storage, int64_t epochs, const CheckpointOptions& checkpoints) {
+    graph = Ok(Imported());
+    Ok(graph.state().StoreAs("gain", storage));
+    const Goal goal = {Mean(Square(Named("y"))), Adam{1e-5}, {.frozen = {Named("gain")}}};
+    const Dataset data = Ok(TensorDataset({{"x", x}}));
+    Ok(Train(graph, {goal}, data,
+             {.epochs = epochs, .checkpoints = checkpoints, .show_progress = false}));
+    EXPECT_EQ(StorageOf(graph, "gain"), storage);
+    return Ok(graph.state().Get("table"));
+  };
+  const Tensor unbroken = train(kFloat16, 3, {});
+  for (const bool save_frozen : {false, true}) {
+    const CheckpointOptions checkpoints = {.folder = folder / (save_frozen ? "all" : "trained"),
+                                           .save_frozen = save_frozen};
+    train(kFloat32, 1, checkpoints);
+    train(kFloat16, 2, checkpoints);
+    EXPECT_TRUE(SameBits({train(kFloat16, 3, checkpoints)}, {unbroken}));
+  }
+}
+
 TEST_F(HalfWidth, OnlyFloat32IsStoredOtherwise) {
   const auto load = [&](int version, const std::string& fields) {
     return Load(folder.Write("g.pbtxt", "format_version: " + std::to_string(version) +
@@ -74,6 +113,8 @@ TEST_F(HalfWidth, OnlyFloat32IsStoredOtherwise) {
   EXPECT_TRUE(Near(Ok(Ok(load(2, "stored_as: BFLOAT16")).state().Get("w")), {1}, 0));
   EXPECT_THAT(load(1, "stored_as: BFLOAT16"), FailsWith("stored_as needs format version 2"));
   EXPECT_THAT(load(2, "stored_as: INT8"), FailsWith("float32 cannot be stored as int8"));
+  graph.Variable("large", Tensor::Scalar(1e5F));
+  EXPECT_THAT(graph.state().StoreAs("large", kFloat16), FailsWith("too large for float16"));
   graph.Variable("count", {}, Zeros(), kInt32);
   EXPECT_THAT(graph.state().StoreAs("count", kFloat16), FailsWith("cannot be stored as float16"));
 }
