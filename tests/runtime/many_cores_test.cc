@@ -46,6 +46,15 @@ TEST_F(ManyCores, ShareAProductByRowsAndColumns) {
   EXPECT_TRUE(SameBits(RunOn(16, {y}), RunOn(1, {y})));
 }
 
+TEST_F(ManyCores, ShareAPackedProductByRowsAndColumns) {
+  for (const auto [rows, columns] : {std::array{100, 201}, std::array{61, 201}}) {
+    const Value y = MatMul(Data(RandomTensor({rows, 1201}, 1)), Weights(1201, columns));
+    Ok(graph.state().StoreAs(graph.parameters().back().name, kBFloat16));
+    EXPECT_EQ(MostTasksOf("BatchMatMul", 16, y), 16);
+    EXPECT_TRUE(SameBits(RunOn(16, {y}), RunOn(1, {y})));
+  }
+}
+
 TEST_F(ManyCores, ShareTheRowsOfALoopMoreFinely) {
   const Value step = Minimize(
       Sum(Square(layers::Lstm("lstm", Data(RandomTensor({40, 32, 16}, 1)), 64).hidden)), Sgd());

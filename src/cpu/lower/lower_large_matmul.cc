@@ -114,6 +114,8 @@ class PackedProduct {
     if (packs_right) b = PackRight(b);
     Operation product = ProductOf(c, a, b);
     product.kernel = kernels_.multiply;
+    // Its strides hold for whole strips, into which threads may cut it. No nest takes one so wide.
+    if (c.columns() >= kPackedColumns) product.computes = Primitive::kBatchMatMul;
     product.parameters = {static_cast<int64_t>(packed_), DTypeNumber(b), packs_right ? 1 : 0};
     product.nanoseconds =
         kPassesToMultiplyAdd * NanosecondsToStream(c.size() * a.columns(), packed_);
