@@ -68,6 +68,7 @@ interop: setup
 	bench/peers/run onnx ../interop/training.py
 	bench/peers/run onnx ../interop/models.py
 	bench/peers/run onnx ../interop/new_shapes.py
+	bench/peers/run onnx ../interop/precision.py
 
 lint: setup linters
 	$(MAKE) build

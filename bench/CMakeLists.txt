@@ -9,6 +9,9 @@ target_link_libraries(pullback_bench PRIVATE pullback::pullback pullback::c benc
 add_executable(pullback_new_shapes interop/new_shapes.cc)
 target_link_libraries(pullback_new_shapes PRIVATE pullback::pullback)
 
+add_executable(pullback_training_steps interop/training_steps.cc)
+target_link_libraries(pullback_training_steps PRIVATE pullback::pullback)
+
 # A program of its own, since Ceres's Jets get the best that the compiler can do for this machine.
 if(Ceres_FOUND)
   add_executable(pullback_bench_ceres EXCLUDE_FROM_ALL ceres/main.cc)
