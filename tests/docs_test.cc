@@ -59,6 +59,11 @@ absl::Status OnnxPage() {
   return absl::OkStatus();
 }
 
+absl::Status PrecisionPage() {
+#include "docs/precision.inc"
+  return absl::OkStatus();
+}
+
 absl::Status GeneratedCPage() {
 #include "docs/generated_c.inc"
   return absl::OkStatus();
@@ -92,7 +97,7 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 TEST(Docs, TheirCodeRuns) {
   for (const auto page :
        {GuidePage, DerivativesPage, EquationsPage, LinearAlgebraPage, RotationsPage, StatisticsPage,
-        TrainingPage, OnnxPage, GeneratedCPage, LimitsPage}) {
+        TrainingPage, OnnxPage, PrecisionPage, GeneratedCPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }
