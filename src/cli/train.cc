@@ -109,12 +109,13 @@ Goal GoalOf(Value loss, const TrainArguments& arguments, int64_t steps) {
   return goal;
 }
 
-// Nothing unless mpirun or its like has started this process. MPI itself need not have begun.
-std::optional<std::string> MpiRank() {
+// Without a communicator, every rank that mpirun or its like starts would train alone and write the
+// same files.
+std::unique_ptr<Communicator> JoinMpiIfLaunched() {
   for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const char* rank = std::getenv(name)) return rank;  // NOLINT(*-mt-unsafe)
+    if (std::getenv(name) != nullptr) return OrFail(JoinMpi());  // NOLINT(*-mt-unsafe)
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 void RemoveCheckpoints(const fs::path& folder) {
@@ -139,7 +140,11 @@ std::vector<std::string> OptimizerNames() {
 }
 
 void TrainGraph(const TrainArguments& arguments) {
+  // First, since it decides which cores this process has.
+  const std::unique_ptr<Communicator> ranks = JoinMpiIfLaunched();
+  const bool writes = !ranks || ranks->rank() == 0;
   TrainOptions options = arguments.options;
+  options.communicator = ranks.get();
   const bool temporary = options.checkpoints.folder.empty();
   if (temporary) {
     options.checkpoints.folder =
@@ -150,7 +155,7 @@ void TrainGraph(const TrainArguments& arguments) {
 
   const Loaded loaded = LoadToTrain(arguments);
   const Graph& model = loaded.graph;
-  if (MpiRank().value_or("0") == "0") ForEachResult(model, arguments, RequireSavable);
+  if (writes) ForEachResult(model, arguments, RequireSavable);
   std::set<std::string> targets;
   if (!model.Find(arguments.loss).ok()) targets = {arguments.labels, arguments.loss_weights};
   targets.erase("");
@@ -168,9 +173,6 @@ void TrainGraph(const TrainArguments& arguments) {
   }
   if (attached && options.validation) options.metrics = attached->metrics;
 
-  // Without a communicator, every rank would train alone and write the same files.
-  const std::unique_ptr<Communicator> ranks = MpiRank() ? OrFail(JoinMpi()) : nullptr;
-  options.communicator = ranks.get();
   const int64_t per_step = options.accumulate * (ranks ? ranks->size() : 1);
   const int64_t minibatches = std::ssize(OrderMinibatches(data.examples, options.batch, 0));
   Goal goal = GoalOf(attached ? attached->loss : *model.Find(arguments.loss), arguments,
@@ -178,7 +180,7 @@ void TrainGraph(const TrainArguments& arguments) {
   goal.options.frozen = FrozenIn(graph, model, arguments.frozen);
   OrFail(WithoutLinesOfTheLoss(
       Train(graph, {goal}, prepared(data.examples, arguments.data), options).status()));
-  if (ranks && ranks->rank() != 0) return;
+  if (!writes) return;
   ForEachResult(model, arguments,
                 [](const fs::path& path, fs::file_type, const auto& save) { OrFail(save(path)); });
   if (temporary) RemoveCheckpoints(options.checkpoints.folder);
