@@ -1,6 +1,6 @@
 """Times Pullback and its peers in one run, and prints the tables of docs/performance.md.
 
-usage: compare.py [steps|variants|ops|transforms|control|c|science|solvers|existing|epochs|overheads]...
+usage: compare.py [steps|blocks|variants|ops|transforms|control|c|science|solvers|existing|epochs|overheads]...
        default: all
 
 Each peer is timed right before Pullback on the same workload, so that a busy spell meets both.
@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import compare_problems
 from chart import ratio_chart
@@ -47,6 +47,10 @@ def gradient_error(name: str, arrays: str, *peers: str) -> str:
         pullback(name, arrays, f"--gradients={folder}", window=0.001)
         rows = [peer(each, "check_gradients.py", each, folder, workload)[0] for each in peers]
     return f"{max(row['error'] for row in rows):.0e}"
+
+
+def print_mean_and_worst(ratios: Collection[float]) -> None:
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}.")
 
 
 def compare_steps(arrays: str) -> None:
@@ -96,10 +100,36 @@ def compare_steps(arrays: str) -> None:
             jax_first,
             gradient_error(name, arrays, "jax", "torch"),
         )
-    print(
-        f"\nGeometric mean {statistics.geometric_mean(ratios.values()):.2f}, worst {min(ratios.values()):.2f}."
-    )
+    print_mean_and_worst(ratios.values())
     (ROOT / "build/speedup.svg").write_text(ratio_chart(ratios))
+
+
+def compare_blocks(arrays: str) -> None:
+    print_header(
+        "Block",
+        "Pullback, ms",
+        "JAX",
+        "Eager PyTorch",
+        "`torch.compile`",
+        "Ratio to the fastest",
+        "Gradients' error",
+    )
+    ratios = []
+    for name in names("block/"):
+        workload = name.removeprefix("block/")
+        # A step this long gains nothing from a compiled loop.
+        theirs = peer("jax", "time_peer.py", "jax", f"{workload}:jit")
+        theirs += peer("torch", "time_peer.py", "torch", workload)
+        ours = pullback(name, arrays)
+        confirm_first_loss(workload, ours, theirs)
+        ratios.append(min(row["step_us"] for row in theirs) / ours["step_us"])
+        print_row(
+            f"`{workload}`",
+            *(row["step_us"] / 1e3 for row in (ours, *theirs)),
+            ratios[-1],
+            gradient_error(name, arrays, "torch"),
+        )
+    print_mean_and_worst(ratios)
 
 
 def compare_variants(arrays: str) -> None:
@@ -198,6 +228,7 @@ def measure_overheads(_: str) -> None:
 def main(parts: Sequence[str]) -> None:
     known = {
         "steps": compare_steps,
+        "blocks": compare_blocks,
         "variants": compare_variants,
         "ops": compare_ops,
         "transforms": compare_transforms,

@@ -51,4 +51,19 @@ Value Model::Dense(const std::string& name, Value x, int64_t width) {
          Parameter(name + "_b", {width}, 0);
 }
 
+Value Model::LayerNorm(const std::string& name, Value x) {
+  const Extents channels = {x.dim(-1).size()};
+  return pullback::LayerNorm(x, Parameter(name + "_g", channels, 0, 1),
+                             Parameter(name + "_b", channels, 0));
+}
+
+Value Model::BatchNorm(const std::string& name, Value x) {
+  normalizes_batches = true;
+  const Extents channels = {x.dim(-1).size()};
+  return pullback::BatchNorm(x, Parameter(name + "_g", channels, 0, 1),
+                             Parameter(name + "_b", channels, 0),
+                             graph.Variable(name + "_mean", {x.dim(-1)}, Zeros(), dtype_),
+                             graph.Variable(name + "_variance", {x.dim(-1)}, Ones(), dtype_));
+}
+
 }  // namespace pullback::bench

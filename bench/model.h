@@ -45,10 +45,14 @@ class Model {
   Value Parameter(const std::string& name, const Extents& shape, double stddev, double mean = 0);
   // With the parameters NAME_w and NAME_b.
   Value Dense(const std::string& name, Value x, int64_t width);
+  // With NAME_g and NAME_b.
+  Value LayerNorm(const std::string& name, Value x);
+  Value BatchNorm(const std::string& name, Value x);
 
   Graph graph;
   std::vector<Feed> feeds;
   std::map<std::string, Value> parameters;
+  bool normalizes_batches = false;
 
  private:
   Value AddInput(const std::string& name, const Tensor& data);
@@ -65,9 +69,10 @@ struct Workload {
   std::function<Value(Model&)> build;
 };
 
-// The nine of peers/workloads.py, and those of peers/variants.py.
+// The nine of peers/workloads.py, and those of peers/variants.py and peers/blocks.py.
 std::vector<Workload> Workloads();
 std::vector<Workload> Variants();
+std::vector<Workload> Blocks();
 
 // A dropout classifier's weighted loss. The widths run from the input to the classes.
 Value MlpLoss(Model& m, int64_t batch, const std::vector<int64_t>& widths);

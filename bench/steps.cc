@@ -88,7 +88,8 @@ class StepBenchmark {
     return absl::OkStatus();
   }
 
-  // Each engine draws masks of its own, so only without dropout can two be compared.
+  // Each engine draws masks of its own, so only without dropout can two be compared. The models
+  // that normalize batches have none.
   absl::Status SaveGradients() {
     if (settings_.gradients.empty()) return absl::OkStatus();
     Model model = NewModel();
@@ -97,7 +98,7 @@ class StepBenchmark {
     Values outputs = Grad(loss, Values(parameters.begin(), parameters.end()));
     outputs.push_back(loss);
     CompileOptions options = settings_.compile;
-    options.training = false;
+    options.training = model.normalizes_batches;
     const absl::StatusOr<Program> program = Compile(model.graph, outputs, options);
     if (!program.ok()) return program.status();
     const absl::StatusOr<std::vector<Tensor>> results = program->Run(model.feeds);
@@ -130,6 +131,9 @@ void RegisterSteps(const Settings& settings) {
   }
   for (const Workload& variant : Variants()) {
     add("variant/" + variant.name, std::make_shared<StepBenchmark>(variant, settings), false);
+  }
+  for (const Workload& block : Blocks()) {
+    add("block/" + block.name, std::make_shared<StepBenchmark>(block, settings), false);
   }
 }
 

@@ -27,7 +27,7 @@ absl::Status ShowPlan(const benchmark::State& state, const Settings& settings,
                       const Program& program, Feeds feeds,
                       absl::Span<const MutableTensorView> outputs);
 
-// step/NAME and variant/NAME, and queued/NAME, which does not wait for each step.
+// step/NAME, variant/NAME and block/NAME, and queued/NAME, which does not wait for each step.
 void RegisterSteps(const Settings& settings);
 // op/NAME/SIZE/LAYOUT/PASS.
 void RegisterOpSweep(const Settings& settings);

@@ -17,22 +17,19 @@ Value Transformer(Model& m) {
   constexpr int64_t kWidth = 128;
   constexpr int64_t kHeads = 4;
   constexpr int64_t kVocabulary = 256;
-  const auto norm = [&](const std::string& name, Value x) {
-    return LayerNorm(x, m.Parameter(name + "_g", {kWidth}, 0, 1),
-                     m.Parameter(name + "_b", {kWidth}, 0));
-  };
   Value h = Embedding(m.Parameter("tokens", {kVocabulary, kWidth}, 1),
                       m.Indices("x", {batch, kLength}, kVocabulary)) +
             m.Parameter("positions", {kLength, kWidth}, 0.1);
   for (const std::string i : {"0", "1"}) {
-    const Value qkv = Reshape(m.Dense("qkv" + i, norm("n" + i + "a", h), 3 * kWidth),
+    const Value qkv = Reshape(m.Dense("qkv" + i, m.LayerNorm("n" + i + "a", h), 3 * kWidth),
                               {batch, kLength, 3, kHeads, kWidth / kHeads});
     const auto part = [&](int64_t which) { return MoveAxis(Select(qkv, 2, which), 2, 1); };
     const Value mixed = MoveAxis(Attention(part(0), part(1), part(2), {.causal = true}), 1, 2);
     h += Dropout(m.Dense("o" + i, Flatten(mixed, 2), kWidth), {.rate = 0.1});
-    h += Dropout(m.Dense("down" + i,
-                         GeluTanh(m.Dense("up" + i, norm("n" + i + "b", h), 4 * kWidth)), kWidth),
-                 {.rate = 0.1});
+    h += Dropout(
+        m.Dense("down" + i, GeluTanh(m.Dense("up" + i, m.LayerNorm("n" + i + "b", h), 4 * kWidth)),
+                kWidth),
+        {.rate = 0.1});
   }
   const Value logits = Reshape(m.Dense("out", h, kVocabulary), {-1, kVocabulary});
   return Minimize(SparseSoftmaxCrossEntropy(logits, m.Indices("y", {batch * kLength}, kVocabulary)),

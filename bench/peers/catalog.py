@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from blocks import BLOCKS
 from variants import VARIANTS
 from workloads import WORKLOADS, Array, Workload, rng
 
-ALL = WORKLOADS | VARIANTS
+ALL = WORKLOADS | VARIANTS | BLOCKS
 
 
 def build(name: str) -> Workload:
@@ -23,7 +24,7 @@ def in_pullback_layout(name: str, parameter: Array) -> Array:
     """Pullback's weights end in [inputs, outputs], where PyTorch's filters and gates begin with outputs."""
     if parameter.ndim == 4:
         return parameter.transpose(2, 3, 1, 0)
-    return parameter.T if name in ("input_w", "state_w") else parameter
+    return parameter.T if name.endswith(("input_w", "state_w")) else parameter
 
 
 def save_all(folder: Path) -> None:

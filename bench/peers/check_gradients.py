@@ -25,7 +25,12 @@ def main(peer_name: str, folder: str, *workloads: str) -> None:
         loss, gradients = peer.loss_and_gradients(catalog.build(name))
         theirs = {k: catalog.in_pullback_layout(k, v) for k, v in gradients.items()}
         theirs["loss"] = np.float64(loss)
-        errors = {k: np.linalg.norm(ours[k] - v) / np.linalg.norm(v) for k, v in theirs.items()}
+        # A shift that a later batch normalization takes away has a gradient of rounding errors.
+        least = 1e-2 * np.median([np.linalg.norm(v) for v in gradients.values()])
+        errors = {
+            k: np.linalg.norm(ours[k] - v) / max(np.linalg.norm(v), least)
+            for k, v in theirs.items()
+        }
         row = {"workload": name, "peer": peer_name, "error": float(np.max([*errors.values()]))}
         print(json.dumps(row), flush=True)
         wrong += [
