@@ -8,6 +8,7 @@
 #include "cpu/lower/destinations.h"
 #include "cpu/lower/find_compared.h"
 #include "cpu/lower/lower_large_matmul.h"
+#include "cpu/lower/lower_window_sums.h"
 #include "cpu/lower/lowerings.h"
 #include "cpu/lower/overwrite_operands.h"
 #include "graph/apply.h"
@@ -55,6 +56,7 @@ class Lowering {
         compared_(FindCompared(function)),
         stored_factors_(FindStoredFactors(function)),
         turned_(FindTurnedProducts(function)),
+        window_terms_(FindWindowTerms(function)),
         destinations_(FindDestinations(function, builder_)) {}
 
   Loops Run() && {
@@ -131,7 +133,7 @@ class Lowering {
       return LowerCallout(node);
     }
     if (ElementCount(node.types[0].shape) == 0) return {AllocateResult(builder_)};
-    if (IsElementwise(primitive)) return {LowerMap(node)};
+    if (IsElementwise(primitive)) return LowerMap(node);
     if (primitive == Primitive::kIota) {
       return {LowerGenerator(FindIota(node.types[0].dtype), std::nullopt)};
     }
@@ -141,6 +143,7 @@ class Lowering {
         return *std::move(lowered);
       }
     }
+    if (window_terms_[node.operands[0].node]) return {SumWindowTerms(node)};
     const View& x = ViewOf(node.operands[0]);
     if (x.size() == 0 && primitive != Primitive::kGatherRows) return {SumOfNothing(node)};
     if (IsView(primitive)) return LowerView(node, x);
@@ -183,10 +186,17 @@ class Lowering {
     return known->second;
   }
 
-  View LowerMap(const Node& node) {
+  Views LowerMap(const Node& node) {
+    if (window_terms_[views_.size()]) return {};
     absl::InlinedVector<View, 3> operands;
     for (const ValueId id : node.operands) operands.push_back(ViewOf(id));
-    return LowerElementwise(builder_, operands);
+    return {LowerElementwise(builder_, operands)};
+  }
+
+  View SumWindowTerms(const Node& sum) {
+    const Node& terms = function_.nodes[sum.operands[0].node];
+    const View& a = ViewOf(terms.operands[0]);
+    return LowerWindowSum(builder_, ToExtents(terms.types[0].shape), a, ViewOf(terms.operands[1]));
   }
 
   Views LowerView(const Node& node, const View& x) {
@@ -357,6 +367,7 @@ class Lowering {
   std::vector<bool> compared_;
   std::vector<bool> stored_factors_;
   std::vector<bool> turned_;
+  std::vector<bool> window_terms_;
   absl::flat_hash_map<int, View> destinations_;
   absl::flat_hash_map<int, Deferred> deferred_;
   std::vector<Views> views_;  // For each node so far. A deferred one has none.
