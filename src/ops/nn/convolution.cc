@@ -1,7 +1,7 @@
 // A convolution is a product with a view of the input's windows, which the kernel reads in place.
-#include <algorithm>
+#include <numeric>
 
-#include "base/strided.h"
+#include "base/saturate.h"
 #include "ops/array/windows.h"
 #include "ops/families.h"
 #include "ops/hiding.h"
@@ -31,7 +31,10 @@ Value ConvTranspose(Operand x, Operand weights, const ConvOptions& options,
 namespace internal {
 namespace {
 
-constexpr int64_t kMostTapsUnrolled = 64;
+// A matrix product with fewer columns leaves much of each vector empty, as do fewer channels.
+constexpr int64_t kFewestColumns = 16;
+// Each phase of a stride is a convolution of its own.
+constexpr int64_t kMostPhases = 16;
 
 // The sizes in a convolution. The inputs and outputs are those of one group.
 struct Filter {
@@ -70,27 +73,44 @@ Value PaddedPatches(Value x, const Filter& filter) {
   return Patches(PadSpatial(x, filter.slides, 0), patching);
 }
 
-// With one input to each group, products of a row and a column would waste the vectors. This is a
-// sum over the taps instead, each on whole lines of the last spatial axis and its channels.
-Value Depthwise(Value patches, Value weights, const Filter& f, const Shape& positions) {
-  const Dim& width = positions.back();
-  const Shape lines = Replaced(positions, f.spatial, {width * f.groups * f.outputs});
-  const Value each_tap = Reshape(weights, {f.taps, 1, f.groups * f.outputs});
-  Value sum;
-  for (int64_t tap = 0; tap < f.taps.size(); ++tap) {
-    Value x = patches;
-    for (const int64_t index : IndexAt(tap, ToExtents(f.window))) {
-      x = Select(x, 1 + f.spatial, index);
-    }
-    x = Reshape(Broadcast(Unsqueeze(x, -1), Joined(positions, {f.groups, f.outputs})), lines);
-    const Value along_the_line = Broadcast(Select(each_tap, 0, tap), {width, f.groups * f.outputs});
-    sum = AddTerms(sum, x * Reshape(along_the_line, Joined(Shape(f.spatial, 1), {lines.back()})));
+bool IsBelow(const Dim& size, int64_t limit) { return size.is_known() && size.size() < limit; }
+
+// [batch, spatial..., inputs, channels], where each output channel finds the inputs of its group.
+Value InputsOfEachOutput(Value x, const Filter& f) {
+  const Shape pixels = Replaced(x.shape(), f.spatial + 1, {});
+  if (f.inputs != 1 || f.outputs != 1) {
+    x = MoveAxis(Reshape(x, Joined(pixels, {f.groups, f.inputs, 1})), -2, -3);
+    x = Broadcast(x, Joined(pixels, {f.inputs, f.groups, f.outputs}));
   }
-  return sum;
+  return Reshape(x, Joined(pixels, {f.inputs, f.groups * f.outputs}));
+}
+
+// For narrow groups: the same sum over the taps in every channel.
+Value ConvolveChannels(Value x, Value weights, const Filter& f) {
+  const Value patches = PaddedPatches(InputsOfEachOutput(x, f), f);
+  const Shape positions(patches.shape().begin(), patches.shape().begin() + 1 + f.spatial);
+  const Dim channels = weights.dim(-1);
+  Ints taps(f.spatial + 1);
+  if (!IsBelow(channels, kFewestColumns) || f.inputs != 1 || f.slides.back().options.step != 1) {
+    std::iota(taps.begin(), taps.end(), 1 + f.spatial);
+    return Sum(patches * InRank(weights, patches.rank()), {taps});
+  }
+  // A whole line of pixels takes the place of too few channels.
+  const auto in_lines = [](Value pixels) { return Flatten(pixels, pixels.rank() - 2); };
+  const Value lines = in_lines(MoveAxis(patches, f.spatial, -2));
+  const Value repeated =
+      Broadcast(Unsqueeze(weights, -2), Joined(f.window, {1, positions.back(), channels}));
+  std::iota(taps.begin(), taps.end(), f.spatial);
+  return Reshape(Sum(lines * InRank(in_lines(repeated), lines.rank()), {taps}),
+                 Joined(positions, {channels}));
 }
 
 Value ExpandConv(const Call& call) {
   const Filter f(call, false);
+  if (f.groups > 1 && (f.inputs == 1 ||
+                       (IsBelow(f.inputs, kFewestColumns) && IsBelow(f.outputs, kFewestColumns)))) {
+    return ConvolveChannels(call[0], call[1], f);
+  }
   const Value patches = PaddedPatches(call[0], f);
   const Shape positions(patches.shape().begin(), patches.shape().begin() + 1 + f.spatial);
   const Dim rows = ElementCount(positions);
@@ -98,8 +118,6 @@ Value ExpandConv(const Call& call) {
   if (f.groups == 1) {
     result = MatMul(Reshape(patches, {rows, f.taps * f.inputs}),
                     Reshape(call[1], {f.taps * f.inputs, f.outputs}));
-  } else if (f.inputs == 1 && f.taps.is_known() && f.taps.size() <= kMostTapsUnrolled) {
-    result = Depthwise(patches, call[1], f, positions);
   } else {
     const Value left =
         Flatten(MoveAxis(Reshape(patches, {rows, f.taps, f.groups, f.inputs}), 2, 0), 2);
@@ -109,30 +127,87 @@ Value ExpandConv(const Call& call) {
   return Reshape(result, Joined(positions, {f.groups * f.outputs}));
 }
 
-// With unit strides the input's gradient is itself a convolution, by the mirrored weights with
-// their inputs and outputs swapped. That spares adding up overlapping windows. Empty if it does not
-// apply.
-Value InputGradientAsConv(const Call& call, Value upstream) {
-  const Filter f(call, false);
-  ConvOptions options = {.groups = f.groups};
-  Value mirrored = call[1];
-  for (int64_t axis = 0; const Slide& slide : f.slides) {
-    const Dim before = slide.span() - 1 - slide.before;
-    const Dim after = slide.span() - 1 - slide.after;
-    if (slide.options.step != 1 || !before.is_known() || !after.is_known() ||
-        std::min(before.size(), after.size()) < 0) {
-      return {};
-    }
-    options.padding.before.push_back(before.size());
-    options.padding.after.push_back(after.size());
-    options.dilation.push_back(slide.options.dilation);
-    mirrored = Reverse(mirrored, axis++);
+// Every step-th pixel of an axis meets the same taps. Their gradient is a convolution by those
+// taps in reverse, at a stride of 1 and with this padding.
+struct Phase {
+  Dim last_tap;
+  Dim taps;
+  int64_t before;
+  int64_t after;
+};
+
+// None if windows leave gaps or do not overlap, or if padding would have to be taken off.
+std::vector<Phase> PhasesOf(const Slide& slide, const Dim& pixels, const Dim& positions) {
+  const auto [step, dilation] = slide.options;
+  const Dim unread = pixels + slide.before - (positions - 1) * step - slide.span();
+  if (step > 1 && (dilation > 1 || step > kMostPhases || !IsBelow(step - slide.window, 0) ||
+                   !IsBelow(unread, 1))) {
+    return {};
   }
-  const Value swapped =
-      Transpose(Reshape(mirrored, {f.taps, f.inputs, f.groups, f.outputs}), {0, 3, 2, 1});
-  return Conv(upstream, Reshape(swapped, Joined(f.window, {f.outputs, f.groups * f.inputs})),
-              options);
+  std::vector<Phase> phases;
+  for (int64_t pixel = 0; pixel < step && slide.before.is_known(); ++pixel) {
+    const int64_t first_tap = (pixel + slide.before.size()) % step;
+    const int64_t first_window = (pixel + slide.before.size()) / step;
+    const Dim taps = (slide.window - first_tap + step - 1) / step;
+    const Dim before = (taps - 1) * dilation - first_window;
+    const Dim after = (pixels + step - 1) / step + first_window - positions;
+    if (!IsBelow(0 - before, 1) || !IsBelow(0 - after, 1)) return {};
+    phases.push_back({first_tap + (taps - 1) * step, taps, before.size(), after.size()});
+  }
+  return phases;
 }
+
+// The input's gradient as convolutions, by the mirrored weights with their inputs and outputs
+// swapped. That spares adding up overlapping windows, and multiplies none of a stride's zeros.
+class InputGradient {
+ public:
+  InputGradient(const Call& call, Value upstream)
+      : f_(call, false), shape_(call[0].shape()), upstream_(upstream) {
+    for (int64_t axis = 1; const Slide& slide : f_.slides) {
+      phases_.push_back(PhasesOf(slide, shape_[axis], upstream.dim(axis)));
+      ++axis;
+    }
+  }
+
+  // Empty if it does not apply.
+  Value Of(Value weights) const {
+    int64_t count = 1;
+    for (const auto& phases : phases_) count = SaturatingMul(count, std::ssize(phases));
+    // Without groups, one product for all the taps is wider and faster than those of the phases.
+    if (count == 0 || count > (f_.groups == 1 ? 1 : kMostPhases)) return {};
+    const Value swapped =
+        Transpose(Reshape(weights, {f_.taps, f_.inputs, f_.groups, f_.outputs}), {0, 3, 2, 1});
+    return From(0, Reshape(swapped, Joined(f_.window, {f_.outputs, f_.groups * f_.inputs})),
+                {.groups = f_.groups});
+  }
+
+ private:
+  // For all the phases of the spatial axes from `axis` on.
+  Value From(int64_t axis, Value weights, const ConvOptions& options) const {
+    if (axis == f_.spatial) return Conv(upstream_, weights, options);
+    const auto [step, dilation] = f_.slides[axis].options;
+    Values parts;
+    for (const Phase& phase : phases_[axis]) {
+      ConvOptions own = options;
+      own.padding.before.push_back(phase.before);
+      own.padding.after.push_back(phase.after);
+      own.dilation.push_back(dilation);
+      parts.push_back(
+          From(axis + 1, Narrow(weights, axis, phase.last_tap, phase.taps, -step), own));
+    }
+    if (step == 1) return parts[0];
+    const Shape& part = parts[0].shape();
+    const Shape whole = Replaced(part, axis + 1, {part[axis + 1] * step});
+    const Value woven = Reshape(Stack(parts, axis + 2), whole);
+    return woven.dim(axis + 1) == shape_[axis + 1] ? woven
+                                                   : Narrow(woven, axis + 1, 0, shape_[axis + 1]);
+  }
+
+  Filter f_;
+  Shape shape_;
+  Value upstream_;
+  std::vector<std::vector<Phase>> phases_;  // For each spatial axis.
+};
 
 // The cotangent of one operand by way of the expansion, which is linear in it.
 Value PullBackTo(const Call& call, Values operands, size_t operand, Value cotangent) {
@@ -143,7 +218,7 @@ Value PullBackTo(const Call& call, Values operands, size_t operand, Value cotang
 
 // Pixels that nothing selected reads are hidden in the image, which spares a copy of its windows.
 Values ConvVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
-  Value for_x = InputGradientAsConv(call, cotangents[0]);
+  Value for_x = InputGradient(call, cotangents[0]).Of(call[1]);
   if (!for_x.ok()) for_x = PullBackTo(call, {call[0], call[1]}, 0, cotangents[0]);
   if (!wanted[1]) return {for_x, Value()};
   return {for_x, PullBackTo(call, {Unread(call[0], for_x), call[1]}, 1, Accounted(cotangents[0]))};
