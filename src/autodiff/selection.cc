@@ -1,6 +1,7 @@
 #include "autodiff/selection.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/control/subgraphs.h"
 #include "ops/provenance.h"
@@ -12,6 +13,22 @@ bool IsPrimal(const Masked& x) { return x.kind == Masked::kPrimal; }
 
 bool HasRemarks(const Node& node) {
   return HoldsWithin(node, [](const Node& n) { return IsRemark(*n.op); });
+}
+
+// The masks stay apart, each of its own shape, and in training the compiler drops the flat ones.
+void AddPooledMasks(Masked& x, const Masked& from, Value pools) {
+  Ints within_channel(x.value.rank() - 1);
+  std::iota(within_channel.begin(), within_channel.end(), 0);
+  for (Mask mask : from.masks) {
+    if (mask.VariesAlong(within_channel)) {
+      const Value own = mask.Condition();
+      const bool is_flat = mask.hiding == Hiding::kFlat;
+      mask.bools = own | (is_flat ? pools : pools & Any(own, {within_channel, true}));
+      mask.negated = false;
+    }
+    mask.behind = Behind::kZeroIfFinite;
+    x.Add(mask);
+  }
 }
 
 Masked ThroughRemark(const MaskedCall& call) {
@@ -26,6 +43,8 @@ Masked ThroughRemark(const MaskedCall& call) {
     }
   } else if (op == &OpOf(Remark::kAccounted)) {
     x.Extract([](const Mask& mask) { return !mask.IsUniform(); });
+  } else if (op == &OpOf(Remark::kPooled)) {
+    if (x.kind == Masked::kSome) AddPooledMasks(x, call.operands[1], call.operands[2].value);
   } else if (x.kind == Masked::kSome) {
     x.Add(Mask::Of(call.operands[1].value, call.rank(), HidingOf(call.node.attributes),
                    Behind::kZero));

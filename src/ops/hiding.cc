@@ -83,9 +83,9 @@ Value BatchMaskedMatMul(const Call& call, const Batch& batch) {
   return call.Reapply(operands);
 }
 
-const std::array<OpDef, 4>& Remarks() {
+const std::array<OpDef, 5>& Remarks() {
   const auto like_first = [](const Call& call) { return TypeOf(call[0]); };
-  static const std::array<OpDef, 4> kRemarks = {
+  static const std::array<OpDef, 5> kRemarks = {
       OpDef{.name = "Nothing",
             .arity = 0,
             .attributes = {{"dtype", kFloat32}, {"shape", Shape()}},
@@ -95,7 +95,8 @@ const std::array<OpDef, 4>& Remarks() {
                 }},
       OpDef{.name = "ZeroElse", .arity = 2, .attributes = {HidingSpec()}, .infer = like_first},
       OpDef{.name = "Unread", .arity = 2, .infer = like_first},
-      OpDef{.name = "Accounted", .infer = like_first}};
+      OpDef{.name = "Accounted", .infer = like_first},
+      OpDef{.name = "Pooled", .arity = 3, .infer = like_first}};
   return kRemarks;
 }
 
@@ -155,6 +156,10 @@ Value ZeroElse(Value derivative, Value mask, Hiding hiding) {
 Value Unread(Value x, Value cotangent) { return AddRemark(Remark::kUnread, {x, cotangent}); }
 
 Value Accounted(Value derivative) { return AddRemark(Remark::kAccounted, {derivative}); }
+
+Value Pooled(Value derivative, Value from, Value pools) {
+  return AddRemark(Remark::kPooled, {derivative, from, pools});
+}
 
 void RegisterHiding(OpRegistry& ops) {
   ops.Add(

@@ -44,6 +44,9 @@ enum class Remark : uint8_t {
   kZeroElse,   // The first operand, which is 0 where the second, a mask, is false.
   kUnread,     // The first operand. It does not count where its cotangent, the second, is hidden.
   kAccounted,  // The operand, whose hidden elements need hide nothing further.
+  // The first operand, selected as the second is. Where the third, one bool, holds, each element
+  // is made of all those of its channel, and a flat side hides nothing.
+  kPooled,
 };
 const OpDef& OpOf(Remark remark);
 bool IsRemark(const OpDef& op);
@@ -53,5 +56,6 @@ Value OrNothing(Value derivative, Value like);
 Value ZeroElse(Value derivative, Value mask, Hiding hiding);
 Value Unread(Value x, Value cotangent);
 Value Accounted(Value derivative);
+Value Pooled(Value derivative, Value from, Value pools);
 
 }  // namespace pullback::internal

@@ -4,6 +4,8 @@
 
 #include "ops/array/reduction.h"
 #include "ops/families.h"
+#include "ops/hiding.h"
+#include "ops/provenance.h"
 #include "ops/rules.h"
 #include "pullback/ops/math.h"
 
@@ -96,6 +98,16 @@ Value ExpandGroupNorm(const Call& call) {
   return Affine(call, Reshape(Standardize(grouped, {{1, 3}, Epsilon(call)}), x.shape()));
 }
 
+Ints BatchAxes(Value x) {
+  Ints axes(x.rank() - 1);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+// The factor that standardizes each channel by the running statistics, and the result of that.
+Value RunningFactor(const Call& call) { return Rsqrt(call[4] + Epsilon(call)); }
+Value Inferred(const Call& call) { return (call[0] - call[3]) * RunningFactor(call); }
+
 Values ExpandBatchNorm(const Call& call) {
   const Value x = call[0];
   Require(x.rank() >= 2, "needs [batch, ..., channels], not ", x.shape());
@@ -105,11 +117,10 @@ Values ExpandBatchNorm(const Call& call) {
     Require(call.Equal(statistic.shape(), {x.dim(-1)}), "a running statistic ", statistic.shape(),
             " must have one element for each channel of ", x.shape());
   }
-  const Value inferred = (x - call[3]) * Rsqrt(call[4] + Epsilon(call));
+  const Value inferred = Inferred(call);
   if (call.attributes.Bool("inference")) return {Affine(call, inferred), call[3], call[4]};
 
-  Ints axes(x.rank() - 1);
-  std::iota(axes.begin(), axes.end(), 0);
+  const Ints axes = BatchAxes(x);
   const Value training = call.builder.Add("IsTraining", {});
   // A batch of one has no sample variance, and its mean is mostly noise, so it changes neither.
   const Value count = DimValue(call.builder, SizeOfAxes(x.shape(), 0, x.rank() - 1), kInt64);
@@ -118,6 +129,46 @@ Values ExpandBatchNorm(const Call& call) {
   };
   return {Affine(call, Where(training, Standardize(x, {axes, Epsilon(call)}), inferred)),
           next(call[3], Mean(x, {axes})), next(call[4], Var(x, {axes}))};
+}
+
+Values PullBackExpansion(const Call& call, const Values& cotangents,
+                         const std::vector<bool>& wanted) {
+  Values operands(call.operands.begin(), call.operands.end());
+  Values sources(call.size());
+  for (size_t i = 0; i < call.size(); ++i) {
+    if (wanted[i]) sources[i] = operands[i] = Copy(operands[i]);
+  }
+  return call.differentiator->pull_back(
+      call.op.expand({call.builder, call.op, operands, call.attributes}), sources, cotangents);
+}
+
+// The two sums that give the gradients of the scale and the shift serve that of x too. One formula
+// for training and inference also spares merging the masks of two.
+Values BatchNormVjp(const Call& call, const Values& cotangents, const std::vector<bool>& wanted) {
+  if (cotangents[1].ok() || cotangents[2].ok() || wanted[3] || wanted[4] || call[1].rank() > 1 ||
+      call[2].rank() > 1) {
+    return PullBackExpansion(call, cotangents, wanted);
+  }
+  const Value x = call[0];
+  const Value g = cotangents[0];
+  const ReduceOptions over_batch = {BatchAxes(x), true};
+  const auto scaled = [&](Value cotangent, Value factor) {
+    return IsMask(call, call[1]) ? MulOrZero(call[1], cotangent) * factor
+                                 : cotangent * (call[1] * factor);
+  };
+  if (call.attributes.Bool("inference")) {
+    return {scaled(g, RunningFactor(call)), g * Inferred(call), g, Value(), Value()};
+  }
+  const Value training = call.builder.Add("IsTraining", {});
+  const Value y = Where(training, Standardize(x, {over_batch.axes, Epsilon(call)}), Inferred(call));
+  const Value variance = Mean(Square(Deviations(x, over_batch.axes)), over_batch);
+  const Value for_shift = Sum(g, over_batch);
+  const Value for_scale = Sum(g * y, over_batch);
+  const Value count = DimValue(call.builder, SizeOfAxes(x.shape(), 0, x.rank() - 1), x.dtype());
+  const Value shared = Accounted(for_shift) / count + Accounted(for_scale) / count * y;
+  const Value for_x = scaled(Pooled(Accounted(g) - Where(training, shared, 0), g, training),
+                             Where(training, Rsqrt(variance + Epsilon(call)), RunningFactor(call)));
+  return {for_x, for_scale, for_shift, Value(), Value()};
 }
 
 }  // namespace
@@ -153,7 +204,9 @@ void RegisterNormalization(OpRegistry& ops) {
                       "next two statistics.",
            .arity = 5,
            .attributes = {{"momentum", 0.1}, epsilon, {"inference", false}},
-           .expand = ExpandBatchNorm});
+           .expand = ExpandBatchNorm,
+           .vjp = BatchNormVjp,
+           .batch = BatchExpansion});
 }
 
 }  // namespace internal
