@@ -11,6 +11,7 @@
 #include "cpu/schedule/join_light_stages.h"
 #include "cpu/schedule/pack_state.h"
 #include "cpu/schedule/plan_memory.h"
+#include "cpu/schedule/recompute.h"
 #include "cpu/schedule/separate_rows.h"
 #include "cpu/schedule/spread_steps.h"
 #include "cpu/schedule/update_in_place.h"
@@ -32,8 +33,9 @@ Plan PlanPrimitives(Function function, const OpRegistry& ops, const Boundary& bo
   ReadBeforeOverwriting(function);
   Loops loops = Lower(function, boundary, target, shared);
   MarkPacking(loops);
-  const Dependencies dependencies = FindDependencies(loops, target.fuse);
+  Dependencies dependencies = FindDependencies(loops, target.fuse);
   AssignStages(loops, dependencies);
+  if (Recompute(loops, dependencies)) dependencies = FindDependencies(loops, target.fuse);
   PackFirst(loops);
   Fuse(loops, dependencies);
   if (target.fuse && owner != nullptr && owner->op->primitive == Primitive::kScan) {

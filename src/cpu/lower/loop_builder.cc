@@ -76,15 +76,8 @@ void LoopBuilder::Add(Operation operation) {
   operation.nanoseconds += kNanosecondsPerOperation;
   operation.node = node;
   if (operation.name.empty()) operation.name = node->op->name;
-  const int index = static_cast<int>(loops.operations.size());
-  for (const Access& result : operation.results()) {
-    loops.buffers[result.buffer].writers.push_back(index);
-  }
-  for (const Access& operand : operation.operands()) {
-    auto& readers = loops.buffers[operand.buffer].readers;
-    if (readers.empty() || readers.back() != index) readers.push_back(index);
-  }
   loops.operations.push_back(std::move(operation));
+  NoteUses(loops, static_cast<int>(loops.operations.size()) - 1);
 }
 
 void LoopBuilder::AddWithPartials(Operation operation, Primitive reduction, const View& result) {
@@ -102,6 +95,17 @@ void LoopBuilder::AddWithPartials(Operation operation, Primitive reduction, cons
        .split = 2,
        .arrays = {{result.buffer, 0, {0, 0, 1}}, {partials, 0, {0, room, 1}}},
        .nanoseconds = kPassesToCombinePartials * NanosecondsToStream(result.size(), dtype)});
+}
+
+void NoteUses(Loops& loops, int index) {
+  const Operation& operation = loops.operations[index];
+  for (const Access& result : operation.results()) {
+    loops.buffers[result.buffer].writers.push_back(index);
+  }
+  for (const Access& operand : operation.operands()) {
+    auto& readers = loops.buffers[operand.buffer].readers;
+    if (readers.empty() || readers.back() != index) readers.push_back(index);
+  }
 }
 
 Extents MemoryOrder(const View& view) {

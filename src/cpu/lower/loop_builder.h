@@ -53,6 +53,9 @@ class LoopBuilder {
   absl::flat_hash_map<std::tuple<int, int64_t, Extents, Extents>, View> copies_;
 };
 
+// Adds an operation to the writers and readers of its buffers.
+void NoteUses(Loops& loops, int index);
+
 // The axes from the outermost in memory to the innermost. Those that only repeat keep their places.
 Extents MemoryOrder(const View& view);
 // Axis i of the result is axis order[i] of the view. Unpermuted undoes that.
