@@ -76,7 +76,7 @@ bool GatherRows(const KernelCall& call) {
     return ForEachIndex<Bits>(
         call, 0, [](Bits* to, const Bits* from) { std::memcpy(to, from, sizeof(Bits)); });
   }
-  return ForEachIndex<Bits>(call, 0, [=](Bits* to, const Bits* from) {
+  return ForEachIndex<Bits, true>(call, 0, [=](Bits* to, const Bits* from) {
     if (step == 1) {
       std::memcpy(to, from, width * sizeof(Bits));
     } else {

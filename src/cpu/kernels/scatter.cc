@@ -46,8 +46,8 @@ bool ScatterAdd(const KernelCall& call) {
   if (width == 1) {
     return ForEachIndex<T>(call, 1, [](const T* from, T* to) HWY_ATTR { AddRow(from, 0, to, 1); });
   }
-  return ForEachIndex<T>(call, 1,
-                         [=](const T* from, T* to) HWY_ATTR { AddRow(from, step, to, width); });
+  return ForEachIndex<T, true>(
+      call, 1, [=](const T* from, T* to) HWY_ATTR { AddRow(from, step, to, width); });
 }
 
 template <typename T>

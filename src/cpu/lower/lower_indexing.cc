@@ -50,8 +50,14 @@ void ScatterByParts(LoopBuilder& builder, const View& updates, const View& indic
 }  // namespace
 
 View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
-  const View result = AllocateResult(builder);
-  const View forward = data.strides[1] < 0 ? builder.Dense(data) : data;
+  const bool has_long_rows = data.shape[2] >= kShortestRowWrittenInPlace;
+  const bool in_place =
+      has_long_rows && builder.destination && builder.destination->strides[2] == 1;
+  const View result = in_place ? *builder.destination : AllocateResult(builder);
+  // A copy moves whole cache lines, where a gather would take one element of each.
+  const bool is_strewn = has_long_rows && data.strides[2] > 1 && data.strides[0] != 0 &&
+                         data.strides[1] != 0 && 2 * result.size() >= data.size();
+  const View forward = data.strides[1] < 0 || is_strewn ? builder.Dense(data) : data;
   Operation gather = Indexing(builder, FindGather(builder.DTypeOf(data)), result, forward, indices);
   if (data.size() > 0) gather.computes = Primitive::kGatherRows;
   gather.split = result.shape[0] >= std::min(kFewestRowsToSplit, result.shape[1]) ? 0 : 1;
