@@ -46,6 +46,32 @@ Extents OrderOfLoops(const Extents& shape, std::span<const View> operands, bool 
   return order;
 }
 
+// An operand that repeats along a short axis keeps that from merging with its neighbour. Then the
+// innermost loop fills no vector, or the outermost is too short to split and nothing fuses. A small
+// operand is better written out along such an axis.
+View WrittenOutAlongShortAxes(LoopBuilder& builder, const View& operand) {
+  constexpr int64_t kShortestInnerLoop = 32;
+  constexpr int64_t kLeastResultOverCopy = 8;
+  const Extents& shape = operand.shape;
+  const size_t rank = shape.size();
+  if (rank < 3 || operand.size() < kFewestIterationsToShare) return operand;
+  View compact = operand;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (operand.strides[axis] == 0) compact.shape[axis] = 1;
+  }
+  const int64_t own_size = compact.size();
+  const auto write_out = [&](size_t axis, size_t neighbour, int64_t shortest) {
+    if (shape[axis] < shortest && compact.shape[neighbour] > 1) compact.shape[axis] = shape[axis];
+  };
+  write_out(0, 1, kFewestRowsToSplit);
+  write_out(rank - 1, rank - 2, kShortestInnerLoop);
+  if (compact.size() == own_size || kLeastResultOverCopy * compact.size() > operand.size()) {
+    return operand;
+  }
+  compact = builder.Dense(compact);
+  return {BroadcastMap(compact, shape), compact.buffer};
+}
+
 }  // namespace
 
 View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
@@ -72,6 +98,7 @@ View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
   absl::InlinedVector<View, kKernelArrays> arrays = {result};
   for (const View& operand : operands) {
     View spread = Permuted({BroadcastMap(operand, shape), operand.buffer}, order);
+    spread = WrittenOutAlongShortAxes(builder, spread);
     if (vectorized && result.size() > 1 && (is_cast || spread.strides[inner_axis] != 0)) {
       spread = builder.WithUnitStride(spread, inner_axis);
     }

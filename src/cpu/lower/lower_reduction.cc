@@ -80,6 +80,26 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
   return result;
 }
 
+// Short runs fill no vector. A long axis around them, such as the pixels around the groups of
+// channels in a normalization, is better reduced first.
+View ReduceAroundShortRuns(LoopBuilder& builder, const Pending& pending) {
+  constexpr int64_t kShortestRun = 32;
+  const auto& [x, reduced] = pending;
+  if (x.shape.size() < 3) return x;
+  const size_t around = x.shape.size() - 3;
+  if (!reduced[around] || reduced[around + 1] || !reduced.back() ||
+      x.shape[around] < kShortestRun || x.shape.back() >= kShortestRun) {
+    return x;
+  }
+  Extents joined(x.shape.begin(), x.shape.end() - 1);
+  joined.back() *= x.shape.back();
+  const std::optional<IndexMap> rows = ReshapeMap(x, joined);
+  if (!rows) return x;
+  Extents left = x.shape;
+  left[around] = 1;
+  return {IndexMap::Dense(left), ReduceAxis(builder, {*rows, x.buffer}, around).buffer};
+}
+
 }  // namespace
 
 View LowerReduction(LoopBuilder& builder, const View& x) {
@@ -87,6 +107,8 @@ View LowerReduction(LoopBuilder& builder, const View& x) {
   const Extents order = MemoryOrder(x);
   Pending pending = {Permuted(x, order)};
   for (const int64_t axis : order) pending.reduced.push_back(reduction.reduces(axis));
+  pending = Merge(pending);
+  pending.view = ReduceAroundShortRuns(builder, pending);
   // From the innermost axis out, so that the steps stay within rows for as long as they can.
   while (true) {
     pending = Merge(pending);
