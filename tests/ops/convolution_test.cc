@@ -116,6 +116,13 @@ TEST_F(Convolution, NarrowGroupsStoreNoWindows) {
   }
 }
 
+TEST_F(Convolution, WideGroupsStoreNoWindows) {
+  const Extents images = {8, 32, 32, 64};
+  const PlanSummary plan =
+      PlanOfGradients({images, {5, 5, 16, 64}, {.padding = {{2}}, .groups = 4}});
+  EXPECT_LT(plan.arena_bytes + plan.scratch_bytes, 8 * ElementCount(images) * SizeOf(kFloat32));
+}
+
 TEST_F(Convolution, GradientOfAStrideAddsNoWindowsUp) {
   const PlanSummary plan = PlanOfGradients(
       {{8, 32, 32, 48}, {3, 3, 1, 48}, {.stride = {2}, .padding = {{1}}, .groups = 48}});

@@ -45,6 +45,8 @@ bool IsFewLargeMatrices(const Views& arrays) {
              [&](const View& view) { return view.size() >= batch * kFewestElementsToShare; });
 }
 
+Extents LastTwoSwapped(size_t rank) { return rank == 2 ? Extents{1, 0} : Extents{0, 2, 1}; }
+
 class Lowering {
  public:
   Lowering(const Function& function, const Boundary& boundary, const Target& target,
@@ -80,7 +82,8 @@ class Lowering {
   }
 
  private:
-  // A reshape to a matrix that takes a copy. The copy waits, because a product can do without it.
+  // A reshape to a matrix, or of windows to a batch of them, that takes a copy. The copy waits,
+  // because a product can do without it.
   struct Deferred {
     View source;
     Extents shape;
@@ -92,9 +95,8 @@ class Lowering {
     if (views_[id.node].empty()) {
       const auto& [source, shape, patches, transposed] = deferred_.at(id.node);
       const View dense = builder_.Dense(source);
-      const IndexMap map = transposed ? IndexMap{dense.offset, {shape[1], shape[0]}, {1, shape[1]}}
-                                      : ReshapeMap(dense, shape).value();
-      views_[id.node] = {{map, dense.buffer}};
+      const View matrices = {ReshapeMap(dense, shape).value(), dense.buffer};
+      views_[id.node] = {transposed ? Permuted(matrices, LastTwoSwapped(shape.size())) : matrices};
     }
     return views_[id.node][id.result];
   }
@@ -102,11 +104,13 @@ class Lowering {
   // Handles a transposition or a product of a deferred matrix, if it can.
   std::optional<Views> LowerOnDeferred(const Node& node, Deferred matrix) {
     if (node.op->primitive == Primitive::kTranspose) {
-      matrix.transposed ^= PermutationOf(node.attributes, node.types[0].shape)[0] == 1;
+      const Ints permutation = PermutationOf(node.attributes, node.types[0].shape);
+      if (!std::ranges::equal(permutation, LastTwoSwapped(permutation.size()))) return std::nullopt;
+      matrix.transposed = !matrix.transposed;
       deferred_.emplace(views_.size(), std::move(matrix));
       return Views();
     }
-    std::optional<NestedMatrix> nested = AsNestedMatrix(matrix.source, matrix.shape[0]);
+    std::optional<NestedMatrix> nested = AsNestedMatrix(matrix.source, matrix.shape);
     if (node.op->primitive != Primitive::kBatchMatMul || !nested || !IsFloat(node.types[0].dtype)) {
       return std::nullopt;
     }
@@ -119,7 +123,7 @@ class Lowering {
       const auto product = LowerWinograd(builder_, *matrix.patches, matrix.transposed, right);
       if (product) return Views{*product};
     }
-    if (!SuitsTheKernel(*nested, node.types[0].shape[1].size())) return std::nullopt;
+    if (!SuitsTheKernel(*nested, node.types[0].shape.back().size())) return std::nullopt;
     return Views{LowerNestedMatMul(builder_, *nested, right)};
   }
 
@@ -204,6 +208,11 @@ class Lowering {
     const Extents shape = ToExtents(node.types[0].shape);
     if (shape.size() == 2) {
       deferred_.emplace(views_.size(), Deferred{x, shape, AsPatchMatrix(node)});
+      return {};
+    }
+    if (shape.size() == 3 && shape[0] == x.shape[0] &&
+        function_.nodes[node.operands[0].node].op->primitive == Primitive::kWindows) {
+      deferred_.emplace(views_.size(), Deferred{x, shape});
       return {};
     }
     const View dense = builder_.Dense(x);

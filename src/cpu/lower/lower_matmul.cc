@@ -36,16 +36,25 @@ bool IsBetterByPartials(const NestedMatrix& a, int64_t columns, DType dtype) {
   const int64_t rows = a.rows.size();
   const int64_t inner = a.columns.size();
   const int64_t size = rows * columns;
-  return (rows == 1 || a.columns.strides[0] > a.rows.strides[0]) &&
+  return a.batch.size() == 1 && (rows == 1 || a.columns.strides[0] > a.rows.strides[0]) &&
          inner * size >= kFewestMultiplyAddsForPartials && size * SizeOf(dtype) <= kCachedBytes &&
          inner * (rows + columns) >= kLeastOperandsOverPartial * size;
 }
 
+// Whether such a sum over images is better taken a line at a time, because the images are too few
+// to share out or too large for the cache.
+bool IsBetterByLines(const NestedMatrix& a, int64_t columns, DType dtype) {
+  constexpr int64_t kShortestLine = 32;
+  const Extents& inner = a.columns.shape;
+  return inner.size() > 1 && inner.back() >= kShortestLine &&
+         (inner[0] < kFewestRowsToSplit ||
+          a.columns.size() / inner[0] * columns * SizeOf(dtype) > kCachedBytes);
+}
+
 class ProductLoops {
  public:
-  // `batch` has the batch axes of the left operand. The result and `b` have unit column strides.
-  ProductLoops(LoopBuilder& builder, const View& batch, const NestedMatrix& a, const View& b,
-               const View& result)
+  // The result and `b` have unit column strides.
+  ProductLoops(LoopBuilder& builder, const NestedMatrix& a, const View& b, const View& result)
       : builder_(builder),
         a_(a),
         result_(result),
@@ -53,8 +62,8 @@ class ProductLoops {
         rows_(a.rows.size()),
         inner_(a.columns.size()),
         columns_(result.shape.back()),
-        operation_(LoopsOver(std::array{BatchAxes(result), batch, BatchAxes(b)})) {
-    if (batch.size() == 1) {
+        operation_(LoopsOver(std::array{BatchAxes(result), a.batch, BatchAxes(b)})) {
+    if (a.batch.size() == 1) {
       operation_.loops.clear();
       for (Access& access : operation_.arrays) access.strides.clear();
     }
@@ -65,16 +74,20 @@ class ProductLoops {
   }
 
   void Add(bool by_dots) && {
-    const bool partial = batch_loops_ == 0 && IsBetterByPartials(a_, columns_, dtype_);
+    const bool partial = IsBetterByPartials(a_, columns_, dtype_);
+    const bool by_lines = partial && IsBetterByLines(a_, columns_, dtype_);
     // The kernel runs the last level of the rows, and the last two of the inner axis unless tiling
     // needs the outer of those.
     const size_t row_levels = a_.rows.shape.size();
     const size_t inner_levels = a_.columns.shape.size();
     const bool two_in_kernel =
-        inner_levels >= (partial ? 3 : 2) && a_.columns.strides[inner_levels - 2] >= 0;
+        !by_lines && inner_levels >= (partial ? 3 : 2) && a_.columns.strides[inner_levels - 2] >= 0;
     const size_t outer_inner_levels = inner_levels - (two_in_kernel ? 2 : 1);
+    // Partial sums take each piece of the right operand through all the rows.
+    const size_t leading_levels = partial ? outer_inner_levels : 0;
+    for (size_t level = 0; level < leading_levels; ++level) AddInnerLoop(level);
     for (size_t level = 0; level + 1 < row_levels; ++level) AddRowLoop(level);
-    for (size_t level = 0; level < outer_inner_levels; ++level) AddInnerLoop(level);
+    for (size_t level = leading_levels; level < outer_inner_levels; ++level) AddInnerLoop(level);
     AddRowLoop(row_levels - 1);
     AddInnerLoop(inner_levels - 1);
     AddLoop(columns_, {1, 0, 1});
@@ -92,7 +105,8 @@ class ProductLoops {
                  : static_cast<double>(RoundUp(columns_, kCacheLine / SizeOf(dtype_))) *
                        kPassesToMultiplyAdd);
     if (partial) {
-      operation_.split = outer_inner_levels > 0 ? row_levels - 1 : operation_.loops.size() - 2;
+      const size_t level = by_lines && a_.columns.shape[0] < kFewestRowsToSplit ? 1 : 0;
+      operation_.split = level < outer_inner_levels ? level : operation_.loops.size() - 2;
       builder_.AddWithPartials(std::move(operation_), Primitive::kSum, result_);
     } else {
       SplitResult(row_levels - 1);
@@ -156,11 +170,13 @@ class ProductLoops {
 
 }  // namespace
 
-std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows) {
-  for (size_t axis = 0; axis <= source.shape.size(); ++axis) {
-    const View leading = Axes(source, 0, axis);
-    if (leading.size() == rows) {
-      return NestedMatrix{Merged(leading), Merged(Axes(source, axis, source.shape.size()))};
+std::optional<NestedMatrix> AsNestedMatrix(const View& source, const Extents& shape) {
+  const size_t first = shape.size() - 2;
+  for (size_t axis = first; axis <= source.shape.size(); ++axis) {
+    const View leading = Axes(source, first, axis);
+    if (leading.size() == shape[first]) {
+      return NestedMatrix{Merged(leading), Merged(Axes(source, axis, source.shape.size())),
+                          Axes(source, 0, first)};
     }
   }
   return std::nullopt;
@@ -171,8 +187,10 @@ bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
   const int64_t depth = inner.back() * (inner.size() > 1 ? inner[inner.size() - 2] : 1);
   // Each run of rows reads the whole right operand, and so needs to be long if that leaves the
   // cache.
-  const int64_t read_at_once =
-      a.columns.size() / (IsBetterByPartials(a, columns, kFloat32) ? inner[0] : 1);
+  int64_t read_at_once = a.columns.size();
+  if (IsBetterByPartials(a, columns, kFloat32)) {
+    read_at_once = IsBetterByLines(a, columns, kFloat32) ? inner.back() : read_at_once / inner[0];
+  }
   const bool right_is_cached = read_at_once * columns * SizeOf(kFloat32) <= kL2Bytes;
   return columns > 1 &&
          a.rows.shape.back() >=
@@ -182,7 +200,7 @@ bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
 
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b) {
   const View result = AllocateResult(builder);
-  ProductLoops(builder, Axes(a.rows, 0, 0), a, AsRightOperand(builder, b), result).Add(false);
+  ProductLoops(builder, a, AsRightOperand(builder, b), result).Add(false);
   return result;
 }
 
@@ -201,7 +219,7 @@ View LowerBatchMatMul(LoopBuilder& builder, View a, View b) {
   const bool by_dots = c.shape[last] == 1 && IsFloat(builder.DTypeOf(c));
   if (by_dots) a = builder.WithUnitStride(a, last);
   b = builder.WithUnitStride(b, by_dots ? last - 1 : last);
-  ProductLoops(builder, BatchAxes(a), {Axes(a, last - 1, last), Axes(a, last, last + 1)}, b, c)
+  ProductLoops(builder, {Axes(a, last - 1, last), Axes(a, last, last + 1), BatchAxes(a)}, b, c)
       .Add(by_dots);
   return result;
 }

@@ -18,9 +18,11 @@ View LowerBatchMatMul(LoopBuilder& builder, View a, View b);
 struct NestedMatrix {
   View rows;
   View columns;
+  View batch = {};
 };
-// `source` reshaped to a matrix, if some of its leading axes make the rows.
-std::optional<NestedMatrix> AsNestedMatrix(const View& source, int64_t rows);
+// `source` reshaped to a matrix, if some of its leading axes make the rows. The two shapes begin
+// with the same batch axes, if they have any.
+std::optional<NestedMatrix> AsNestedMatrix(const View& source, const Extents& shape);
 // Whether its runs are long enough for a product with this many columns to be faster than a copy.
 bool SuitsTheKernel(const NestedMatrix& a, int64_t columns);
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b);
@@ -38,7 +40,8 @@ std::optional<View> LowerWinograd(LoopBuilder& builder, const PatchMatrix& a, bo
 
 // The matrix as the right operand of a nested one: with adjacent columns and ascending rows.
 inline View AsRightOperand(LoopBuilder& builder, const View& b) {
-  return b.strides[0] < 0 ? builder.Dense(b) : builder.WithUnitStride(b, 1);
+  const size_t last = b.shape.size() - 1;
+  return b.strides[last - 1] < 0 ? builder.Dense(b) : builder.WithUnitStride(b, last);
 }
 
 // The data may be empty.

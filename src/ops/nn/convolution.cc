@@ -66,11 +66,11 @@ struct Filter {
   std::vector<Slide> slides;
 };
 
-// [batch, positions..., window..., channels].
-Value PaddedPatches(Value x, const Filter& filter) {
-  Patching patching = {.axis = 1, .sizes = filter.window};
+// [..., positions..., window..., ...], for spatial axes from `axis` on.
+Value PaddedPatches(Value x, const Filter& filter, int64_t axis = 1) {
+  Patching patching = {.axis = axis, .sizes = filter.window};
   for (const Slide& slide : filter.slides) patching.options.push_back(slide.options);
-  return Patches(PadSpatial(x, filter.slides, 0), patching);
+  return Patches(PadSpatial(x, filter.slides, 0, axis), patching);
 }
 
 bool IsBelow(const Dim& size, int64_t limit) { return size.is_known() && size.size() < limit; }
@@ -105,26 +105,28 @@ Value ConvolveChannels(Value x, Value weights, const Filter& f) {
                  Joined(positions, {channels}));
 }
 
+// For wide groups: a product for each, with its channels apart so that its taps are adjacent.
+Value ConvolveGroups(Value x, Value weights, const Filter& f) {
+  const Value apart = Reshape(x, Replaced(x.shape(), f.spatial + 1, {f.groups, f.inputs}));
+  const Value patches = PaddedPatches(MoveAxis(apart, -2, 0), f, 2);
+  const Shape positions(patches.shape().begin() + 1, patches.shape().begin() + 2 + f.spatial);
+  const Value left = Reshape(patches, {f.groups, ElementCount(positions), f.taps * f.inputs});
+  const Value right = MoveAxis(Reshape(weights, {f.taps * f.inputs, f.groups, f.outputs}), 1, 0);
+  return Reshape(MoveAxis(MatMul(left, right), 0, 1), Joined(positions, {f.groups * f.outputs}));
+}
+
 Value ExpandConv(const Call& call) {
   const Filter f(call, false);
-  if (f.groups > 1 && (f.inputs == 1 ||
-                       (IsBelow(f.inputs, kFewestColumns) && IsBelow(f.outputs, kFewestColumns)))) {
-    return ConvolveChannels(call[0], call[1], f);
+  if (f.groups > 1) {
+    const bool narrow =
+        f.inputs == 1 || (IsBelow(f.inputs, kFewestColumns) && IsBelow(f.outputs, kFewestColumns));
+    return (narrow ? ConvolveChannels : ConvolveGroups)(call[0], call[1], f);
   }
   const Value patches = PaddedPatches(call[0], f);
   const Shape positions(patches.shape().begin(), patches.shape().begin() + 1 + f.spatial);
-  const Dim rows = ElementCount(positions);
-  Value result;
-  if (f.groups == 1) {
-    result = MatMul(Reshape(patches, {rows, f.taps * f.inputs}),
-                    Reshape(call[1], {f.taps * f.inputs, f.outputs}));
-  } else {
-    const Value left =
-        Flatten(MoveAxis(Reshape(patches, {rows, f.taps, f.groups, f.inputs}), 2, 0), 2);
-    const Value right = MoveAxis(Reshape(call[1], {f.taps * f.inputs, f.groups, f.outputs}), 1, 0);
-    result = MoveAxis(MatMul(left, right), 0, 1);
-  }
-  return Reshape(result, Joined(positions, {f.groups * f.outputs}));
+  return Reshape(MatMul(Reshape(patches, {ElementCount(positions), f.taps * f.inputs}),
+                        Reshape(call[1], {f.taps * f.inputs, f.outputs})),
+                 Joined(positions, {f.outputs}));
 }
 
 // Every step-th pixel of an axis meets the same taps. Their gradient is a convolution by those

@@ -60,12 +60,13 @@ std::vector<Slide> SlidesOf(const Call& call, const Shape& window, const Ints& d
   return slides;
 }
 
-Value PadSpatial(Value x, const std::vector<Slide>& slides, const Operand& fill) {
+Value PadSpatial(Value x, const std::vector<Slide>& slides, const Operand& fill,
+                 int64_t first_axis) {
   Shape before(x.rank(), 0);
   Shape after(x.rank(), 0);
   for (size_t i = 0; i < slides.size(); ++i) {
-    before[i + 1] = slides[i].before;
-    after[i + 1] = slides[i].after;
+    before[first_axis + i] = slides[i].before;
+    after[first_axis + i] = slides[i].after;
   }
   return Pad(x, before, after, {.fill = fill});
 }

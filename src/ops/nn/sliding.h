@@ -34,6 +34,7 @@ Ints PerAxis(const Call& call, const char* name, const Ints& fallback, int64_t l
 std::vector<Slide> SlidesOf(const Call& call, const Shape& window, const Ints& default_stride,
                             bool transposed = false);
 
-Value PadSpatial(Value x, const std::vector<Slide>& slides, const Operand& fill);
+Value PadSpatial(Value x, const std::vector<Slide>& slides, const Operand& fill,
+                 int64_t first_axis = 1);
 
 }  // namespace pullback::internal
