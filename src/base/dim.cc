@@ -1,32 +1,26 @@
-// A symbolic Dim is a polynomial in canonical form, so that equal expressions compare equal. What
-// is not polynomial (a quotient, a minimum, a maximum) is an opaque factor.
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/dim_polynomial.h"
 #include "base/saturate.h"
-#include "pullback/shape.h"
 
 namespace pullback {
 namespace {
 
+using internal::DimFactor;
+using internal::DimTerms;
+using internal::IsNonNegative;
+using internal::Monomial;
+using internal::OpaqueCall;
 using internal::SaturatingAdd;
 using internal::SaturatingMul;
 
-struct Factor {
-  std::string text;
-  Dim (*function)(const Dim&, const Dim&) = nullptr;  // Null for a name.
-  Dim a;
-  Dim b;
-
-  bool operator==(const Factor& other) const { return text == other.text; }
-  auto operator<=>(const Factor& other) const { return text <=> other.text; }
-};
-
-using Monomial = std::vector<Factor>;       // Sorted.
-using Terms = std::map<Monomial, int64_t>;  // The empty monomial is the constant term.
+constexpr internal::DimFunction kQuotient = {"/", [](const Dim& a, const Dim& b) { return a / b; }};
 
 int64_t FloorDivide(int64_t a, int64_t b) {
   if (b == 0) return 0;
@@ -34,49 +28,69 @@ int64_t FloorDivide(int64_t a, int64_t b) {
   return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
 }
 
+using TranslateLeaf = std::function<std::string(const Dim&)>;
+
+// A real number is written as a whole one times a power of 2.
+std::string TranslateReal(double number, const TranslateLeaf& leaf, const Dim::Combine& combine) {
+  constexpr int kDigits = std::numeric_limits<double>::digits;
+  int exponent = std::numeric_limits<double>::max_exponent * 2;
+  const double fraction =
+      std::isfinite(number) ? std::frexp(number, &exponent) : std::copysign(0.5, number);
+  const auto real = [&](int64_t whole) { return combine("float", leaf(whole), leaf(0)); };
+  return combine("fmul", real(std::llround(std::ldexp(fraction, kDigits))),
+                 combine("fpow", real(2), real(exponent - kDigits)));
+}
+
+std::string TranslateFactor(const DimFactor& factor, const TranslateLeaf& leaf,
+                            const Dim::Combine& combine) {
+  if (factor.function == nullptr) return leaf(factor.text);
+  const auto operand = [&](const Dim& dim) {
+    if (!factor.function->takes_reals) return dim.Translate(leaf, combine);
+    return dim.is_known() ? TranslateReal(std::bit_cast<double>(dim.size()), leaf, combine)
+                          : TranslateFactor(*Dim::Polynomial::OnlyFactor(dim), leaf, combine);
+  };
+  const std::string first = operand(factor.a);
+  return combine(factor.function->name, first,
+                 factor.function->arity == 1 ? leaf(0) : operand(factor.b));
+}
+
 }  // namespace
 
-struct Dim::Polynomial {
-  Terms terms;  // Without the constant term.
+DimTerms Dim::Polynomial::Of(const Dim& dim) {
+  DimTerms all = dim.is_known() ? DimTerms() : dim.terms_->terms;
+  if (dim.constant_ != 0) all[{}] = dim.constant_;
+  return all;
+}
 
-  static Terms Of(const Dim& dim) {
-    Terms all = dim.is_known() ? Terms() : dim.terms_->terms;
-    if (dim.constant_ != 0) all[{}] = dim.constant_;
-    return all;
-  }
+Dim Dim::Polynomial::ToDim(DimTerms all) {
+  Dim dim = all[{}];
+  std::erase_if(all, [](const auto& term) { return term.first.empty() || term.second == 0; });
+  if (!all.empty()) dim.terms_ = std::make_shared<Polynomial>(Polynomial{std::move(all)});
+  return dim;
+}
 
-  static Dim ToDim(Terms all) {
-    Dim dim = all[{}];
-    std::erase_if(all, [](const auto& term) { return term.first.empty() || term.second == 0; });
-    if (!all.empty()) dim.terms_ = std::make_shared<Polynomial>(Polynomial{std::move(all)});
-    return dim;
-  }
+Dim Dim::Polynomial::ToDim(DimFactor factor) {
+  return ToDim(DimTerms{{Monomial{std::move(factor)}, 1}});
+}
 
-  static Dim ToDim(Factor factor) { return ToDim(Terms{{Monomial{std::move(factor)}, 1}}); }
+const DimFactor* Dim::Polynomial::OnlyFactor(const Dim& dim) {
+  if (dim.is_known() || dim.constant_ != 0 || dim.terms_->terms.size() != 1) return nullptr;
+  const auto& [monomial, coefficient] = *dim.terms_->terms.begin();
+  return coefficient == 1 && monomial.size() == 1 ? monomial.data() : nullptr;
+}
 
-  // Conservative. Names are sizes, so they are never negative.
-  static bool IsNonNegative(const Dim& dim) {
-    return std::ranges::all_of(Of(dim), [](const auto& term) {
-      return term.second > 0 && std::ranges::all_of(term.first, [](const Factor& factor) {
-               return IsNonNegative(factor.a) && IsNonNegative(factor.b);
-             });
-    });
-  }
-};
-
-Dim::Dim(const char* name) : Dim(Polynomial::ToDim(Factor{.text = name})) {}
+Dim::Dim(const char* name) : Dim(Polynomial::ToDim(DimFactor{.text = name})) {}
 
 bool Dim::is_name() const {
-  if (is_known() || constant_ != 0 || terms_->terms.size() != 1) return false;
-  const auto& [monomial, coefficient] = *terms_->terms.begin();
-  return coefficient == 1 && monomial.size() == 1 && monomial[0].function == nullptr;
+  const DimFactor* factor = Polynomial::OnlyFactor(*this);
+  return factor != nullptr && factor->function == nullptr;
 }
 
 std::vector<std::string> Dim::Names() const {
   if (is_known()) return {};
   std::set<std::string> names;
   for (const auto& [monomial, coefficient] : terms_->terms) {
-    for (const Factor& factor : monomial) {
+    for (const DimFactor& factor : monomial) {
       if (factor.function == nullptr) names.insert(factor.text);
       for (const Dim& operand : {factor.a, factor.b}) {
         std::ranges::copy(operand.Names(), std::inserter(names, names.end()));
@@ -95,10 +109,10 @@ Dim Dim::Substitute(const std::map<std::string, Dim, std::less<>>& replacements)
   Dim sum = constant_;
   for (const auto& [monomial, coefficient] : terms_->terms) {
     Dim product = coefficient;
-    for (const Factor& factor : monomial) {
+    for (const DimFactor& factor : monomial) {
       if (factor.function != nullptr) {
-        product = product * factor.function(factor.a.Substitute(replacements),
-                                            factor.b.Substitute(replacements));
+        product = product * factor.function->apply(factor.a.Substitute(replacements),
+                                                   factor.b.Substitute(replacements));
       } else {
         const auto bound = replacements.find(factor.text);
         product = product * (bound == replacements.end() ? Dim(factor.text) : bound->second);
@@ -116,7 +130,8 @@ std::string Dim::ToString() const {
     if (coefficient > 0 && !text.empty()) text += '+';
     if (coefficient == -1) text += '-';
     if (coefficient != 1 && coefficient != -1) absl::StrAppend(&text, coefficient, "*");
-    text += absl::StrJoin(monomial, "*", [](std::string* out, const Factor& f) { *out += f.text; });
+    text +=
+        absl::StrJoin(monomial, "*", [](std::string* out, const DimFactor& f) { *out += f.text; });
   }
   if (constant_ != 0) absl::StrAppend(&text, constant_ > 0 ? "+" : "", constant_);
   return text;
@@ -128,12 +143,8 @@ std::string Dim::Translate(const std::function<std::string(const Dim&)>& leaf,
   std::string sum = leaf(constant_);
   for (const auto& [monomial, coefficient] : terms_->terms) {
     std::string product = leaf(coefficient);
-    for (const Factor& f : monomial) {
-      const std::string op = f.text.starts_with('(') ? "/" : f.text.substr(0, 3);
-      product = combine("*", product,
-                        f.function == nullptr ? leaf(f.text)
-                                              : combine(op, f.a.Translate(leaf, combine),
-                                                        f.b.Translate(leaf, combine)));
+    for (const DimFactor& factor : monomial) {
+      product = combine("*", product, TranslateFactor(factor, leaf, combine));
     }
     sum = combine("+", sum, product);
   }
@@ -146,7 +157,7 @@ Dim operator+(const Dim& a, const Dim& b) {
     sum.constant_ = SaturatingAdd(a.constant_, b.constant_);
     return sum;
   }
-  Terms sum = Dim::Polynomial::Of(a);
+  DimTerms sum = Dim::Polynomial::Of(a);
   for (const auto& [monomial, coefficient] : Dim::Polynomial::Of(b)) {
     sum[monomial] = SaturatingAdd(sum[monomial], coefficient);
   }
@@ -159,7 +170,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_known() && b.is_known()) return SaturatingMul(a.size(), b.size());
   if (a == 1) return b;
   if (b == 1) return a;
-  Terms product;
+  DimTerms product;
   for (const auto& [left, left_coefficient] : Dim::Polynomial::Of(a)) {
     for (const auto& [right, right_coefficient] : Dim::Polynomial::Of(b)) {
       Monomial monomial;
@@ -176,9 +187,9 @@ Dim operator/(const Dim& a, const Dim& b) {
   if (b == 0) return 0;
   if (a == b) return 1;
   // The terms that a one-term divisor divides exactly can leave the floor.
-  Terms whole;
-  Terms rest = Dim::Polynomial::Of(a);
-  if (const Terms divisor = Dim::Polynomial::Of(b); divisor.size() == 1) {
+  DimTerms whole;
+  DimTerms rest = Dim::Polynomial::Of(a);
+  if (const DimTerms divisor = Dim::Polynomial::Of(b); divisor.size() == 1) {
     const auto& [factors, scale] = *divisor.begin();
     for (auto& [monomial, coefficient] : rest) {
       const int64_t quotient = FloorDivide(coefficient, scale);
@@ -198,26 +209,22 @@ Dim operator/(const Dim& a, const Dim& b) {
     return dim.is_known() || dim.is_name() ? dim.ToString() : "(" + dim.ToString() + ")";
   };
   return exact + Dim::Polynomial::ToDim(
-                     Factor{absl::StrCat("(", operand(remainder), "/", operand(b), ")"),
-                            [](const Dim& x, const Dim& y) { return x / y; }, remainder, b});
+                     DimFactor{absl::StrCat("(", operand(remainder), "/", operand(b), ")"),
+                               &kQuotient, remainder, b});
 }
 
 Dim MinDim(const Dim& a, const Dim& b) {
   if (a.is_known() && b.is_known()) return std::min(a.size(), b.size());
-  if (Dim::Polynomial::IsNonNegative(b - a)) return a;
-  if (Dim::Polynomial::IsNonNegative(a - b)) return b;
-  return Dim::Polynomial::ToDim(Factor{absl::StrCat("min(", a.ToString(), ",", b.ToString(), ")"),
-                                       [](const Dim& x, const Dim& y) { return MinDim(x, y); }, a,
-                                       b});
+  if (IsNonNegative(b - a)) return a;
+  if (IsNonNegative(a - b)) return b;
+  return OpaqueCall("min", a, b);
 }
 
 Dim MaxDim(const Dim& a, const Dim& b) {
   const Dim least = MinDim(a, b);
   if (least == a) return b;
   if (least == b) return a;
-  return Dim::Polynomial::ToDim(Factor{absl::StrCat("max(", a.ToString(), ",", b.ToString(), ")"),
-                                       [](const Dim& x, const Dim& y) { return MaxDim(x, y); }, a,
-                                       b});
+  return OpaqueCall("max", a, b);
 }
 
 bool operator==(const Dim& a, const Dim& b) {

@@ -5,8 +5,10 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "base/dim_polynomial.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/real_dim.h"
 
 namespace pullback::internal {
 namespace {
@@ -72,21 +74,46 @@ class DimParser {
       Expect(')');
       return inner;
     }
-    const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, IsWordCharacter));
-    if (!IsDimName(word)) return Number();
+    const std::string word = NextWord();
+    if (!IsDimName(word)) return Number<int64_t>();
     rest_.remove_prefix(word.size());
-    if ((word != "min" && word != "max") || !Accept('(')) return word;
-    const Dim a = Sum();
-    Expect(',');
-    const Dim b = Sum();
-    Expect(')');
-    return word == "min" ? MinDim(a, b) : MaxDim(a, b);
+    const DimFunction* function = FindDimFunction(word);
+    if (function == nullptr || !Accept('(')) return word;
+    if (function->gives_real) Unexpected("floor, ceil or round around a real number");
+    return Call(*function);
   }
 
-  Dim Number() {
-    int64_t number = 0;
+  // The bits of a real number.
+  Dim Real() {
+    if (AtEnd()) Unexpected("a real number");
+    const DimFunction* function = FindDimFunction(NextWord());
+    if (function == nullptr || !function->gives_real) return RealDim(Number<double>()).bits();
+    rest_.remove_prefix(function->name.size());
+    Expect('(');
+    return Call(*function);
+  }
+
+  // What follows the opening parenthesis.
+  Dim Call(const DimFunction& function) {
+    const Dim a = function.takes_reals ? Real() : Sum();
+    Dim b;
+    if (function.arity == 2) {
+      Expect(',');
+      b = function.takes_reals ? Real() : Sum();
+    }
+    Expect(')');
+    return function.apply(a, b);
+  }
+
+  std::string NextWord() const {
+    return {rest_.begin(), std::ranges::find_if_not(rest_, IsWordCharacter)};
+  }
+
+  template <typename T>
+  T Number() {
+    T number = 0;
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
-    if (error != std::errc()) Unexpected("a size or a name");
+    if (error != std::errc()) Unexpected(std::integral<T> ? "a size or a name" : "a real number");
     rest_.remove_prefix(end - rest_.data());
     return number;
   }

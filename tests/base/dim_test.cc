@@ -46,6 +46,33 @@ TEST(Dim, RandomExpressionsAgreeWithIntegersAndSurviveText) {
   }
 }
 
+TEST(Dim, BoundsOnQuotientsHoldForEverySize) {
+  const Dim n = "n";
+  EXPECT_EQ(MaxDim((n + 1) / 2 * 2, n), (n + 1) / 2 * 2);
+  std::mt19937 random(2);
+  const auto small = [&] { return static_cast<int64_t>(random() % 7) - 3; };
+  const auto term = [&](const Dim& x) { return (x * small() + small()) / (small() + 4) * small(); };
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Dim a = term(n) + MinDim(term(term(n)), small()) * small() + n * small();
+    const Dim b = MaxDim(term(n), term(n));
+    const Dim least = MinDim(a, b);
+    for (int64_t size = 0; size < 12; ++size) {
+      const DimBindings at = {{"n", size}};
+      ASSERT_EQ(least.Bind(at), MinDim(a.Bind(at), b.Bind(at))) << a << " and " << b;
+    }
+  }
+}
+
+TEST(Dim, ARealNumberIsRoundedStepByStep) {
+  const Dim scaled = Ok(Dim::Parse("floor(single(fmul(float(n), 0.699999988079071)))"));
+  EXPECT_EQ(Ok(Dim::Parse(scaled.ToString())), scaled);
+  EXPECT_EQ(scaled.Bind({{"n", 10}}), 7);
+  EXPECT_EQ(Ok(Dim::Parse("floor(fmul(float(n), 0.699999988079071))")).Bind({{"n", 10}}), 6);
+  EXPECT_EQ(Ok(Dim::Parse("ceil(fdiv(fadd(float(n), -3), 2))")), (Dim("n") - 2) / 2);
+  EXPECT_THAT(Dim::Parse("float(n)"), FailsWith("floor, ceil or round"));
+  EXPECT_THAT(Dim::Parse("floor(n)"), FailsWith("a real number"));
+}
+
 TEST(Dim, BadTextIsRefusedWithItsPlace) {
   EXPECT_THAT(Dim::Parse("2*(n"), FailsWith("expected ')' at character 5"));
   EXPECT_THAT(Dim::Parse("3.5"), FailsWith("at character 2"));

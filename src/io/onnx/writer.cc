@@ -146,16 +146,23 @@ OnnxWriter::Name OnnxWriter::Size(const Dim& dim) {
   const Override outside(graph_, model_.mutable_graph());
   if (dim.is_known()) return name = Constant(std::make_shared<Tensor>(Tensor::Scalar(dim.size())));
   if (dim.is_name()) return name = NamedSize(dim);
-  return name =
-             dim.Translate([this](const Dim& leaf) { return Size(leaf); },
-                           [this](std::string_view op, const Name& a, const Name& b) {
-                             if (op == "+" || op == "*") {
-                               return Op(op == "+" ? "Add" : "Mul", {a, b});
-                             }
-                             if (op != "/") return Op(op == "min" ? "Min" : "Max", {a, b});
-                             const Name divisor = Op("Max", {b, Size(1)});
-                             return Op("Div", {Op("Sub", {a, Op("Mod", {a, divisor})}), divisor});
-                           });
+  return name = dim.Translate([this](const Dim& leaf) { return Size(leaf); },
+                              std::bind_front(&OnnxWriter::OnSizes, this));
+}
+
+OnnxWriter::Name OnnxWriter::OnSizes(std::string_view function, const Name& a, const Name& b) {
+  if (function == "/") {
+    const Name divisor = Op("Max", {b, Size(1)});
+    return Op("Div", {Op("Sub", {a, Op("Mod", {a, divisor})}), divisor});
+  }
+  if (function == "float") return Cast(a, kFloat64);
+  if (function == "single") return Cast(Cast(a, kFloat32), kFloat64);
+  const std::map<std::string_view, const char*> ops = {
+      {"+", "Add"},     {"*", "Mul"},       {"min", "Min"},    {"max", "Max"},  {"fadd", "Add"},
+      {"fmul", "Mul"},  {"fdiv", "Div"},    {"fpow", "Pow"},   {"fmin", "Min"}, {"fmax", "Max"},
+      {"ceil", "Ceil"}, {"floor", "Floor"}, {"round", "Round"}};
+  const bool rounds = function == "floor" || function == "ceil" || function == "round";
+  return rounds ? Cast(Op(ops.at(function), {a}), kInt64) : Op(ops.at(function), {a, b});
 }
 
 OnnxWriter::Name OnnxWriter::Sizes(const Shape& shape) {

@@ -55,6 +55,8 @@ class OnnxWriter {
  private:
   Name Fresh();
   Name NamedSize(const Dim& name);
+  // One step of Dim::Translate.
+  Name OnSizes(std::string_view function, const Name& a, const Name& b);
 
   onnx::ModelProto model_;
   onnx::GraphProto* graph_;  // The one that nodes are added to.
