@@ -5,6 +5,7 @@
 #include "graph/function.h"
 #include "graph/signature.h"
 #include "graph/stateful.h"
+#include "ops/control/cond.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
@@ -16,20 +17,20 @@ Values AddWidened(Builder& builder, const Node& node, const Values& operands,
                   const DimBindings& bindings) {
   if (IsUpdate(node)) return {operands[0]};
   RequireEqualities(node, bindings);
-  Attributes attributes =
-      MapSubgraphs(BindDims(node.attributes, bindings), [&](const Function& subgraph) {
-        return Rewrite(subgraph, builder.ops(),
-                       [&](Builder& inner, const Node& n, const Values& x) {
-                         return AddWidened(inner, n, x, bindings);
-                       });
-      });
+  Attributes attributes = BindDims(node.attributes, bindings);
   for (auto& [name, value] : attributes) {
     if (auto* dtype = std::get_if<DType>(&value)) *dtype = Widened(*dtype);
     if (auto* tensor = std::get_if<TensorPtr>(&value)) {
       *tensor = std::make_shared<const Tensor>((*tensor)->Cast(Widened((*tensor)->dtype())));
     }
   }
-  Values results = builder.Add(*node.op, operands, attributes);
+  Values results =
+      AddWithBoundSubgraphs(builder, *node.op, operands, attributes, [&](const Function& subgraph) {
+        return Rewrite(subgraph, builder.ops(),
+                       [&](Builder& inner, const Node& n, const Values& x) {
+                         return AddWidened(inner, n, x, bindings);
+                       });
+      });
   for (Value& result : results) result = CastIfNeeded(result, Widened(result.dtype()));
   return results;
 }

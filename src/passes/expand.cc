@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/function.h"
+#include "ops/control/cond.h"
 
 namespace pullback::internal {
 
@@ -12,11 +13,10 @@ Function Expand(const Function& function, const DimBindings& bindings, const Ops
     builder.context.updates_in_place = updates == RowUpdates::kInPlace;
     builder.limits.nodes = most_nodes;
     RequireEqualities(node, bindings);
-    return builder.Add(
-        *node.op, operands,
-        MapSubgraphs(BindDims(node.attributes, bindings), [&](const Function& subgraph) {
-          return Expand(subgraph, bindings, ops, most_nodes, updates);
-        }));
+    return AddWithBoundSubgraphs(builder, *node.op, operands, BindDims(node.attributes, bindings),
+                                 [&](const Function& subgraph) {
+                                   return Expand(subgraph, bindings, ops, most_nodes, updates);
+                                 });
   });
 }
 

@@ -1,3 +1,6 @@
+#include "ops/control/cond.h"
+
+#include "base/visit_dtype.h"
 #include "ops/control/lockstep.h"
 #include "ops/control/motion.h"
 #include "ops/control/subgraphs.h"
@@ -108,6 +111,40 @@ Values BatchCond(const Call& call, const Batch& batch) {
 }
 
 }  // namespace
+
+Value CheckAnyDType(Value x, Value condition, const std::string& message) {
+  const bool is_number = IsArithmetic(x.dtype()) && x.dtype() != kBool;
+  return CastIfNeeded(Check(is_number ? x : Cast(x, kFloat32), condition, message), x.dtype());
+}
+
+Values CheckedBranch(Values results, Value is_taken, const absl::Status& other) {
+  for (Value& x : results) x = CheckAnyDType(x, is_taken, std::string(other.message()));
+  return results;
+}
+
+Values AddWithBoundSubgraphs(Builder& builder, const OpDef& op, const Values& operands,
+                             Attributes attributes,
+                             absl::FunctionRef<Function(const Function&)> bind) {
+  if (op.primitive != Primitive::kCond) {
+    return builder.Add(op, operands, MapSubgraphs(std::move(attributes), bind));
+  }
+  const auto branch = [&](const char* name) {
+    absl::StatusOr<FunctionPtr> bound = CatchErrors(
+        [&] { return std::make_shared<const Function>(bind(*attributes.Get<FunctionPtr>(name))); });
+    if (!absl::IsInvalidArgument(bound.status())) RequireOk(bound.status());
+    return bound;
+  };
+  const absl::StatusOr<FunctionPtr> first = branch("then");
+  const absl::StatusOr<FunctionPtr> second = branch("else");
+  if (first.ok() && second.ok()) {
+    return builder.Add(op, operands, {{"then", *first}, {"else", *second}});
+  }
+  Require(first.ok() || second.ok(), std::string(first.status().message()),
+          "; and in the other branch, ", std::string(second.status().message()));
+  return CheckedBranch(
+      Replay(builder, first.ok() ? **first : **second, Part(operands, 1, operands.size() - 1)),
+      first.ok() ? operands[0] : Not(operands[0]), (first.ok() ? second : first).status());
+}
 
 void RegisterCond(OpRegistry& ops) {
   ops.Add({.name = "Cond",
