@@ -225,10 +225,12 @@ bool ExampleDims::AreIn(const Shape& shape) const {
 }
 
 bool ExampleDims::IsMultiple(const Dim& dim) const {
-  return std::ranges::any_of(names_, [&](const std::string& name) {
-    const Dim each = dim.Bind({{name, 1}});
-    return !AreIn(each) && each * name == dim;
-  });
+  if (names_.empty()) return false;
+  const std::string& count = *names_.begin();
+  std::map<std::string, Dim, std::less<>> all_equal;
+  for (const std::string& name : names_) all_equal[name] = count;
+  const Dim size = dim.Substitute(all_equal);
+  return size.Bind({{count, 1}}) * count == size;
 }
 
 bool ExampleDims::AreFixedBy(const Node& node) const {
@@ -247,7 +249,11 @@ Flows ExampleDims::Through(const Node& node, const std::vector<Type>& operands,
   builder.context = {.origin = node.origin, .inference = true, .inline_composites = true};
   Values arguments;
   for (const Type& type : operands) arguments.push_back(builder.AddArgument(type));
-  const Values results = builder.Add(*node.op, arguments, node.attributes);
+  // Every input has as many examples as the others, so none is broadcast along them.
+  const bool renames =
+      node.op->name == "Stretch" && AreIn(arguments[0].dim(node.attributes.Int("axis")));
+  const Values results = renames ? Values{Reshape(arguments[0], node.types[0].shape)}
+                                 : builder.Add(*node.op, arguments, node.attributes);
   return Through(TakeFunction(builder, static_cast<int>(operands.size()), results), flows);
 }
 

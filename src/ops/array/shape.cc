@@ -3,6 +3,7 @@
 
 #include "ops/families.h"
 #include "ops/rules.h"
+#include "pullback/ops/index.h"
 
 namespace pullback {
 namespace internal {
@@ -141,6 +142,25 @@ Value ExpandMoveAxis(const Call& call) {
   return Transpose(call[0], permutation);
 }
 
+// Until the sizes are bound, only a gather can serve both a size of 1 and the full one.
+Value ExpandStretch(const Call& call) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const Dim from = call[0].dim(axis);
+  const Dim& to = call.attributes.Get<Dim>("size");
+  if (from == to || from == 1 || IsKnown({from, to})) {
+    return BroadcastIfNeeded(call[0], Replaced(call[0].shape(), axis, {to}));
+  }
+  return Gather(call[0], Minimum(Iota(call.builder, to), DimValue(call.builder, from - 1, kInt64)),
+                axis);
+}
+
+Value UndoStretch(const Call& call, Value cotangent, int /*operand*/) {
+  const int64_t axis = AxisOf(call, call[0]);
+  const Dim from = call[0].dim(axis);
+  const Shape repeats = Replaced(cotangent.shape(), axis, {cotangent.dim(axis) / from, from});
+  return Sum(Reshape(cotangent, repeats), {{axis}});
+}
+
 }  // namespace
 
 void RegisterShape(OpRegistry& ops) {
@@ -168,6 +188,13 @@ void RegisterShape(OpRegistry& ops) {
            .jvp = LinearJvp,
            .transpose = [](const Call&, Value g, int) { return g; },
            .batch = BatchBroadcast});
+  ops.Add({.name = "Stretch",
+           .summary = "Broadcasts one axis to a size, even if it is named and turns out to be 1.",
+           .attributes = {{"axis", AttributeKind::kInt}, {"size", AttributeKind::kDim}},
+           .expand = ExpandStretch,
+           .jvp = LinearJvp,
+           .transpose = UndoStretch,
+           .batch = BatchAlongAxis});
   ops.Add({.name = "Flatten",
            .summary = "Joins the axes from one on.",
            .attributes = {{"axis", 1}},

@@ -63,6 +63,11 @@ Rows ShapeRows() {
        [](X x) { return Broadcast(x[0], {2, 3, 4}); },
        {2, 3, 4},
        [](A a, I i) { return a[0].At(i); }},
+      {"Stretch",
+       {{{3, 1}}},
+       [](X x) { return Apply("Stretch", {x[0]}, {{"axis", 1}, {"size", 4}}); },
+       {3, 4},
+       [](A a, I i) { return a[0].At(i); }},
 
       {"Slice",
        {{{2, 9}}},
