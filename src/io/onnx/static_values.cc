@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/visit_dtype.h"
 #include "ops/array/reduction.h"
 #include "ops/array/view_map.h"
 #include "reference/evaluate_node.h"
@@ -24,18 +25,11 @@ Tensor PositionsIn(const Extents& from, const Extents& shape, int64_t first = 0)
       TensorView(positions.data(), shape, BroadcastMap(IndexMap::Dense(from), shape).strides));
 }
 
-// 1 if a ≥ b under every binding, 0 if under none.
-std::optional<Dim> AtLeast(const Dim& a, const Dim& b) {
-  if (MinDim(a, b) == b) return 1;
-  return MinDim(a + 1, b) == a + 1 ? std::optional(Dim(0)) : std::nullopt;
-}
+// A condition is a dimension that is 1 where it holds, and 0 elsewhere.
+Dim IsPositive(const Dim& a) { return MinDim(MaxDim(a, 0), 1); }
+Dim IsNonzero(const Dim& a) { return IsPositive(MaxDim(a, 0 - a)); }
 
-std::optional<Dim> Same(const Dim& a, const Dim& b) {
-  if (a == b) return 1;
-  return AtLeast(a, b) == Dim(0) || AtLeast(b, a) == Dim(0) ? std::optional(Dim(0)) : std::nullopt;
-}
-
-std::optional<Dim> ApplyToDims(Primitive primitive, bool floats, const Shape& x) {
+std::optional<Dim> ApplyToDims(Primitive primitive, const Shape& x) {
   using enum Primitive;
   switch (primitive) {
     case kAdd: return x[0] + x[1];
@@ -45,14 +39,13 @@ std::optional<Dim> ApplyToDims(Primitive primitive, bool floats, const Shape& x)
     case kAbs: return MaxDim(x[0], 0 - x[0]);
     case kMinimum: return MinDim(x[0], x[1]);
     case kMaximum: return MaxDim(x[0], x[1]);
-    case kLess: return AtLeast(x[1], x[0] + 1);
-    case kLessEqual: return AtLeast(x[1], x[0]);
-    case kEqual: return Same(x[0], x[1]);
-    case kNotEqual: return Same(x[0], x[1]) ? std::optional(1 - *Same(x[0], x[1])) : std::nullopt;
+    case kLess: return IsPositive(x[1] - x[0]);
+    case kLessEqual: return IsPositive(x[1] - x[0] + 1);
+    case kEqual: return AreEqual(x[0], x[1]);
+    case kNotEqual: return 1 - AreEqual(x[0], x[1]);
     case kWhere: return x[0] * x[1] + (1 - x[0]) * x[2];
-    case kCast:
-    case kFloor:
-    case kCeil: return x[0];
+    case kCheck:
+    case kCast: return x[0];
     case kDiv:
     case kRem: break;
     default: return std::nullopt;
@@ -60,34 +53,101 @@ std::optional<Dim> ApplyToDims(Primitive primitive, bool floats, const Shape& x)
   // Division of dimensions rounds down, and that of integers toward zero.
   const Dim quotient = x[0] / x[1];
   const Dim remainder = x[0] - quotient * x[1];
-  if (floats && remainder != 0) return std::nullopt;
   const Dim is_inexact_and_negative =
       MinDim(MaxDim(0 - x[0] * x[1], 0), MinDim(remainder * remainder, 1));
   const Dim truncated = MinDim(x[0] * x[1], 0) == 0 ? quotient : quotient + is_inexact_and_negative;
   return primitive == kDiv ? truncated : x[0] - truncated * x[1];
 }
 
+std::optional<RealDim> Chosen(const Dim& condition, const RealDim& a, const RealDim& b) {
+  if (condition.is_known()) return condition == 1 ? a : b;
+  for (const RealDim& x : {a, b}) {
+    if (!x.AsWhole() && !std::isfinite(x.AsNumber().value_or(NAN))) return std::nullopt;
+  }
+  return RealDim(condition) * a + RealDim(1 - condition) * b;
+}
+
+// Conditions and whole results are reals too.
+std::optional<RealDim> ApplyToReals(Primitive primitive, const std::vector<RealDim>& x) {
+  using enum Primitive;
+  const RealDim zero(0.0);
+  const auto less = [](const RealDim& a, const RealDim& b) { return IsPositive((b - a).Ceil()); };
+  switch (primitive) {
+    case kAdd: return x[0] + x[1];
+    case kSub: return x[0] - x[1];
+    case kMul: return x[0] * x[1];
+    case kDiv: return x[0] / x[1];
+    case kRem: return x[0] - RealDim((x[0] / x[1]).Trunc()) * x[1];
+    case kPow: return x[0].Pow(x[1]);
+    case kSqrt: return x[0].Pow(RealDim(0.5));
+    case kNeg: return zero - x[0];
+    case kAbs: return x[0].Max(zero - x[0]);
+    case kMinimum: return x[0].Min(x[1]);
+    case kMaximum: return x[0].Max(x[1]);
+    case kFloor: return RealDim(x[0].Floor());
+    case kCeil: return RealDim(x[0].Ceil());
+    case kTrunc: return RealDim(x[0].Trunc());
+    case kRoundEven: return RealDim(x[0].RoundEven());
+    case kLess: return RealDim(less(x[0], x[1]));
+    case kLessEqual: return RealDim(1 - less(x[1], x[0]));
+    case kEqual: return RealDim(1 - less(x[0], x[1]) - less(x[1], x[0]));
+    case kNotEqual: return RealDim(less(x[0], x[1]) + less(x[1], x[0]));
+    case kWhere: return Chosen(x[0].Floor(), x[1], x[2]);
+    case kCheck:
+    case kCast: return x[0];
+    default: return std::nullopt;
+  }
+}
+
 struct StaticOperand {
+  // The elements of floats stand for their bits.
+  Shape Elements(bool as_reals) const {
+    if (!as_reals) return value.ToDims();
+    Shape bits;
+    for (const RealDim& real : value.ToReals()) bits.push_back(real.bits());
+    return bits;
+  }
+
   const StaticValue& value;
   Extents shape;
+  bool is_float;
 };
+
+std::optional<Dim> OneElement(const Node& node, bool on_reals, Shape x) {
+  constexpr size_t kLongestText = 1 << 16;  // Each step can double it.
+  for (const Dim& dim : x) {
+    if (!dim.is_known() && dim.ToString().size() > kLongestText) return std::nullopt;
+  }
+  const DType dtype = node.types[0].dtype;
+  Primitive primitive = node.op->primitive;
+  if (primitive == Primitive::kCast && dtype == kBool) {
+    primitive = Primitive::kNotEqual;
+    x.emplace_back(0);
+  }
+  if (!on_reals) return ApplyToDims(primitive, x);
+  std::vector<RealDim> reals;
+  for (const Dim& bits : x) reals.push_back(RealDim::FromBits(bits));
+  const std::optional<RealDim> result = ApplyToReals(primitive, reals);
+  if (!result || (!IsArithmetic(dtype) && !result->AsWhole())) return std::nullopt;
+  if (!IsFloat(dtype)) return result->Trunc();
+  return (dtype == kFloat64 ? *result : result->Single()).bits();
+}
 
 std::optional<Shape> Elementwise(const Node& node, const std::vector<StaticOperand>& operands) {
   const Extents shape = ToExtents(node.types[0].shape);
+  const bool on_reals =
+      IsFloat(node.types[0].dtype) || std::ranges::any_of(operands, &StaticOperand::is_float);
   std::vector<Shape> arguments(ElementCount(shape));
-  for (const auto& [value, own_shape] : operands) {
-    const Shape dims = value.ToDims();
-    const Tensor positions = PositionsIn(own_shape, shape);
+  for (const StaticOperand& operand : operands) {
+    const Shape dims = operand.Elements(on_reals);
+    const Tensor positions = PositionsIn(operand.shape, shape);
     for (size_t i = 0; i < arguments.size(); ++i) {
       arguments[i].push_back(dims[positions.values<int64_t>()[i]]);
     }
   }
   Shape results;
   for (const Shape& x : arguments) {
-    const bool to_bool = node.op->primitive == Primitive::kCast && node.types[0].dtype == kBool;
-    const std::optional<Dim> result =
-        to_bool ? ApplyToDims(Primitive::kNotEqual, false, {x[0], 0})
-                : ApplyToDims(node.op->primitive, IsFloat(node.types[0].dtype), x);
+    const std::optional<Dim> result = OneElement(node, on_reals, x);
     if (!result) return std::nullopt;
     results.push_back(*result);
   }
@@ -101,9 +161,9 @@ std::optional<Shape> Moved(Node node, const std::vector<StaticOperand>& operands
   Shape all;
   std::deque<Tensor> positions;
   std::vector<const Tensor*> given;
-  for (const auto& [value, shape] : std::span(operands).first(gathers ? 1 : operands.size())) {
-    given.push_back(&positions.emplace_back(PositionsIn(shape, shape, std::ssize(all))));
-    all = Joined(all, value.ToDims());
+  for (const StaticOperand& x : std::span(operands).first(gathers ? 1 : operands.size())) {
+    given.push_back(&positions.emplace_back(PositionsIn(x.shape, x.shape, std::ssize(all))));
+    all = Joined(all, x.Elements(x.is_float));
   }
   if (gathers) given.push_back(&*operands[1].value.numbers);
   node.types[0].dtype = kInt64;
@@ -113,26 +173,68 @@ std::optional<Shape> Moved(Node node, const std::vector<StaticOperand>& operands
   return results;
 }
 
+// The elements of the result, as StaticOperand gives them.
 std::optional<Shape> OnDims(const Node& node, const std::vector<StaticOperand>& operands) {
   const Primitive primitive = node.op->primitive;
-  if (primitive == Primitive::kDimValue) return Shape{node.attributes.Get<Dim>("dim")};
+  const auto whole = [&](const Dim& dim) {
+    return Shape{IsFloat(node.types[0].dtype) ? RealDim(dim).bits() : dim};
+  };
+  if (primitive == Primitive::kDimValue) {
+    const Dim& dim = node.attributes.Get<Dim>("dim");
+    return whole(node.types[0].dtype == kBool ? IsNonzero(dim) : dim);
+  }
   if (IsElementwise(primitive)) return Elementwise(node, operands);
   if (IsView(primitive) || primitive == Primitive::kConcat || primitive == Primitive::kGatherRows) {
     return Moved(node, operands);
   }
-  if ((primitive != Primitive::kProd && primitive != Primitive::kSum) ||
-      ElementCount(node.types[0].shape) != 1) {
-    return std::nullopt;
-  }
+  if (!IsReduction(primitive) || ElementCount(node.types[0].shape) != 1) return std::nullopt;
   const Shape terms = operands[0].value.ToDims();
-  return Shape{primitive == Primitive::kProd ? ElementCount(terms)
-                                             : std::accumulate(terms.begin(), terms.end(), Dim(0))};
+  if (terms.empty()) return std::nullopt;
+  if (primitive == Primitive::kProd) return whole(ElementCount(terms));
+  return whole(
+      std::accumulate(terms.begin() + 1, terms.end(), terms[0], [&](const Dim& a, const Dim& b) {
+        if (primitive == Primitive::kSum) return a + b;
+        return primitive == Primitive::kMax ? MaxDim(a, b) : MinDim(a, b);
+      }));
+}
+
+StaticValue FromElements(const Shape& elements, const Type& type) {
+  if (IsKnown(elements)) {
+    const Extents numbers = ToExtents(elements);
+    const Extents shape = ToExtents(type.shape);
+    const Tensor all(TensorView(IsFloat(type.dtype) ? kFloat64 : kInt64, numbers.data(), shape,
+                                RowMajorStrides(shape)));
+    return {all.Cast(type.dtype)};
+  }
+  if (!IsFloat(type.dtype)) return {.dims = elements};
+  StaticValue value;
+  for (const Dim& bits : elements) value.reals.push_back(RealDim::FromBits(bits));
+  return value;
 }
 
 }  // namespace
 
+// Written so that the condition on a size and a number has one form, whichever comes first.
+Dim AreEqual(const Dim& a, const Dim& b) { return 1 - IsNonzero(a.is_known() ? b - a : a - b); }
+
+std::vector<RealDim> StaticValue::ToReals() const {
+  std::vector<RealDim> all = reals;
+  for (const Dim& dim : dims) all.emplace_back(dim);
+  if (!numbers) return all;
+  for (const double number : numbers->ToDoubles()) all.emplace_back(number);
+  return all;
+}
+
 Shape StaticValue::ToDims() const {
-  if (!numbers) return dims;
+  if (!numbers) {
+    Shape all = dims;
+    for (const RealDim& real : reals) {
+      const std::optional<Dim> whole = real.AsWhole();
+      Require(whole.has_value(), "a size must be a whole number");
+      all.push_back(*whole);
+    }
+    return all;
+  }
   const Tensor whole = numbers->Cast(kInt64);
   Require(!IsFloat(numbers->dtype()) || whole.ToDoubles() == numbers->ToDoubles(),
           "a size must be a whole number");
@@ -212,7 +314,8 @@ std::optional<StaticValue> StaticValues::Evaluate(const Node& node) const {
   std::vector<const Tensor*> numbers;
   for (const ValueId id : node.operands) {
     if (!values_[id.node]) return std::nullopt;
-    operands.push_back({*values_[id.node], ToExtents(primitives_.nodes()[id.node].types[0].shape)});
+    const Type& type = primitives_.nodes()[id.node].types[0];
+    operands.push_back({*values_[id.node], ToExtents(type.shape), IsFloat(type.dtype)});
     if (values_[id.node]->numbers) numbers.push_back(&*values_[id.node]->numbers);
   }
   const bool named = std::ranges::any_of(node.attributes, [](const auto& entry) {
@@ -223,11 +326,8 @@ std::optional<StaticValue> StaticValues::Evaluate(const Node& node) const {
   }
   if (named && primitive != Primitive::kDimValue) return std::nullopt;
 
-  const std::optional<Shape> dims = OnDims(node, operands);
-  if (!dims) return std::nullopt;
-  if (!IsKnown(*dims)) return StaticValue{.dims = *dims};
-  return StaticValue{Tensor(TensorView(ToExtents(*dims), ToExtents(node.types[0].shape)))
-                         .Cast(node.types[0].dtype)};
+  const std::optional<Shape> elements = OnDims(node, operands);
+  return elements ? std::optional(FromElements(*elements, node.types[0])) : std::nullopt;
 }
 
 }  // namespace pullback::internal

@@ -3,18 +3,24 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/real_dim.h"
 #include "graph/builder.h"
 
 namespace pullback::internal {
 
 // An array that is known before any run: its numbers, or else expressions of named dimensions.
 struct StaticValue {
-  // Throws Error unless the numbers are whole.
+  // Throws Error unless the elements are whole.
   Shape ToDims() const;
+  std::vector<RealDim> ToReals() const;
 
   std::optional<Tensor> numbers;
-  Shape dims;
+  Shape dims;                  // Of integers and bools.
+  std::vector<RealDim> reals;  // Of floats.
 };
+
+// 1 under the bindings that make them equal, and 0 under the others.
+Dim AreEqual(const Dim& a, const Dim& b);
 
 // ONNX computes shapes as tensors. This works such tensors out from the nodes that compute them.
 class StaticValues {
