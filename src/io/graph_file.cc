@@ -207,6 +207,7 @@ void SaveGraph(const Graph& graph, const std::filesystem::path& path, const Save
 
 Graph LoadGraph(const std::filesystem::path& path, const LoadOptions& options) {
   if (ExtensionOf(path) == ".onnx") return ImportOnnx(path, options);
+  Require(options.dims.empty(), path.string(), ": only an ONNX model's sizes can be fixed");
   TensorSource source = {path};
   proto::GraphFile file;
   const std::vector<int> node_lines =

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "graph/function.h"
 #include "graph/stateful.h"
+#include "ops/control/cond.h"
 #include "ops/control/subgraphs.h"
 #include "pullback/autodiff.h"
 #include "train/example_flow.h"
@@ -69,8 +70,34 @@ class Splitter {
 
  private:
   Values Rewrite(const Function& function, const Values& arguments) {
-    return Replay(builder_, function, arguments,
-                  [&](const Node& node, const Values& operands) { return Add(node, operands); });
+    return Replay(builder_, function, arguments, [&](const Node& node, const Values& operands) {
+      const std::optional<bool> taken = BranchOfManyExamples(function, node);
+      if (!taken) return Add(node, operands);
+      Values results = Rewrite(*node.attributes.Get<FunctionPtr>(*taken ? "then" : "else"),
+                               Part(operands, 1, operands.size() - 1));
+      for (Value& result : results) {
+        const Flow flow = flows_[result.id()];
+        result = CheckAnyDType(result, *taken ? operands[0] : Not(operands[0]),
+                               "the graph treats a whole batch of one example differently");
+        flows_[result.id()] = flow;
+      }
+      return results;
+    });
+  }
+
+  // For a Cond that sets a single example apart, as an imported Squeeze does, the other branch.
+  std::optional<bool> BranchOfManyExamples(const Function& function, const Node& node) const {
+    if (node.op->primitive != Primitive::kCond) return std::nullopt;
+    const Node& cast = function.nodes[node.operands[0].node];
+    if (cast.op->primitive != Primitive::kCast) return std::nullopt;
+    const Node& size = function.nodes[cast.operands[0].node];
+    if (size.op->primitive != Primitive::kDimValue) return std::nullopt;
+    Dim condition = size.attributes.Get<Dim>("dim");
+    if (!dims_.AreIn(condition)) return std::nullopt;
+    for (const std::string& name : dims_.names()) {
+      condition = condition.Substitute({{name, Dim(name) + 2}});
+    }
+    return condition.is_known() ? std::optional(condition != 0) : std::nullopt;
   }
 
   Values Add(const Node& node, const Values& operands) {
@@ -188,6 +215,7 @@ class Splitter {
     const auto combine = [&](std::string_view op, const std::string& a, const std::string& b) {
       const std::map<std::string_view, const char*> ops = {
           {"+", "Add"}, {"*", "Mul"}, {"/", "FloorDiv"}, {"min", "Minimum"}, {"max", "Maximum"}};
+      Require(ops.contains(op), "the size ", size, " cannot be totalled over minibatches");
       return keep(builder_.Add(ops.at(op), {values[std::stoul(a)], values[std::stoul(b)]}));
     };
     const std::string result = dims_.IsMultiple(size) ? leaf(size) : size.Translate(leaf, combine);

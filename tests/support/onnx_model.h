@@ -20,8 +20,9 @@ class OnnxModelTest : public testing::Test {
     input.set_name(name);
     auto& type = *input.mutable_type()->mutable_tensor_type();
     type.set_elem_type(internal::ToOnnx(dtype));
+    onnx::TensorShapeProto& stated = *type.mutable_shape();
     for (const Dim& dim : shape) {
-      auto& axis = *type.mutable_shape()->add_dim();
+      auto& axis = *stated.add_dim();
       dim.is_known() ? axis.set_dim_value(dim.size()) : axis.set_dim_param(dim.ToString());
     }
   }

@@ -1,101 +1,57 @@
-// If, Loop and Scan.
-#include "io/onnx/operator.h"
+// If and Scan.
+#include "io/onnx/loop.h"
+#include "ops/control/cond.h"
 #include "pullback/autodiff.h"
 
 namespace pullback::internal {
 namespace {
 
-std::optional<bool> TruthOf(const StaticValue* known) {
-  if (known == nullptr || !known->numbers) return std::nullopt;
-  return known->numbers->item() != 0;
+// A branch as a subgraph, or why it cannot be one.
+absl::StatusOr<Closure> TraceBranch(OnnxCall n, const onnx::GraphProto& graph) {
+  absl::Status status;
+  const Closure closure = Trace(n.builder, {}, [&](const Values&) {
+    const auto results = CatchErrors([&] { return n.context.ImportSubgraph(graph, {}); });
+    status = results.status();
+    return results.value_or(Values());
+  });
+  // Sizes that have been fixed may suit just one branch.
+  if (!n.context.HasFixedSizes() || !absl::IsInvalidArgument(status)) RequireOk(status);
+  return status.ok() ? absl::StatusOr<Closure>(closure) : status;
 }
 
-// Exporters branch on shapes, with branches that differ in rank, so a known choice is made now.
+bool MayHaveOneType(const Type& a, const Type& b) {
+  return std::ranges::equal(
+      a.shape, b.shape, [](const Dim& x, const Dim& y) { return x == y || !(x - y).is_known(); });
+}
+
 Values ImportIf(OnnxCall n) {
-  const auto branch = [&](const char* name) {
-    return [&, graph = &n.Attribute(name).g()] { return n.context.ImportSubgraph(*graph, {}); };
+  const onnx::GraphProto& if_true = n.Attribute("then_branch").g();
+  const onnx::GraphProto& if_false = n.Attribute("else_branch").g();
+  Require(n[0].dtype() == kBool && MayBeEqual({ElementCount(n[0].shape())}, {1}),
+          "the condition must be one bool, not ", TypeOf(n[0]));
+  const auto chosen_by = [&](const StaticValue& condition) {
+    const bool holds = n.context.Holds(
+        condition.ToDims()[0], "these sizes take the other branch, whose results differ in rank");
+    return n.context.ImportSubgraph(holds ? if_true : if_false, {});
   };
-  const std::optional<bool> truth = TruthOf(n.context.IfKnown(n[0]));
-  return Cond(truth ? Operand(*truth) : Operand(Reshape(n[0], {})), branch("then_branch"),
-              branch("else_branch"));
+  if (const StaticValue* known = n.context.IfKnown(n[0])) return chosen_by(*known);
+
+  const absl::StatusOr<Closure> first = TraceBranch(n, if_true);
+  const absl::StatusOr<Closure> second = TraceBranch(n, if_false);
+  const Value condition = Reshape(n[0], {});
+  const auto inlined = [&](const Closure& c) { return Replay(n.builder, *c.function, c.captures); };
+  if (first.ok() && second.ok()) {
+    if (!std::ranges::equal(ResultTypes(*first->function), ResultTypes(*second->function),
+                            MayHaveOneType)) {
+      return chosen_by(n.context.Known(n[0]));
+    }
+    return Cond(condition, [&] { return inlined(*first); }, [&] { return inlined(*second); });
+  }
+  if (!second.ok()) RequireOk(first.status());
+  return CheckedBranch(inlined(first.ok() ? *first : *second),
+                       first.ok() ? condition : Not(condition),
+                       (first.ok() ? second : first).status());
 }
-
-class Loop {
- public:
-  explicit Loop(OnnxCall n)
-      : n_(n),
-        body_(n.Attribute("body").g()),
-        first_(n.inputs.begin() + std::min<int64_t>(2, std::ssize(n.inputs)), n.inputs.end()),
-        always_(Resolve(n.builder, true, kBool)) {
-    Require(std::cmp_greater(body_.output_size(), first_.size()), "the body has too few outputs");
-  }
-
-  Values Run() const {
-    const bool stacks = std::cmp_greater(body_.output_size(), 1 + first_.size());
-    const auto known = [&](size_t input) {
-      return stacks ? &n_.context.Known(n_[input]) : n_.context.IfKnown(n_[input]);
-    };
-    if (n_.Has(0) && known(0) != nullptr &&
-        (!n_.Has(1) || (TruthOf(known(1)) == true && NeverBreaks()))) {
-      return Counted(MaxDim(n_.context.Known(Reshape(n_[0], {})).ToDims()[0], 0));
-    }
-    Require(!stacks, "the shapes of its stacked outputs depend on the data");
-    return UntilDone();
-  }
-
- private:
-  Values Step(Value count, Value condition, const Values& carries) const {
-    return n_.context.ImportSubgraph(body_, Joined({count, condition}, carries));
-  }
-
-  bool NeverBreaks() const {
-    bool never = false;
-    Trace(n_.builder, TypesOf(Joined({Resolve(n_.builder, 0, kInt64)}, first_)),
-          [&](const Values& given) {
-            never = TruthOf(n_.context.IfKnown(
-                        Step(given[0], always_, Part(given, 1, first_.size()))[0])) == true;
-            return Values();
-          });
-    return never;
-  }
-
-  Values Counted(const Dim& steps) const {
-    const size_t count = first_.size();
-    const ScanResult scanned =
-        Scan(first_, {Iota(n_.builder, steps)}, [&](const Values& carries, const Values& rows) {
-          const Values next = Step(rows[0], always_, carries);
-          return ScanResult{Part(next, 1, count), Joined({}, std::span(next).subspan(1 + count))};
-        });
-    return Joined(scanned.carries, scanned.outputs);
-  }
-
-  // A known limit bounds the loop, which gives it derivatives.
-  Values UntilDone() const {
-    constexpr int64_t kMostBoundedIterations = 1 << 20;
-    WhileOptions options;
-    if (const StaticValue* limit = n_.Has(0) ? n_.context.IfKnown(n_[0]) : nullptr;
-        limit != nullptr && limit->numbers && limit->numbers->item() <= kMostBoundedIterations) {
-      options.max_iterations = std::max<int64_t>(n_.Integer(0), 0);
-    }
-    const Values last = While(
-        Joined({Resolve(n_.builder, 0, kInt64), n_.Has(1) ? Reshape(n_[1], {}) : always_}, first_),
-        [&](const Values& now) {
-          return n_.Has(0) ? now[1] & (now[0] < Reshape(n_[0], {})) : now[1];
-        },
-        [&](const Values& now) {
-          Values next = Step(now[0], now[1], Part(now, 2, first_.size()));
-          next[0] = n_.Has(1) ? Reshape(next[0], {}) : always_;
-          return Joined({now[0] + 1}, next);
-        },
-        options);
-    return Part(last, 2, first_.size());
-  }
-
-  OnnxCall n_;
-  const onnx::GraphProto& body_;
-  Values first_;
-  Value always_;
-};
 
 Values ScanOf(OnnxCall n, const Values& inputs) {
   const int64_t sequence_count = n.Attribute("num_scan_inputs").i();
@@ -141,7 +97,7 @@ Values ImportScan(OnnxCall n) {
 
 OnnxOperators ControlFlowOperators() {
   return {{"If", {ImportIf, OnnxOperator::kOwnDType}},
-          {"Loop", {[](OnnxCall n) { return Loop(n).Run(); }, OnnxOperator::kOwnDType}},
+          {"Loop", {ImportLoop, OnnxOperator::kOwnDType}},
           {"Scan", {ImportScan, OnnxOperator::kOwnDType}}};
 }
 

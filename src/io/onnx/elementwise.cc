@@ -1,5 +1,5 @@
 // Elementwise operators, casts and matrix products.
-#include "io/onnx/operator.h"
+#include "io/onnx/broadcasting.h"
 
 namespace pullback::internal {
 namespace {
@@ -12,14 +12,14 @@ Value Combine(OnnxCall n, Value (*op)(Operand, Operand)) {
     y = Reshape(
         y, Joined(y.shape(), Shape(std::max<int64_t>(n[0].rank() - n.Axis(0) - y.rank(), 0), 1)));
   }
-  const Values both = WithOneRank({n[0], y});
+  const Values both = Broadcastable(n, {n[0], y});
   return op(both[0], both[1]);
 }
 
 Value Fold(OnnxCall n, Value (*op)(Operand, Operand)) {
   Value total = n[0];
   for (size_t i = 1; i < n.inputs.size(); ++i) {
-    const Values both = WithOneRank({total, n[i]});
+    const Values both = Broadcastable(n, {total, n[i]});
     total = op(both[0], both[1]);
   }
   return total;
@@ -31,7 +31,14 @@ Value Power(Operand x, Operand y) {
   return CastIfNeeded(Pow(CastIfNeeded(x.value(), common), CastIfNeeded(y.value(), common)), dtype);
 }
 
+// For an operand that may not change the other's shape.
+Value BroadcastableTo(Value x, Value other) {
+  if (IsKnown(x.shape()) || x.rank() > other.rank()) return x;
+  return Stretched(InRank(x, other.rank()), other.shape());
+}
+
 Value Converted(OnnxCall n, DType dtype) {
+  if (IsFloat(dtype) && n.Has(0) && n.levels[0].ok()) return CastIfNeeded(n.levels[0], dtype);
   const bool narrows =
       IsInteger(n[0].dtype()) && IsInteger(dtype) && dtype != kInt64 && dtype != n.declared[0];
   const StaticValue* known = narrows ? n.context.IfKnown(n[0]) : nullptr;
@@ -64,7 +71,8 @@ Value ImportIsInf(OnnxCall n) {
 
 Value ImportPRelu(OnnxCall n) {
   const bool per_channel = n.opset < 7 && n[1].rank() == 1 && n[0].rank() > 1;
-  return LeakyRelu(n[0], per_channel ? AlongAxis(n[1], 1, n[0].rank()) : n[1]);
+  return LeakyRelu(n[0],
+                   per_channel ? AlongAxis(n[1], 1, n[0].rank()) : BroadcastableTo(n[1], n[0]));
 }
 
 Value ImportShrink(OnnxCall n) {
@@ -74,18 +82,27 @@ Value ImportShrink(OnnxCall n) {
 }
 
 Value ImportWhere(OnnxCall n) {
-  const Values all = WithOneRank({n[0], n[1], n[2]});
+  const Values all = Broadcastable(n, {n[0], n[1], n[2]});
   return Where(all[0], all[1], all[2]);
 }
 
 Value Scaled(Value x, double factor) { return factor == 1 ? x : x * factor; }
 
+Value ImportMatMul(OnnxCall n) {
+  if (n[0].rank() <= 2 || n[1].rank() <= 2) return MatMul(n[0], n[1]);
+  const Values both = Broadcastable(n, {n[0], n[1]}, 2);
+  return MatMul(both[0], both[1]);
+}
+
 Value ImportGemm(OnnxCall n) {
   n.Find("broadcast");
-  const Value product =
-      Scaled(MatMul(n[0], n[1], {n.Flag("transA"), n.Flag("transB")}), n.Float("alpha", 1));
+  Require(n[0].rank() <= 2 && n[1].rank() == 2, "needs matrices, not ", n[0].shape(), " and ",
+          n[1].shape());
+  const Value product = Scaled(MatMul(InRank(n[0], 2), n[1], {n.Flag("transA"), n.Flag("transB")}),
+                               n.Float("alpha", 1));
   const double beta = n.Float("beta", 1);
-  return n.Has(2) && beta != 0 ? product + Scaled(n[2], beta) : product;
+  if (!n.Has(2) || beta == 0) return product;
+  return product + Scaled(BroadcastableTo(n[2], product), beta);
 }
 
 }  // namespace
@@ -121,7 +138,7 @@ OnnxOperators ElementwiseOperators() {
       {"HardSigmoid",
        [](OnnxCall n) { return Clip(n.Float("alpha", 0.2) * n[0] + n.Float("beta", 0.5), 0, 1); }},
       {"Swish", [](OnnxCall n) { return n[0] * Sigmoid(n.Float("alpha", 1) * n[0]); }},
-      {"MatMul", [](OnnxCall n) { return MatMul(n[0], n[1]); }},
+      {"MatMul", ImportMatMul},
       {"Gemm", ImportGemm},
       {"Einsum", [](OnnxCall n) { return Einsum(n.Attribute("equation").s(), n.inputs); }},
       {"Det", [](OnnxCall n) { return Determinant(n[0]); }}};

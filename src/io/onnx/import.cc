@@ -1,10 +1,12 @@
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
-#include "base/dim_parser.h"
 #include "graph/state_store.h"
 #include "graph/stateful.h"
+#include "io/onnx/input_sizes.h"
 #include "io/onnx/model.h"
 #include "io/onnx/onnx.h"
+#include "io/onnx/quantization.h"
+#include "io/onnx/size_cases.h"
+#include "ops/control/cond.h"
 
 namespace pullback::internal {
 namespace {
@@ -21,21 +23,42 @@ struct Findings {
   std::map<std::string, Role> roles;  // Of the inputs and arrays that are not what they seemed.
   DimBindings fixed_sizes;
   bool in_training = false;  // Whether the model has any layer so.
+  bool takes_the_larger = true;
 };
 
-Dim DimNamed(std::string name) {
-  for (char& letter : name) letter = absl::ascii_isalnum(letter) ? letter : '_';
-  return IsDimName(name) ? name : "_" + name;
+SizeCases::Outputs OutputsOf(const onnx::GraphProto& graph) {
+  SizeCases::Outputs outputs;
+  for (const onnx::ValueInfoProto& output : graph.output()) {
+    const auto& type = output.type().tensor_type();
+    outputs[output.name()] =
+        type.has_shape() ? std::optional(type.shape().dim_size()) : std::nullopt;
+  }
+  return outputs;
 }
 
-class Importer : public OnnxContext {
+// One element of a named axis may not exist. Where the model states that it does, the output
+// keeps a plain 1, which broadcasts.
+Value WithStatedOnes(Value x, const Shape& stated) {
+  Shape shape = x.shape();
+  for (size_t axis = 0; axis < shape.size() && shape.size() == stated.size(); ++axis) {
+    const Dim& size = shape[axis];
+    if (stated[axis] == 1 && !size.is_known() && MinDim(size, 1) == size) shape[axis] = 1;
+  }
+  return ReshapeIfNeeded(x, shape);
+}
+
+class Importer : public NodeImporter {
  public:
   Importer(OnnxModel& model, const LoadOptions& options, Builder& builder, Findings& findings)
       : model_(model),
         options_(options),
         builder_(builder),
         findings_(findings),
-        statics_(builder.ops()) {}
+        statics_(builder.ops()),
+        cases_(*this, builder),
+        given_sizes_(GivenSizes(model.graph(), options.inputs)) {}
+
+  bool took_the_larger() const { return took_the_larger_; }
 
   void Run() {
     onnx::GraphProto& graph = model_.graph();
@@ -55,7 +78,7 @@ class Importer : public OnnxContext {
         Entry("Input", input.name(), [&] { Define(input.name(), AddInput(input)); });
       }
     }
-    AddNodes(graph.node());
+    cases_.AddNodes(*scope_, graph.node(), OutputsOf(graph));
     for (const onnx::ValueInfoProto& output : graph.output()) {
       Entry("Output", output.name(), [&] {
         const Item item = Lookup(output.name());
@@ -63,7 +86,8 @@ class Importer : public OnnxContext {
         const DType dtype = stated == 0 || Computed(FromOnnx(stated)) != item.value.dtype()
                                 ? item.declared
                                 : FromOnnx(stated);
-        builder_.DeclareOutput(output.name(), CastIfNeeded(item.value, dtype));
+        builder_.DeclareOutput(
+            output.name(), CastIfNeeded(WithStatedOnes(item.value, StatedShape(output)), dtype));
       });
     }
   }
@@ -87,11 +111,22 @@ class Importer : public OnnxContext {
     return statics_.Of(value, [](const Node&) { return std::optional<Tensor>(); });
   }
 
-  void FixIfOne(const Dim& size) override {
-    if (size.Bind(given_sizes_) != 1) return;
-    for (const std::string& name : size.Names()) findings_.fixed_sizes[name] = given_sizes_[name];
-    Fail("the size ", size, " must be fixed at 1");
+  bool Holds(const Dim& condition, const std::string& otherwise) override {
+    if (condition.is_known()) return condition != 0;
+    const auto fact = scope_->facts.find(condition.ToString());
+    if (fact == scope_->facts.end()) throw OpenCondition(condition, otherwise);
+    return fact->second;
   }
+
+  void Rely(const Dim& condition) override {
+    if (condition.Bind(given_sizes_) != 0) return;
+    for (const std::string& name : condition.Names()) {
+      if (given_sizes_.contains(name)) findings_.fixed_sizes[name] = given_sizes_[name];
+    }
+  }
+
+  bool TakesTheLarger() override { return took_the_larger_ = findings_.takes_the_larger; }
+  bool HasFixedSizes() const override { return !findings_.fixed_sizes.empty(); }
 
   RunningStatistic* AsStatistic(Value value) override {
     const auto found = statistics_.find(value.id());
@@ -114,10 +149,7 @@ class Importer : public OnnxContext {
   Values ImportSubgraph(const onnx::GraphProto& graph, const Values& arguments) override {
     Require(graph.input_size() == std::ssize(arguments), "a subgraph must have ", arguments.size(),
             " inputs, not ", graph.input_size());
-    Scope inner = {.opset = scope_->opset,
-                   .depth = scope_->depth + 1,
-                   .outer = scope_,
-                   .attributes = scope_->attributes};
+    Scope inner = scope_->Inner();
     const Override current(scope_, &inner);
     for (const onnx::TensorProto& stored : graph.initializer()) {
       Define(stored.name(), Widened(builder_.AddConstant(Read(stored))));
@@ -125,7 +157,7 @@ class Importer : public OnnxContext {
     for (int i = 0; i < graph.input_size(); ++i) {
       Define(graph.input(i).name(), Widened(arguments[i]));
     }
-    AddNodes(graph.node());
+    cases_.AddNodes(*scope_, graph.node(), OutputsOf(graph));
     Values results;
     for (const onnx::ValueInfoProto& output : graph.output()) {
       results.push_back(Lookup(output.name()).value);
@@ -143,21 +175,10 @@ class Importer : public OnnxContext {
   }
 
  private:
-  struct Item {
-    Value value;  // In the dtype that it is computed in.
-    DType declared = kFloat32;
-  };
+  using Item = OnnxItem;
   using Items = std::vector<Item>;
+  using Scope = OnnxScope;
   using NamedAttributes = decltype(OnnxNode::attributes);
-
-  // The names of a graph or of one call of a function.
-  struct Scope {
-    int64_t opset = 0;
-    int depth = 0;
-    const Scope* outer = nullptr;
-    NamedAttributes attributes = {};  // Of the function that is being inlined.
-    absl::flat_hash_map<std::string, Item> values = {};
-  };
 
   void Entry(const std::string& kind, const std::string& name, absl::FunctionRef<void()> add) {
     const Override current(builder_.context.origin, std::make_shared<const Origin>(Origin{
@@ -173,6 +194,10 @@ class Importer : public OnnxContext {
   // The main graph's values keep their names, for Find and CallGraph.
   void Define(const std::string& name, Item item) {
     if (name.empty()) return;
+    for (auto [check, end] = scope_->checks.equal_range(name); check != end; ++check) {
+      const Value holds = DimValue(builder_, check->second.condition, kInt64) != 0;
+      item.value = CheckAnyDType(item.value, holds, check->second.message);
+    }
     if (scope_->depth == 0 && !builder_.names().contains(name)) {
       if (item.value.id().result != 0 || item.value.id().node <= last_named_) {
         item.value = Copy(item.value);
@@ -181,6 +206,11 @@ class Importer : public OnnxContext {
     }
     if (scope_->depth == 0) last_named_ = std::max(last_named_, item.value.id().node);
     Require(scope_->values.emplace(name, item).second, "the name \"", name, "\" is already taken");
+  }
+
+  void Define(Scope& scope, const std::string& name, Item item) override {
+    const Override current(scope_, &scope);
+    Define(name, item);
   }
 
   Item Lookup(const std::string& name) const {
@@ -246,24 +276,11 @@ class Importer : public OnnxContext {
     Require(input.type().has_tensor_type(),
             "sequences, maps and optional values are not supported");
     const auto& stated = input.type().tensor_type();
-    Type type = {FromOnnx(stated.elem_type())};
+    Type type = {FromOnnx(stated.elem_type()), StatedShape(input)};
     const auto given = options_.inputs.find(input.name());
     Require(stated.has_shape() || given != options_.inputs.end(),
             "its rank is unknown; give this input when the model is loaded");
     if (!stated.has_shape()) type.shape = ToShape(given->second.shape());
-    for (const auto& dim : stated.shape().dim()) {
-      const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-      const bool named = std::ranges::any_of(dim.dim_param(), absl::ascii_isalnum);
-      type.shape.push_back(
-          fixed ? Dim(dim.dim_value())
-                : DimNamed(named ? dim.dim_param() : Text(input.name(), "_", type.shape.size())));
-    }
-    if (given != options_.inputs.end() && given->second.rank() == std::ssize(type.shape)) {
-      for (size_t axis = 0; const Dim& dim : type.shape) {
-        if (dim.is_name()) given_sizes_.emplace(dim.ToString(), given->second.shape()[axis]);
-        ++axis;
-      }
-    }
     for (Dim& dim : type.shape) dim = dim.Bind(findings_.fixed_sizes);
     if (findings_.roles.contains(input.name())) {
       return Widened(builder_.AddConstant(Given(input.name(), type)));
@@ -271,28 +288,31 @@ class Importer : public OnnxContext {
     return Widened(builder_.AddNamedLeaf("Input", input.name(), type));
   }
 
-  void AddNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
-    for (const onnx::NodeProto& node : nodes) {
-      Entry(node.op_type(), node.name(), [&] {
-        const Limits& limits = options_.limits;
-        if (scope_->depth > limits.nesting) {
-          FailAtLimit("functions and subgraphs nest too deep", "nesting", limits.nesting);
-        }
-        if (++node_count_ > limits.nodes) {
-          FailAtLimit("there are too many nodes", "nodes", limits.nodes);
-        }
-        Items inputs;
-        for (const std::string& name : node.input()) {
-          inputs.push_back(name.empty() ? Item() : Lookup(name));
-        }
-        const OnnxOperator* op = model_.OperatorOf(node);
-        const Items results = op != nullptr ? ApplyOperator(*op, node, inputs)
-                                            : Inline(*model_.FunctionOf(node), node, inputs);
-        Require(node.output_size() <= std::ssize(results), "it has only ", results.size(),
-                " outputs");
-        for (int i = 0; i < node.output_size(); ++i) Define(node.output(i), results[i]);
-      });
-    }
+  void OnBehalfOf(const onnx::NodeProto& node, absl::FunctionRef<void()> add) override {
+    Entry(node.op_type(), node.name(), add);
+  }
+
+  void AddNode(Scope& scope, const onnx::NodeProto& node) override {
+    const Override current(scope_, &scope);
+    OnBehalfOf(node, [&] {
+      const Limits& limits = options_.limits;
+      if (scope_->depth > limits.nesting) {
+        FailAtLimit("functions and subgraphs nest too deep", "nesting", limits.nesting);
+      }
+      if (++node_count_ > limits.nodes) {
+        FailAtLimit("there are too many nodes", "nodes", limits.nodes);
+      }
+      Items inputs;
+      for (const std::string& name : node.input()) {
+        inputs.push_back(name.empty() ? Item() : Lookup(name));
+      }
+      const OnnxOperator* op = model_.OperatorOf(node);
+      const Items results = op != nullptr ? ApplyOperator(*op, node, inputs)
+                                          : Inline(*model_.FunctionOf(node), node, inputs);
+      Require(node.output_size() <= std::ssize(results), "it has only ", results.size(),
+              " outputs");
+      for (int i = 0; i < node.output_size(); ++i) Define(node.output(i), results[i]);
+    });
   }
 
   NamedAttributes AttributesOf(const onnx::NodeProto& node) const {
@@ -315,11 +335,13 @@ class Importer : public OnnxContext {
                      {},
                      static_cast<size_t>(message.output_size()),
                      AttributesOf(message)};
-    for (const auto& [value, declared] : inputs) {
+    for (const auto& [value, declared, levels] : inputs) {
       node.inputs.push_back(value);
       node.declared.push_back(declared);
+      node.levels.push_back(levels);
     }
     const Values computed = op.import(node);
+    CarryLevels(message.op_type(), op, node);
     for (const auto& [name, attribute] : node.attributes) {
       Require(node.asked.contains(name) || std::ranges::count(kIgnoredAttributes, name) > 0,
               "attribute \"", name, "\" is not supported");
@@ -327,6 +349,7 @@ class Importer : public OnnxContext {
     Items results;
     for (const Value result : computed) {
       Item& item = results.emplace_back(Widened(result));
+      item.levels = node.result_levels[results.size() - 1];
       if (op.typed_input == OnnxOperator::kOwnDType || !node.Has(op.typed_input) ||
           result.dtype() != node[op.typed_input].dtype()) {
         continue;
@@ -343,7 +366,8 @@ class Importer : public OnnxContext {
                Items inputs) {
     Scope inner = {.opset = model_.Opset(function.body),
                    .depth = scope_->depth + 1,
-                   .attributes = AttributesOf(call)};
+                   .attributes = AttributesOf(call),
+                   .facts = scope_->facts};
     for (const onnx::AttributeProto& fallback : function.defaults) {
       inner.attributes.emplace(fallback.name(), &fallback);
     }
@@ -352,7 +376,9 @@ class Importer : public OnnxContext {
     for (int i = 0; i < function.body->input_size(); ++i) {
       Define(function.body->input(i), inputs[i]);
     }
-    AddNodes(function.body->node());
+    SizeCases::Outputs outputs;
+    for (const std::string& name : function.body->output()) outputs[name];
+    cases_.AddNodes(inner, function.body->node(), outputs);
     Items results;
     for (const std::string& name : function.body->output()) results.push_back(Lookup(name));
     for (const Item& result : results) builder_.RequireOwn(result.value);
@@ -364,9 +390,11 @@ class Importer : public OnnxContext {
   Builder& builder_;
   Findings& findings_;
   StaticValues statics_;
+  SizeCases cases_;
+  DimBindings given_sizes_;
+  bool took_the_larger_ = false;
   Scope* scope_ = nullptr;
   std::set<std::string> inputs_;
-  DimBindings given_sizes_;
   std::map<const onnx::TensorProto*, int> arrays_of_;
   std::map<std::string, Value> held_;  // By the name in the state.
   absl::flat_hash_map<ValueId, RunningStatistic> statistics_;
@@ -377,19 +405,31 @@ class Importer : public OnnxContext {
 
 }  // namespace
 
-// A pass that finds something out is made again with that knowledge.
+// A pass that finds something out is made again with that knowledge. One that fails is made again
+// with simpler sizes, and at last with those of the given inputs.
 Graph ImportOnnx(const std::filesystem::path& path, const LoadOptions& options) {
   const auto model = Within(path.string(), [&] { return std::make_unique<OnnxModel>(path); });
   for (const onnx::ValueInfoProto& input : model->graph().input()) {
     if (options.onnx_inputs != nullptr) options.onnx_inputs->insert(input.name());
   }
   const State state;
-  for (Findings findings;;) {
+  Findings findings = {.fixed_sizes = Within(path.string(), [&] {
+                         return FixedSizes(model->graph(), options.dims);
+                       })};
+  while (true) {
     const Findings before = findings;
     Graph graph(state, options.ops, options.limits);
-    const absl::Status status =
-        CatchErrors([&] { Importer(*model, options, graph.builder(), findings).Run(); });
-    if (findings.fixed_sizes == before.fixed_sizes) RequireOk(status);
+    Importer importer(*model, options, graph.builder(), findings);
+    const absl::Status status = CatchErrors([&] { importer.Run(); });
+    if (!status.ok() && findings.fixed_sizes == before.fixed_sizes) {
+      if (!absl::IsInvalidArgument(status)) RequireOk(status);
+      if (importer.took_the_larger()) {
+        findings.takes_the_larger = false;
+        continue;
+      }
+      findings.fixed_sizes.merge(GivenSizes(model->graph(), options.inputs));
+      if (findings.fixed_sizes == before.fixed_sizes) RequireOk(status);
+    }
     if (findings != before) continue;
     std::erase_if(state.store().tensors, [&](const auto& entry) {
       return findings.roles.contains(entry.first) && findings.roles[entry.first] == Role::kConstant;

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "io/file.h"
 #include "io/onnx/fields.h"
+#include "io/onnx/node_order.h"
 #include "io/onnx/torch/torch.h"
 
 namespace pullback::internal {
@@ -20,9 +21,13 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
   for (const auto family :
        {ElementwiseOperators, GeneratorOperators, ShapeOperators, IndexingOperators,
         ReductionOperators, SlidingOperators, ResizeOperators, NormalizationOperators,
-        AttentionOperators, RecurrentOperators, ControlFlowOperators}) {
-    operators_.merge(family());
+        AttentionOperators, RecurrentOperators, ControlFlowOperators,
+        QuantizationOperators}) {
+    operators_[""].merge(family());
   }
+  operators_.emplace(kTorchDomain, TorchOperators());
+  SortNodes(*graph().mutable_node());
+  for (onnx::FunctionProto& body : *message_.mutable_functions()) SortNodes(*body.mutable_node());
   for (const onnx::FunctionProto& body : message_.functions()) {
     functions_[{body.domain(), body.name(), OverloadOf(body)}] = {&body, DefaultsOf(body)};
   }
@@ -68,11 +73,10 @@ int64_t OnnxModel::Opset(const onnx::FunctionProto* function) const {
 }
 
 const OnnxOperator* OnnxModel::OperatorOf(const onnx::NodeProto& node) const {
-  const bool restored = node.domain() == kTorchDomain;
-  const OnnxOperators& operators = restored ? torch_operators_ : operators_;
-  const auto found = operators.find(node.op_type());
-  return (restored || IsStandard(node.domain())) && found != operators.end() ? &found->second
-                                                                             : nullptr;
+  const auto domain = operators_.find(IsStandard(node.domain()) ? "" : node.domain());
+  if (domain == operators_.end()) return nullptr;
+  const auto found = domain->second.find(node.op_type());
+  return found == domain->second.end() ? nullptr : &found->second;
 }
 
 const OnnxModel::LocalFunction* OnnxModel::FunctionOf(const onnx::NodeProto& node) const {

@@ -36,8 +36,7 @@ class OnnxModel {
   std::filesystem::path path_;
   onnx::ModelProto message_;
   std::optional<StoredArrays> arrays_;
-  OnnxOperators operators_;
-  OnnxOperators torch_operators_ = TorchOperators();
+  std::map<std::string, OnnxOperators, std::less<>> operators_;    // By domain.
   std::map<std::array<std::string, 3>, LocalFunction> functions_;  // By domain, name and overload.
 };
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "pullback/autodiff.h"
+
 namespace pullback::internal {
 
 Value OnnxNode::operator[](size_t input) const {
@@ -57,16 +59,13 @@ Ints OnnxNode::List(const std::string& name, const Ints& fallback) const {
                                : Ints(Find(name)->ints().begin(), Find(name)->ints().end());
 }
 
-Ints OnnxNode::ListOrInput(const std::string& name, size_t input, const Ints& fallback) const {
-  return Has(input) ? Integers(input) : List(name, fallback);
+std::vector<double> OnnxNode::Floats(const std::string& name) const {
+  if (Find(name) == nullptr) return {};
+  return {Find(name)->floats().begin(), Find(name)->floats().end()};
 }
 
-Values WithOneRank(Values values) {
-  const int rank = std::ranges::max(values, {}, &Value::rank).rank();
-  const bool named =
-      std::ranges::any_of(values, [&](Value x) { return x.rank() < rank && !IsKnown(x.shape()); });
-  for (Value& x : values) x = named ? InRank(x, rank) : x;
-  return values;
+Ints OnnxNode::ListOrInput(const std::string& name, size_t input, const Ints& fallback) const {
+  return Has(input) ? Integers(input) : List(name, fallback);
 }
 
 Value AlongAxis(Value vector, int64_t axis, int64_t rank) {
@@ -78,6 +77,17 @@ Ints AxesFrom(int64_t first, int64_t end) {
   Ints axes(std::max<int64_t>(end - first, 0));
   std::iota(axes.begin(), axes.end(), first);
   return axes;
+}
+
+Value CubicKernel(Value distance, double slope) {
+  const Value d = distance;
+  return Where(d <= 1, ((slope + 2) * d - (slope + 3)) * d * d + 1,
+               Where(d < 2, slope * (((d - 5) * d + 8) * d - 4), 0));
+}
+
+Value GatherEach(Value x, Value indices, int64_t axis) {
+  return Vmap({x, indices},
+              [&](const Values& one) { return Values{Gather(one[0], one[1], axis - 1)}; })[0];
 }
 
 Value Wrapped(Value integers, DType dtype) {

@@ -29,9 +29,13 @@ class OnnxContext {
   virtual const StaticValue& Known(Value value) = 0;
   // The same if the graph alone tells it, and otherwise null.
   virtual const StaticValue* IfKnown(Value value) = 0;
-  // For a size that decides a rank. If it is 1 for the given inputs, the import starts again with
-  // its names bound.
-  virtual void FixIfOne(const Dim& size) = 0;
+  // For a condition on sizes, 1 or 0, that decides a rank. The node is imported for each answer
+  // that matters, so ask before adding anything. `otherwise` is for a run whose answer was not
+  // imported.
+  virtual bool Holds(const Dim& condition, const std::string& otherwise) = 0;
+  // Whether the result of broadcasting unrelated sizes may be the larger, and not just the first.
+  virtual bool TakesTheLarger() = 0;
+  virtual bool HasFixedSizes() const = 0;
   // If the value is an initializer, it will not be trained. Null unless this node can update it.
   virtual RunningStatistic* AsStatistic(Value value) = 0;
   // For a layer that acts differently in training. One that the model has in inference beside
@@ -49,6 +53,7 @@ class OnnxNode {
 
   // Inputs that must be known now.
   Shape Dims(size_t input) const { return context.Known((*this)[input]).ToDims(); }
+  Dim Size(size_t input) const { return context.Known(Reshape((*this)[input], {})).ToDims()[0]; }
   Ints Integers(size_t input) const;
   int64_t Integer(size_t input) const;
   std::vector<double> Numbers(size_t input) const;
@@ -64,6 +69,7 @@ class OnnxNode {
   double Float(const std::string& name, double fallback) const;
   std::string String(const std::string& name, const std::string& fallback) const;
   Ints List(const std::string& name, const Ints& fallback = {}) const;
+  std::vector<double> Floats(const std::string& name) const;
   // What was an attribute in early opsets and is an input in later ones.
   Ints ListOrInput(const std::string& name, size_t input, const Ints& fallback = {}) const;
   // The attribute "axis", as an axis of the first input.
@@ -79,6 +85,10 @@ class OnnxNode {
   size_t output_count;
   std::map<std::string, const onnx::AttributeProto*> attributes;
   mutable std::set<std::string> asked = {};
+  // For each input that has been quantized, the same numbers as floats, through which a gradient
+  // passes. It is empty for the others. An operator may give such floats for its results too.
+  Values levels = {};
+  mutable std::map<size_t, Value> result_levels = {};
 };
 
 using OnnxCall = const OnnxNode&;
@@ -109,14 +119,19 @@ OnnxOperators NormalizationOperators();
 OnnxOperators AttentionOperators();
 OnnxOperators RecurrentOperators();
 OnnxOperators ControlFlowOperators();
+OnnxOperators SamplingOperators();
+OnnxOperators FourierOperators();
+OnnxOperators QuantizationOperators();
 OnnxOperators TorchOperators();  // In torch/training.cc.
 
-// The values with one rank, so that broadcasting them is never taken for a slip.
-Values WithOneRank(Values values);
 // A vector, as an array of `rank` axes that varies along one of them.
 Value AlongAxis(Value vector, int64_t axis, int64_t rank);
 // first, first + 1, ..., end − 1.
 Ints AxesFrom(int64_t first, int64_t end);
+// Keys's weight for an element at a distance, with this slope at a distance of 1.
+Value CubicKernel(Value distance, double slope);
+// Gather, with other indices for each position of the first axis. `axis` counts that one.
+Value GatherEach(Value x, Value indices, int64_t axis);
 // Keeps the low bits, as ONNX does when an integer does not fit.
 Value Wrapped(Value integers, DType dtype);
 

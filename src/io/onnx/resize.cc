@@ -9,45 +9,39 @@ namespace {
 struct AxisChange {
   int64_t axis;
   Dim size;
-  std::optional<double> scale;  // If it is given, and not just the ratio of the sizes.
+  std::optional<RealDim> scale;  // If it is given, and not just the ratio of the sizes.
   double crop_start = 0;
   double crop_end = 1;
 };
 
-Dim ScaledSize(const Dim& size, double scale) {
-  Require(scale > 0 && scale < 1e9, "a scale cannot be ", scale);
-  if (size.is_known()) {
-    return static_cast<int64_t>(
-        std::min(static_cast<float>(size.size()) * static_cast<float>(scale), 1e18F));
-  }
-  constexpr int64_t kDenominator = 1 << 10;
-  Require(scale * kDenominator == std::floor(scale * kDenominator), "the scale ", scale,
-          " needs a fixed size, not ", size);
-  return size * static_cast<int64_t>(scale * kDenominator) / kDenominator;
+// Runtimes multiply in float32.
+Dim ScaledSize(const Dim& size, const RealDim& scale) {
+  const double number = scale.AsNumber().value_or(1);
+  Require(number > 0 && number < 1e9, "a scale cannot be ", number);
+  return (RealDim(size).Single() * scale).Single().Floor();
 }
 
+RealDim RatioOf(const Dim& to, const Dim& from) { return RealDim(to) / RealDim(MaxDim(from, 1)); }
+
 void KeepAspectRatio(Value x, bool not_larger, std::vector<AxisChange>& changes) {
-  std::vector<double> ratios;
+  std::optional<RealDim> scale;
   for (const AxisChange& change : changes) {
-    Require(IsKnown({change.size, x.dim(change.axis)}),
-            "keeping the aspect ratio needs fixed sizes");
-    ratios.push_back(static_cast<double>(change.size.size()) /
-                     static_cast<double>(std::max<int64_t>(x.dim(change.axis).size(), 1)));
+    const RealDim ratio = RatioOf(change.size, x.dim(change.axis));
+    scale = not_larger ? ratio.Min(scale.value_or(ratio)) : ratio.Max(scale.value_or(ratio));
   }
+  if (!scale) return;
   for (AxisChange& change : changes) {
-    change.scale = not_larger ? std::ranges::min(ratios) : std::ranges::max(ratios);
-    change.size = std::llround(*change.scale * static_cast<double>(x.dim(change.axis).size()));
+    change.scale = scale;
+    change.size = (*scale * RealDim(x.dim(change.axis)) + RealDim(0.5)).Floor();
   }
 }
 
 std::vector<AxisChange> ChangesOf(OnnxCall n, bool crops) {
   const Ints axes = n.List("axes", AxesFrom(0, n[0].rank()));
   const size_t scales_input = n.opset >= 11 ? 2 : 1;
-  std::vector<double> scales =
-      n.Has(scales_input) ? n.Numbers(scales_input) : std::vector<double>();
-  if (const auto* listed = n.Find("scales")) {
-    scales.assign(listed->floats().begin(), listed->floats().end());
-  }
+  std::vector<RealDim> scales;
+  if (n.Has(scales_input)) scales = n.context.Known(n[scales_input]).ToReals();
+  for (const double scale : n.Floats("scales")) scales.emplace_back(scale);
   const Shape sizes = n.Has(3) ? n.Dims(3) : Shape();
   const std::vector<double> crop = crops ? n.Numbers(1) : std::vector<double>();
   Require(scales.size() + sizes.size() == axes.size() && (scales.empty() || sizes.empty()) &&
@@ -90,7 +84,7 @@ class Resizer {
     // Runtimes copy an array whose shape stays, whatever the scales.
     if (std::ranges::all_of(changes, keeps_size)) return x;
     for (const AxisChange& change : changes) {
-      if (keeps_size(change) && change.scale.value_or(1) == 1) continue;
+      if (keeps_size(change) && (!change.scale || change.scale->AsNumber() == 1)) continue;
       const Value last = Size(x.dim(change.axis) - 1);
       const Value places = Places(change, last + 1);
       x = mode_ == "nearest" ? Gather(x, Index(Rounded(places), last), change.axis)
@@ -104,6 +98,13 @@ class Resizer {
 
  private:
   Value Size(const Dim& dim) const { return DimValue(n_.builder, dim, kFloat64); }
+  // One that depends on sizes goes through a fixed-point number, which holds a float32 whole.
+  Value Scale(const RealDim& scale) const {
+    constexpr double kUnit = 0x1p40;
+    const std::optional<double> number = scale.AsNumber();
+    return number ? Resolve(n_.builder, *number, kFloat64)
+                  : Size((scale * RealDim(kUnit)).Floor()) / kUnit;
+  }
   static Value Index(Value whole, Value last) { return Cast(Clip(whole, 0, last), kInt64); }
 
   // Runtimes find the nearest element in float32, in which 3 times a scale of 1/3 is whole.
@@ -118,7 +119,7 @@ class Resizer {
   Value Places(const AxisChange& change, Value from) const {
     const Value i = Iota(n_.builder, change.size, kFloat64);
     const Value size = Size(change.size);
-    const Value to = change.scale ? from * *change.scale : size;
+    const Value to = change.scale ? from * Scale(*change.scale) : size;
     const Value centred = Unscaled(i + 0.5, from, to) - 0.5;
     if (coordinates_ == "half_pixel") return centred;
     if (coordinates_ == "half_pixel_symmetric") return centred + from / 2 * (1 - size / to);
@@ -141,24 +142,20 @@ class Resizer {
 
   Value Kernel(Value d) const {
     if (mode_ == "linear") return Relu(1 - d);
-    return Where(d <= 1, ((cubic_ + 2) * d - (cubic_ + 3)) * d * d + 1,
-                 Where(d < 2, cubic_ * (((d - 5) * d + 8) * d - 4), 0));
+    return CubicKernel(d, cubic_);
   }
 
   Value Interpolated(Value x, const AxisChange& change, Value places, Value last) const {
     Require(mode_ == "linear" || mode_ == "cubic", "the mode \"", mode_, "\" is unknown");
-    double narrowing = 1;
+    RealDim narrowing(1.0);
     if (antialias_) {
-      Require(IsKnown({change.size, x.dim(change.axis)}), "antialiasing needs fixed sizes");
-      narrowing = std::clamp(change.scale.value_or(static_cast<double>(change.size.size()) /
-                                                   static_cast<double>(std::max<int64_t>(
-                                                       x.dim(change.axis).size(), 1))),
-                             1e-9, 1.0);
+      const RealDim scale = change.scale.value_or(RatioOf(change.size, x.dim(change.axis)));
+      narrowing = scale.Max(RealDim(1e-9)).Min(narrowing);
     }
-    const auto reach = static_cast<int64_t>(std::ceil((mode_ == "cubic" ? 2 : 1) / narrowing));
-    const Value taps = Unsqueeze(Iota(n_.builder, 2 * reach, kFloat64) + (1 - reach), 1) +
+    const Dim reach = (RealDim(mode_ == "cubic" ? 2.0 : 1.0) / narrowing).Ceil();
+    const Value taps = Unsqueeze(Iota(n_.builder, 2 * reach, kFloat64) + Size(1 - reach), 1) +
                        Unsqueeze(Floor(places), 0);
-    Value weights = Kernel(Abs(taps - Unsqueeze(places, 0)) * narrowing);
+    Value weights = Kernel(Abs(taps - Unsqueeze(places, 0)) * Scale(narrowing));
     if (exclude_outside_) weights = Where((taps < 0) | (taps > last), 0, weights);
     weights = Cast(weights / Sum(weights, {{0}, true}), x.dtype());
     const Value spread =

@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "base/limits.h"
-#include "io/onnx/operator.h"
+#include "io/onnx/broadcasting.h"
 
 namespace pullback::internal {
 namespace {
@@ -34,26 +34,17 @@ Ints Ascending(Ints axes, size_t rank) {
   return axes;
 }
 
-// The result's rank is fixed now, so a named size that turns out to be 1 fails the run.
-Value CheckedNotOne(OnnxCall n, Value x, const Dim& size) {
-  n.context.FixIfOne(size);
-  const Value numbers = x.dtype() == kBool ? Cast(x, kInt32) : x;
-  return CastIfNeeded(
-      Check(numbers, DimValue(n.builder, size, kInt64) != 1,
-            Text("without axes it would also remove the axis ", size,
-                 ", which is 1 in this run; "
-                 "name the axes in the model, or give such inputs when the model is loaded")),
-      x.dtype());
+bool IsOne(OnnxCall n, const Dim& size) {
+  return n.context.Holds(AreEqual(size, 1), Text("without axes it would also remove the axis ",
+                                                 size, ", which is 1 in this run"));
 }
 
 Value ImportSqueeze(OnnxCall n) {
   Value x = n[0];
   Ints axes = n.ListOrInput("axes", 1);
   if (axes.empty()) {
-    for (int64_t axis = 0; const Dim& size : n[0].shape()) {
-      if (size == 1) axes.push_back(axis);
-      if (!size.is_known()) x = CheckedNotOne(n, x, size);
-      ++axis;
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      if (IsOne(n, x.dim(axis))) axes.push_back(axis);
     }
   }
   axes = Ascending(axes, x.rank());
@@ -73,9 +64,9 @@ Value ImportExpand(OnnxCall n) {
   const Value x = InRank(n[0], std::ssize(given));
   Shape shape = Joined(Shape(x.rank() - given.size(), 1), given);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    shape[axis] = shape[axis] == 1 ? x.dim(axis) : shape[axis];
+    shape[axis] = BroadcastSize(n, shape[axis], x.dim(axis));
   }
-  return Broadcast(x, shape);
+  return Broadcast(Stretched(x, shape), shape);
 }
 
 // A negative position counts from the end.
@@ -103,19 +94,14 @@ Value ImportSlice(OnnxCall n) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim length = x.dim(axes[i]);
     const int64_t step = std::clamp(steps[i], -kMaxElements, kMaxElements);
-    // One element of a named axis is taken to exist, since only a size of plain 1 can broadcast.
-    const bool to_the_end = starts[i] == -1 && SliceBound(ends[i], length, 0, length) == length;
-    if (!length.is_known() && step == 1 &&
-        (to_the_end || (ends[i] - starts[i] == 1 && ends[i] != 0))) {
-      x = Narrow(x, axes[i], FromTheStart(starts[i], length), 1);
-      continue;
-    }
     const Dim highest = step > 0 ? length : length - 1;
     const Dim start = SliceBound(starts[i], length, 0, highest);
     const Dim end = SliceBound(ends[i], length, step > 0 ? 0 : -1, highest);
     const Dim count =
         ((step > 0 ? end - start : start - end) + std::abs(step) - 1) / std::abs(step);
-    x = Narrow(x, axes[i], start, MaxDim(count, 0), step);
+    // That one element is at most one must be evident, since it may then broadcast.
+    const bool is_one = ends[i] - starts[i] == 1;
+    x = Narrow(x, axes[i], start, is_one ? MinDim(MaxDim(count, 0), 1) : MaxDim(count, 0), step);
   }
   return x;
 }
