@@ -69,10 +69,10 @@ Value ImportEyeLike(OnnxCall n) {
 // A sum of cosines with these coefficients.
 OnnxOperator Window(double constant, double first, double second) {
   return {[=](OnnxCall n) {
-            const int64_t size = n.Integer(0);
+            const Dim size = n.Size(0);
+            const Dim period = n.Flag("periodic", true) ? size : size - 1;
             const Value angle = Iota(n.builder, size, kFloat64) *
-                                (2 * std::numbers::pi /
-                                 (static_cast<double>(size) - (n.Flag("periodic", true) ? 0 : 1)));
+                                (2 * std::numbers::pi / DimValue(n.builder, period, kFloat64));
             return Cast(constant - first * Cos(angle) + second * Cos(2 * angle),
                         FromOnnx(n.Int("output_datatype", onnx::TensorProto::FLOAT)));
           },

@@ -42,6 +42,20 @@ Value Overwritten(Value like, Value positions, Value updates) {
   return Where(winners > 0, Gather(Pad(updates, {1}, {0}), winners), like);
 }
 
+// For each position of `like`, the product of the updates that go there. Nothing is divided, so
+// the derivatives are right at zeros.
+Value ProductsAt(Value like, Value positions, Value updates) {
+  const Value order = ArgSort(positions);
+  const Value sorted = Gather(positions, order);
+  const Value is_first = sorted != Narrow(Pad(sorted, {1}, {0}, {.fill = -1}), 0, 0, sorted.dim(0));
+  const ScanResult running = Scan({ScalarLike(updates, 1)}, {Gather(updates, order), is_first},
+                                  [](const Values& carries, const Values& rows) {
+                                    const Value product = Where(rows[1], 1, carries[0]) * rows[0];
+                                    return ScanResult{{product}, {product}};
+                                  });
+  return Overwritten(OnesLike(like), sorted, running.outputs[0]);
+}
+
 // `positions` says where in the data each of the updates goes.
 Value Scattered(OnnxCall n, Value positions) {
   const Value x = Flatten(n[0], 0);
@@ -50,6 +64,7 @@ Value Scattered(OnnxCall n, Value positions) {
   const std::string reduction = n.String("reduction", "none");
   if (reduction == "add") return Reshape(ScatterAdd(x, positions, updates), n[0].shape());
   if (reduction == "none") return Reshape(Overwritten(x, positions, updates), n[0].shape());
+  if (reduction == "mul") return Reshape(x * ProductsAt(x, positions, updates), n[0].shape());
   Require(reduction == "max" || reduction == "min", "the reduction \"", reduction,
           "\" is not supported");
   const Value order = ArgSort(updates, {.descending = reduction == "min"});
@@ -62,6 +77,51 @@ Value ImportScatterElements(OnnxCall n) {
   on_positions.inputs[0] = PositionsOf(n[0]);
   n.Find("axis");
   return Scattered(n, ImportGatherElements(on_positions));
+}
+
+// The indices count through the whole result, as those of MaxPool do.
+Value ImportMaxUnpool(OnnxCall n) {
+  const Ints window = n.List("kernel_shape");
+  const Ints strides = n.List("strides", Ints(window.size(), 1));
+  const Ints pads = n.List("pads", Ints(2 * window.size(), 0));
+  Shape shape = n[0].shape();
+  Require(shape.size() == window.size() + 2 && strides.size() == window.size() &&
+              pads.size() == 2 * window.size(),
+          "the window, strides and pads do not fit ", shape);
+  for (size_t i = 0; i < window.size(); ++i) {
+    shape[i + 2] = (shape[i + 2] - 1) * strides[i] + window[i] - pads[i] - pads[i + window.size()];
+  }
+  // Runtimes disagree on which of two shapes the indices would then count through.
+  Require(!n.Has(2) || n.Dims(2) == shape, "an output shape other than ", shape,
+          " is not supported");
+  const Dim count = ElementCount(shape);
+  return Reshape(Overwritten(Full(n.builder, {n[0].dtype(), {count}}, 0),
+                             CheckedIndices(Flatten(n[1], 0), count, "an index"), Flatten(n[0], 0)),
+                 shape);
+}
+
+// Each position of the cache takes the row of the update that falls on it, if one does.
+Value ImportTensorScatter(OnnxCall n) {
+  const Value cache = n[0];
+  const int64_t axis = n.Axis(-2);
+  const std::string mode = n.String("mode", "linear");
+  Require(axis > 0, "the axis cannot be that of the batch");
+  Require(mode == "linear" || mode == "circular", "the mode \"", mode, "\" is unknown");
+  const Value room = DimValue(n.builder, cache.dim(axis), kInt64);
+  const Value count = DimValue(n.builder, n[1].dim(axis), kInt64);
+  Value starts = n.Has(2) ? AsIndices(n[2]) : Full(n.builder, {kInt64, {cache.dim(0)}}, 0);
+  starts =
+      Check(starts, mode == "linear" ? (starts >= 0) & (starts <= room - count) : count <= room,
+            "the update does not fit in the cache");
+  Value rows = Unsqueeze(Iota(n.builder, cache.dim(axis)), 0) - Unsqueeze(starts, 1);
+  if (mode == "circular") rows = Mod(rows, Maximum(room, 1));
+  const Value inside = (rows >= 0) & (rows < count);
+  const Shape none(cache.rank(), 0);
+  const Value update = Pad(n[1], none, Replaced(none, axis, {1}));
+  const Shape spread =
+      Replaced(Replaced(Shape(cache.rank(), 1), 0, {rows.dim(0)}), axis, {rows.dim(1)});
+  return Where(Reshape(inside, spread), GatherEach(update, Where(inside, rows, count), axis),
+               cache);
 }
 
 // An index out of range gives a row that is all "off".
@@ -82,8 +142,7 @@ Value ImportReverseSequence(OnnxCall n) {
 }
 
 Values ImportTopK(OnnxCall n) {
-  const Dim k =
-      n.Has(1) ? n.context.Known(Reshape(n[1], {})).ToDims()[0] : Dim(n.Attribute("k").i());
+  const Dim k = n.Has(1) ? n.Size(1) : Dim(n.Attribute("k").i());
   const auto [values, indices] = TopK(n[0], k, {n.Axis(-1), n.Flag("largest", true)});
   return {values, indices};
 }
@@ -119,6 +178,8 @@ OnnxOperators IndexingOperators() {
           {"Scatter", ImportScatterElements},
           {"ScatterElements", ImportScatterElements},
           {"ScatterND", [](OnnxCall n) { return Scattered(n, GatherNd(PositionsOf(n[0]), n[1])); }},
+          {"TensorScatter", ImportTensorScatter},
+          {"MaxUnpool", ImportMaxUnpool},
           {"OneHot", {ImportOneHot, 2}},
           {"ReverseSequence", ImportReverseSequence},
           {"TopK", ImportTopK},

@@ -1,20 +1,63 @@
 // RNN, GRU and LSTM, each as a Scan for each direction.
+#include "absl/strings/match.h"
 #include "io/onnx/operator.h"
 
 namespace pullback::internal {
 namespace {
 
+using Activation = std::function<Value(Value)>;
+
+// Each takes the next of the alphas and of the betas, if it has such a parameter.
+class ActivationReader {
+ public:
+  explicit ActivationReader(OnnxCall n)
+      : alphas_(n.Floats("activation_alpha")), betas_(n.Floats("activation_beta")) {}
+
+  Activation Next(const std::string& name) {
+    const auto is = [&](const char* other) { return absl::EqualsIgnoreCase(name, other); };
+    for (const char* plain : {"Sigmoid", "Tanh", "Relu", "Softsign", "Softplus"}) {
+      if (is(plain)) return [plain](Value x) { return Apply(plain, {x}); };
+    }
+    if (is("LeakyRelu")) return [a = Take(alphas_, 0.01)](Value x) { return LeakyRelu(x, a); };
+    if (is("Elu")) return [a = Take(alphas_, 1)](Value x) { return Elu(x, a); };
+    if (is("ThresholdedRelu")) {
+      return [a = Take(alphas_, 1)](Value x) { return Where(x > a, x, 0); };
+    }
+    if (is("Affine")) {
+      return [a = Take(alphas_, 1), b = Take(betas_, 0)](Value x) { return a * x + b; };
+    }
+    if (is("ScaledTanh")) {
+      return [a = Take(alphas_, 1), b = Take(betas_, 1)](Value x) { return a * Tanh(b * x); };
+    }
+    Require(is("HardSigmoid"), "the activation ", name, " is not supported");
+    return
+        [a = Take(alphas_, 0.2), b = Take(betas_, 0.5)](Value x) { return Clip(a * x + b, 0, 1); };
+  }
+
+ private:
+  static double Take(std::vector<double>& numbers, double fallback) {
+    if (numbers.empty()) return fallback;
+    const double first = numbers.front();
+    numbers.erase(numbers.begin());
+    return first;
+  }
+
+  std::vector<double> alphas_;
+  std::vector<double> betas_;
+};
+
 // The weights and activations of one direction.
 class Direction {
  public:
-  Direction(OnnxCall n, int64_t index, const std::vector<std::string>& usual)
-      : n_(n), index_(index), names_(usual) {
+  Direction(OnnxCall n, int64_t index, std::vector<std::string> names, ActivationReader& reader)
+      : n_(n), index_(index) {
     if (const auto* given = n.Find("activations")) {
-      Require(given->strings_size() >= (index + 1) * std::ssize(usual),
+      Require(given->strings_size() >= (index + 1) * std::ssize(names),
               "there are too few activations");
-      std::copy_n(given->strings().begin() + index * std::ssize(usual), usual.size(),
-                  names_.begin());
+      std::copy_n(given->strings().begin() + index * std::ssize(names), names.size(),
+                  names.begin());
     }
+    for (const std::string& name : names) activations_.push_back(reader.Next(name));
   }
 
   Value Input(size_t input) const { return Select(n_[input], 0, index_); }
@@ -26,12 +69,8 @@ class Direction {
   }
 
   Value Activated(size_t which, Value x, bool clipped = true) const {
-    const std::string& name = names_[which];
-    Require(name == "Sigmoid" || name == "Tanh" || name == "Relu", "the activation ", name,
-            " is not supported");
-    return Apply(name, {clipped && n_.Find("clip") != nullptr
-                            ? Clip(x, -n_.Float("clip", 0), n_.Float("clip", 0))
-                            : x});
+    const bool clips = clipped && n_.Find("clip") != nullptr;
+    return activations_[which](clips ? Clip(x, -n_.Float("clip", 0), n_.Float("clip", 0)) : x);
   }
 
   OnnxCall node() const { return n_; }
@@ -39,7 +78,7 @@ class Direction {
  private:
   OnnxCall n_;
   int64_t index_;
-  std::vector<std::string> names_;
+  std::vector<Activation> activations_;
 };
 
 // From the states and what the input adds to the gates, the next states.
@@ -93,6 +132,8 @@ Values RunDirection(const Direction& d, Cell cell, Value x, const Values& first,
 
 OnnxOperator Recurrent(Cell cell, size_t state_count, const std::vector<std::string>& activations) {
   return [=](OnnxCall n) {
+    Require(n[0].rank() == 3, "needs sequences of rank 3, not ", n[0].shape());
+    ActivationReader reader(n);
     const bool batch_first = n.Flag("layout");
     const auto time_first = [&](Value x) { return batch_first ? MoveAxis(x, 0, 1) : x; };
     const Value x = time_first(n[0]);
@@ -104,8 +145,9 @@ OnnxOperator Recurrent(Cell cell, size_t state_count, const std::vector<std::str
         first.push_back(n.Has(input) ? Select(time_first(n[input]), 0, index)
                                      : Full(n.builder, {x.dtype(), {x.dim(1), n[2].dim(2)}}, 0));
       }
-      for (size_t i = 0; const Value result : RunDirection({n, index, activations}, cell, x, first,
-                                                           index == 1 || direction == "reverse")) {
+      for (size_t i = 0;
+           const Value result : RunDirection({n, index, activations, reader}, cell, x, first,
+                                             index == 1 || direction == "reverse")) {
         by_result[i++].push_back(result);
       }
     }

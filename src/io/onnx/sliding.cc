@@ -12,8 +12,9 @@ Value ChannelsLast(Value x) { return MoveAxis(x, 1, -1); }
 Value ChannelsSecond(Value x) { return MoveAxis(x, -1, 1); }
 
 struct Geometry {
-  Geometry(OnnxCall n, const Shape& window)
-      : spatial(SpatialRank(n[0])),
+  Geometry(OnnxCall n, const Shape& window) : Geometry(n, window, SpatialRank(n[0])) {}
+  Geometry(OnnxCall n, const Shape& window, size_t spatial)
+      : spatial(spatial),
         stride(n.List("strides", Ints(spatial, 1))),
         dilation(n.List("dilations", Ints(spatial, 1))),
         mode(n.String("auto_pad", "NOTSET")) {
@@ -91,6 +92,29 @@ Value ImportConvTranspose(OnnxCall n) {
     y = Narrow(y, axis, g.slides[i].before, y.dim(axis) - g.slides[i].before - g.slides[i].after);
   }
   return WithBias(n, y);
+}
+
+// The columns are [batch, channel × window..., position...], and are added up one axis at a time.
+Value ImportCol2Im(OnnxCall n) {
+  const Shape image = n.Dims(1);
+  const Shape window = n.Dims(2);
+  const Geometry g(n, window, image.size());
+  Require(n[0].rank() == 3, "needs columns of rank 3, not ", n[0].shape());
+  Shape padded;
+  Shape positions;
+  for (size_t i = 0; i < g.spatial; ++i) {
+    const Slide& slide = g.slides[i];
+    padded.push_back(slide.before + image[i] + slide.after);
+    positions.push_back((padded[i] - slide.span()) / g.stride[i] + 1);
+  }
+  const Dim channels = n[0].dim(1) / ElementCount(window);
+  Value x = Reshape(n[0], Joined(Joined({n[0].dim(0), channels}, window), positions));
+  for (size_t i = 0; i < g.spatial; ++i) {
+    const auto axis = static_cast<int64_t>(i) + 2;
+    x = OverlapAdd(MoveAxis(x, std::ssize(image) + 2, axis), axis, padded[i], g.slides[i].options);
+    x = Narrow(x, axis, g.slides[i].before, image[i]);
+  }
+  return x;
 }
 
 // The windows of a pooling operator, over arrays whose channels are last.
@@ -188,6 +212,7 @@ Value Globally(Value x, Value (*pool)(Operand)) {
 OnnxOperators SlidingOperators() {
   return {{"Conv", ImportConv},
           {"ConvTranspose", ImportConvTranspose},
+          {"Col2Im", ImportCol2Im},
           {"MaxPool", ImportMaxPool},
           {"AveragePool", ImportAveragePool},
           {"LpPool", ImportLpPool},
