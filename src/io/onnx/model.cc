@@ -21,8 +21,8 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
   for (const auto family :
        {ElementwiseOperators, GeneratorOperators, ShapeOperators, IndexingOperators,
         ReductionOperators, SlidingOperators, ResizeOperators, NormalizationOperators,
-        AttentionOperators, RecurrentOperators, ControlFlowOperators,
-        QuantizationOperators}) {
+        AttentionOperators, RecurrentOperators, ControlFlowOperators, SamplingOperators,
+        FourierOperators, QuantizationOperators}) {
     operators_[""].merge(family());
   }
   operators_.emplace(kTorchDomain, TorchOperators());
