@@ -22,12 +22,14 @@ fs::path Suite() {
 
 std::string Version() { return fs::exists(Suite() / "node/test_attention_3d") ? "1.21" : "1.12"; }
 
-// These expect NumPy's own random draws, a cast to bfloat16 that truncates, or corners that are
-// aligned beyond the result, where PyTorch and ONNX Runtime both give something else.
+// These expect NumPy's own random draws, a cast to bfloat16 that truncates, corners that are
+// aligned beyond the result, or a quantized product that wraps around. ONNX Runtime gives something
+// else.
 bool IsExempt(const std::string& name) {
   const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
   const bool draws = has("bernoulli") || (has("training_dropout") && !has("zero_ratio"));
-  return draws || (has("downsample_scales") && has("align_corners")) ||
+  const bool wraps = has("qlinearmatmul") && has("_int8");
+  return draws || wraps || (has("downsample_scales") && has("align_corners")) ||
          (has("FLOAT_to_BFLOAT16") && Version() == "1.12");
 }
 

@@ -188,5 +188,108 @@ TEST_F(Onnx, ResizeByAThirdTakesEveryThirdElement) {
   EXPECT_TRUE(Near(ResultOf(Ok(Imported()), x), {0, 3, 6, 9}));
 }
 
+TEST_F(Onnx, NodesMayComeInAnyOrderButNotInACycle) {
+  Input("x", kFloat32, {1});
+  Op("Sub", {"square", "x"}, "y");
+  onnx::NodeProto& square = Op("Mul", {"x", "x"}, "square");
+  EXPECT_TRUE(Near(ResultOf(Ok(Imported()), MakeTensor({1}, {3})), {6}));
+  square.set_input(0, "y");
+  EXPECT_THAT(Imported(), FailsWith("form a cycle"));
+}
+
+TEST_F(Onnx, OnlyActivationsWithParametersUseThemUp) {
+  Input("x", kFloat32, {1, 1, 1});
+  Stored("w", MakeTensor({1, 4, 1}, {1, 2, 3, 4}));
+  onnx::NodeProto& lstm = Op("LSTM", {"x", "w", "w"}, "y");
+  onnx::AttributeProto& activations = Attribute(lstm, "activations");
+  for (const char* name : {"HardSigmoid", "Softsign", "Affine"}) activations.add_strings(name);
+  Attribute(lstm, "activation_alpha").mutable_floats()->Add(0.125);
+  lstm.mutable_attribute(1)->add_floats(2);
+  const double cell = 0.625 * 0.8;
+  EXPECT_TRUE(Near(ResultOf(Ok(Imported()), MakeTensor({1, 1, 1}, {1})), {0.75 * 2 * cell}));
+}
+
+TEST_F(Onnx, ALinearClassifiersCoefficientsAreParameters) {
+  const auto floats = [](onnx::NodeProto& node, const char* name, const Numbers& values) {
+    node.set_domain("ai.onnx.ml");
+    Attribute(node, name).mutable_floats()->Assign(values.begin(), values.end());
+  };
+  Input("x", kFloat32, {"batch", 2});
+  onnx::NodeProto& scaler = Op("Scaler", {"x"}, "scaled");
+  floats(scaler, "offset", {1, 2});
+  floats(scaler, "scale", {2, 0.5});
+  onnx::NodeProto& classifier = Op("LinearClassifier", {"scaled"}, "label");
+  classifier.add_output("scores");
+  floats(classifier, "coefficients", {1, 2, 3, 4});
+  floats(classifier, "intercepts", {0.5, 0});
+  Attribute(classifier, "classlabels_ints").add_ints(7);
+  classifier.mutable_attribute(2)->add_ints(9);
+  Op("ZipMap", {"scores"}, "y").set_domain("ai.onnx.ml");
+  const Graph graph = Ok(Imported());
+  const Tensor x = MakeTensor({2, 2}, {2, 4, 1, 2});
+  EXPECT_TRUE(Near(ResultOf(graph, x), {4.5, 10, 0.5, 0}));
+  EXPECT_TRUE(Near(Compute(graph, {Ok(graph.Find("label"))}, {{"x", x}})[0], {9, 7}));
+  EXPECT_EQ(NamesOf(graph.parameters()),
+            Names({"LinearClassifier.coefficients", "LinearClassifier.intercepts"}));
+}
+
+TEST_F(Onnx, AGradientPassesStraightThroughQuantizationUnlessItSaturates) {
+  Input("x", kFloat32, {4});
+  Stored("scale", Tensor::Vector({0.5F}));
+  Stored("zero", MakeTensor({}, {10}, kUint8));
+  Stored("row", Tensor::Vector<int64_t>({1, 4}));
+  Stored("w", MakeTensor({4, 1}, {11, 12, 13, 14}, kUint8));
+  Op("QuantizeLinear", {"x", "scale", "zero"}, "levels");
+  Op("Reshape", {"levels", "row"}, "moved");
+  Op("DequantizeLinear", {"moved", "scale", "zero"}, "y");
+  Op("MatMulInteger", {"moved", "w", "zero", "zero"}, "sum");
+  Attribute(Op("Cast", {"sum"}, "product"), "to").set_i(onnx::TensorProto::FLOAT);
+  const Graph graph = Ok(Imported());
+  const Tensor x = MakeTensor({4}, {-kInf, -5.2, 1.3, 200});
+  const auto slopes = [&](const char* name) {
+    return Compute(graph, {Grad(Sum(Ok(graph.Find(name))), Ok(graph.Find("x")))}, {{"x", x}})[0];
+  };
+  EXPECT_TRUE(Near(ResultOf(graph, x), {-5, -5, 1.5, 122.5}));
+  EXPECT_TRUE(Near(slopes("y"), {0, 1, 1, 0}));
+  EXPECT_TRUE(Near(slopes("product"), {0, 4, 6, 0}));
+  EXPECT_THAT(graph.parameters(), testing::IsEmpty());
+}
+
+TEST_F(Onnx, AScatterThatMultipliesHasItsSlopesAtZeros) {
+  Input("x", kFloat32, {4});
+  Stored("data", Tensor::Vector({2.0F, 3.0F, 5.0F}));
+  Stored("indices", Tensor::Vector<int64_t>({2, 0, 2, 2}));
+  Attribute(Op("ScatterElements", {"data", "indices", "x"}, "y"), "reduction").set_s("mul");
+  const Graph graph = Ok(Imported());
+  const Tensor x = MakeTensor({4}, {7, kInf, 0, 2});
+  EXPECT_TRUE(Near(ResultOf(graph, x), {kInf, 3, 0}));
+  const Value slopes = Grad(Sum(Ok(graph.Find("y"))), Ok(graph.Find("x")));
+  EXPECT_TRUE(Near(Compute(graph, {slopes}, {{"x", x}})[0], {0, 2, 70, 0}));
+}
+
+TEST_F(Onnx, AGridOnPixelCentresStillHasASlope) {
+  Input("x", kFloat32, {"batch", 2, 3});
+  Stored("size", Tensor::Vector<int64_t>({1, 1, 1, 3}));
+  Stored("image", MakeTensor({1, 1, 1, 3}, {1, 3, 9}));
+  Attribute(Op("AffineGrid", {"x", "size"}, "grid"), "align_corners").set_i(1);
+  Attribute(Op("GridSample", {"image", "grid"}, "y"), "align_corners").set_i(1);
+  const Graph graph = Ok(Imported());
+  const Tensor identity = MakeTensor({1, 2, 3}, {1, 0, 0, 0, 1, 0});
+  EXPECT_TRUE(Near(ResultOf(graph, identity), {1, 3, 9}));
+  const Value slopes = Grad(Sum(Ok(graph.Find("y"))), Ok(graph.Find("x")));
+  EXPECT_TRUE(Near(Compute(graph, {slopes}, {{"x", identity}})[0], {-11, 0, -1, 0, 0, 0}));
+}
+
+TEST_F(Onnx, RoiAlignTakesMoreSamplesInALargerRegion) {
+  Input("x", kFloat32, {"regions", 4});
+  Stored("image", MakeTensor({1, 1, 1, 4}, {1, 2, 4, 8}));
+  Stored("batch", Tensor::Vector<int64_t>({0, 0}));
+  Op("RoiAlign", {"image", "x", "batch"}, "y");
+  const Graph graph = Ok(Imported());
+  EXPECT_TRUE(Near(ResultOf(graph, MakeTensor({2, 4}, {0, 0, 4, 1, 2, 0, 3, 1})), {3.75, 4}));
+  const Tensor x = MakeTensor({2, 4}, {0.3, 0.1, 3.6, 0.8, 1.2, 0.2, 2.9, 0.7});
+  EXPECT_TRUE(Ok(CheckGradients(graph, {Ok(graph.Find("y"))}, {{"x", x}}, {.order = 1})).passed);
+}
+
 }  // namespace
 }  // namespace pullback

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "io/file.h"
+#include "io/onnx/classical.h"
 #include "io/onnx/fields.h"
 #include "io/onnx/node_order.h"
 #include "io/onnx/torch/torch.h"
@@ -26,6 +27,7 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
     operators_[""].merge(family());
   }
   operators_.emplace(kTorchDomain, TorchOperators());
+  operators_.emplace(kClassicalDomain, ClassicalOperators());
   SortNodes(*graph().mutable_node());
   for (onnx::FunctionProto& body : *message_.mutable_functions()) SortNodes(*body.mutable_node());
   for (const onnx::FunctionProto& body : message_.functions()) {
@@ -38,6 +40,7 @@ OnnxModel::OnnxModel(const std::filesystem::path& path) : path_(path) {
   }
   Require(unsupported.empty(),
           "these operators are not supported: ", absl::StrJoin(unsupported, ", "));
+  StoreCoefficients(graph());
   SortOutArrays();
 }
 
