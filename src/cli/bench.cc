@@ -105,11 +105,10 @@ void PrintProfile(const RunProfile& profile) {
 }  // namespace
 
 void Bench(const BenchArguments& arguments) {
-  Loaded loaded = LoadGraph(arguments);
+  Loaded loaded = LoadGraph(arguments, OtherGraphs::kKeepDims);
   const Graph& graph = loaded.graph;
   NamedTensors& inputs = loaded.inputs;
-  MakeUpMissingInputs(graph, ReadDims(graph, arguments.dims), kUsualDimSize, arguments.limits,
-                      inputs);
+  MakeUpMissingInputs(graph, loaded.dims, kUsualDimSize, arguments.limits, inputs);
   const std::vector<Feed> feeds = ToFeeds(inputs);
 
   std::optional<Program> program;

@@ -22,11 +22,10 @@ auto ProgressLines() {
 }  // namespace
 
 void CheckGraph(const CheckArguments& arguments) {
-  Loaded loaded = LoadGraph(arguments);
+  Loaded loaded = LoadGraph(arguments, OtherGraphs::kKeepDims);
   const Graph& graph = loaded.graph;
   NamedTensors& inputs = loaded.inputs;
-  MakeUpMissingInputs(graph, ReadDims(graph, arguments.dims), kCheckedDimSize, arguments.limits,
-                      inputs);
+  MakeUpMissingInputs(graph, loaded.dims, kCheckedDimSize, arguments.limits, inputs);
   Values outputs;
   for (const NamedValue& output : graph.outputs()) {
     if (IsFloat(output.value.dtype())) outputs.push_back(output.value);

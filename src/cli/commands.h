@@ -37,6 +37,7 @@ struct GraphArguments {
   std::string adapters;             // A folder, or empty.
   std::string archive;              // Inputs by name, or empty.
   std::vector<std::string> arrays;  // Each is NAME=FILE.npy.
+  std::vector<std::string> dims;    // Each is NAME=SIZE.
   Limits limits;
 };
 
@@ -57,7 +58,6 @@ void AddGradients(const GradArguments& arguments);
 
 struct CheckArguments : GraphArguments {
   GradientCheckOptions options;
-  std::vector<std::string> dims;
 };
 void CheckGraph(const CheckArguments& arguments);
 
@@ -65,7 +65,6 @@ struct InspectArguments : GraphArguments {
   bool plan = false;
   bool values = false;
   CompileOptions compile;
-  std::vector<std::string> dims;  // Each is NAME=SIZE.
 };
 void Inspect(const InspectArguments& arguments);
 
@@ -77,7 +76,6 @@ void Draw(const DrawArguments& arguments);
 
 struct ConvertArguments : GraphArguments {
   std::string out;
-  std::vector<std::string> dims;
   std::optional<bool> training;
   std::string store_as;
 };
@@ -87,7 +85,6 @@ absl::Status SaveModel(const Graph& graph, const std::filesystem::path& path,
                        const SaveOptions& options = {});
 
 struct BenchArguments : GraphArguments {
-  std::vector<std::string> dims;
   CompileOptions compile = {.training = false};
   double seconds = 1;
   std::string trace;

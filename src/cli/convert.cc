@@ -19,17 +19,19 @@ absl::Status SaveModel(const Graph& graph, const std::filesystem::path& path,
 }
 
 void Convert(const ConvertArguments& arguments) {
-  Graph graph = LoadGraph(arguments).graph;
+  const std::string extension = ExtensionOf(arguments.out);
+  Loaded loaded =
+      LoadGraph(arguments, extension == ".c" ? OtherGraphs::kKeepDims : OtherGraphs::kRefuseDims);
+  Graph& graph = loaded.graph;
   if (!arguments.adapters.empty()) graph = OrFail(MergeLora(graph));
   for (const DType dtype : {kBFloat16, kFloat16, kFloat32}) {
     if (arguments.store_as == DTypeName(dtype)) StoreParametersAs(graph, dtype);
   }
-  const std::string extension = ExtensionOf(arguments.out);
-  const DimBindings dims = ReadDims(graph, arguments.dims);
-  if (extension != ".c" && (!dims.empty() || arguments.training)) {
-    throw Failure("--dim, --training and --inference are only for a .c file");
+  if (extension != ".c" && arguments.training) {
+    throw Failure("--training and --inference are only for a .c file");
   }
-  OrFail(SaveModel(graph, arguments.out, {{dims.begin(), dims.end()}, arguments.training}));
+  OrFail(SaveModel(graph, arguments.out,
+                   {{loaded.dims.begin(), loaded.dims.end()}, arguments.training}));
 }
 
 }  // namespace pullback::cli

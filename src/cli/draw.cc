@@ -38,8 +38,10 @@ void Draw(const DrawArguments& arguments) {
   if (extension != ".svg" && extension != ".png" && extension != ".pdf" && extension != ".dot") {
     throw Failure(arguments.out + ": a picture's name must end in .svg, .png, .pdf or .dot");
   }
-  const Graph graph = LoadGraph(arguments).graph;
-  const DimBindings dims = BindOthers(graph, ReadDims(graph, arguments.dims), kUsualDimSize);
+  const Loaded loaded =
+      LoadGraph(arguments, arguments.plan ? OtherGraphs::kKeepDims : OtherGraphs::kRefuseDims);
+  const Graph& graph = loaded.graph;
+  const DimBindings dims = BindOthers(graph, loaded.dims, kUsualDimSize);
   const std::string dot =
       arguments.plan
           ? ToDot(OrFail(OrFail(CompileOutputs(graph, arguments.compile)).Summarize(dims)))

@@ -27,6 +27,17 @@ DimBindings BindGiven(const Graph& graph, const NamedTensors& inputs) {
   return bindings;
 }
 
+DimBindings ParseDims(const std::vector<std::string>& assignments) {
+  DimBindings bindings;
+  for (const std::string& assignment : assignments) {
+    const auto [name, size] = SplitAssignment(assignment);
+    if (!absl::SimpleAtoi(size, &bindings[name]) || bindings[name] < 0) {
+      throw Failure("\"" + size + "\" is not a size");
+    }
+  }
+  return bindings;
+}
+
 }  // namespace
 
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) {
@@ -76,9 +87,13 @@ Dataset OpenData(const fs::path& path, const Loaded& model, std::set<std::string
   return OrFail(files.empty() ? TensorDataset(std::move(arrays)) : MappedDataset(files));
 }
 
-Loaded LoadGraph(const GraphArguments& arguments) {
+Loaded LoadGraph(const GraphArguments& arguments, OtherGraphs others) {
   std::set<std::string> declared;
   LoadOptions options = {.limits = arguments.limits, .onnx_inputs = &declared};
+  DimBindings dims = ParseDims(arguments.dims);
+  if (others == OtherGraphs::kRefuseDims || ExtensionOf(arguments.graph) == ".onnx") {
+    std::swap(dims, options.dims);
+  }
   std::set<std::string> named;
   for (const std::string& assignment : arguments.arrays) {
     const auto [name, path] = SplitAssignment(assignment);
@@ -100,7 +115,11 @@ Loaded LoadGraph(const GraphArguments& arguments) {
   for (const auto& [name, array] : archive) {
     if (declared.contains(name) && !named.contains(name)) OrFail(array.status());
   }
-  Loaded loaded = {.graph = OrFail(std::move(graph)), .defaulted = declared};
+  Loaded loaded = {.graph = OrFail(std::move(graph)), .defaulted = declared, .dims = dims};
+  const DimBindings known = BindOthers(loaded.graph, {}, 0);
+  for (const auto& [name, size] : dims) {
+    if (!known.contains(name)) throw Failure("the graph has no dimension \"" + name + "\"");
+  }
   for (const auto& [name, tensor] : options.inputs) loaded.defaulted.erase(name);
   for (const std::string& name : named) {
     if (!declared.contains(name)) throw Failure("the graph has no input \"" + name + "\"");
@@ -131,19 +150,6 @@ DimBindings BindOthers(const Graph& graph, DimBindings bindings, int64_t size) {
   for (const NamedValue& input : graph.inputs()) {
     for (const Dim& dim : input.value.shape()) {
       for (const std::string& name : dim.Names()) bindings.emplace(name, size);
-    }
-  }
-  return bindings;
-}
-
-DimBindings ReadDims(const Graph& graph, const std::vector<std::string>& assignments) {
-  DimBindings bindings;
-  const DimBindings known = BindOthers(graph, {}, 0);
-  for (const std::string& assignment : assignments) {
-    const auto [name, size] = SplitAssignment(assignment);
-    if (!known.contains(name)) throw Failure("the graph has no dimension \"" + name + "\"");
-    if (!absl::SimpleAtoi(size, &bindings[name]) || bindings[name] < 0) {
-      throw Failure("\"" + size + "\" is not a size");
     }
   }
   return bindings;

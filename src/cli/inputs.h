@@ -13,8 +13,11 @@ struct Loaded {
   Graph graph;
   NamedTensors inputs;  // What the files hold for the graph's inputs, in their declared dtypes.
   std::set<std::string> defaulted;  // The inputs of an ONNX model that have kept their defaults.
+  DimBindings dims;                 // The sizes of --dim that the graph still has names for.
 };
-Loaded LoadGraph(const GraphArguments& arguments);
+// --dim fixes the sizes of an ONNX model. For other graphs it only gives the sizes of a plan.
+enum class OtherGraphs : uint8_t { kRefuseDims, kKeepDims };
+Loaded LoadGraph(const GraphArguments& arguments, OtherGraphs others = OtherGraphs::kRefuseDims);
 
 // The arrays for the graph's inputs and those in `names`, from a .npz or .safetensors file or a
 // folder of .npy files.
@@ -28,9 +31,6 @@ std::vector<Feed> ToFeeds(const NamedTensors& inputs);
 
 // `bindings`, with `size` for each of the inputs' other named dimensions.
 DimBindings BindOthers(const Graph& graph, DimBindings bindings, int64_t size);
-
-// Each assignment is NAME=SIZE, for a named dimension of the inputs.
-DimBindings ReadDims(const Graph& graph, const std::vector<std::string>& assignments);
 
 // A dimension takes its size from `dims`, or else from a given input, or else from `other_sizes`.
 void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_sizes,

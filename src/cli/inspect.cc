@@ -27,8 +27,8 @@ void PrintSummary(const Graph& graph, bool with_values) {
             << "\nnodes: " << CountsText(graph.CountOps()) << '\n';
 }
 
-void PrintPlan(const Graph& graph, const InspectArguments& arguments) {
-  const DimBindings bindings = BindOthers(graph, ReadDims(graph, arguments.dims), kUsualDimSize);
+void PrintPlan(const Graph& graph, const DimBindings& dims, const InspectArguments& arguments) {
+  const DimBindings bindings = BindOthers(graph, dims, kUsualDimSize);
   const PlanSummary plan =
       OrFail(OrFail(CompileOutputs(graph, arguments.compile)).Summarize(bindings));
   std::cout << "\nplan" << (bindings.empty() ? "" : " for ")
@@ -46,9 +46,11 @@ void PrintPlan(const Graph& graph, const InspectArguments& arguments) {
 }  // namespace
 
 void Inspect(const InspectArguments& arguments) {
-  const Graph graph = LoadGraph(arguments).graph;
+  const Loaded loaded =
+      LoadGraph(arguments, arguments.plan ? OtherGraphs::kKeepDims : OtherGraphs::kRefuseDims);
+  const Graph& graph = loaded.graph;
   PrintSummary(graph, arguments.values);
-  if (arguments.plan) PrintPlan(graph, arguments);
+  if (arguments.plan) PrintPlan(graph, loaded.dims, arguments);
 }
 
 }  // namespace pullback::cli

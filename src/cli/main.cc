@@ -52,6 +52,10 @@ void AddGraphOptions(CLI::App& command, GraphArguments& arguments) {
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false)
       ->check(RequireAssignment);
+  command.add_option("--dim", arguments.dims, "Fix a named dimension of an ONNX model")
+      ->type_name("NAME=SIZE")
+      ->allow_extra_args(false)
+      ->check(RequireAssignment);
 }
 
 // A subcommand that takes a graph, and the arguments that it is called with.
@@ -89,13 +93,10 @@ void AddTrainingFlag(CLI::App& command, CompileOptions& options) {
       "--training", [&options] { options.training = true; }, "Let dropout and its kin act");
 }
 
-CLI::Option* AddDimOption(CLI::App& command, std::vector<std::string>& dims,
-                          int64_t usual_size = kUsualDimSize) {
-  return command
-      .add_option("--dim", dims, "A named dimension's size; default: " + std::to_string(usual_size))
-      ->type_name("NAME=SIZE")
-      ->allow_extra_args(false)
-      ->check(RequireAssignment);
+// For a subcommand that has a size for each dimension which is not given.
+void StateUsualDimSize(CLI::App& command, int64_t size) {
+  command.get_option("--dim")->description("A named dimension's size; default: " +
+                                           std::to_string(size));
 }
 
 void AddRun(CLI::App& app) {
@@ -138,7 +139,7 @@ void AddCheck(CLI::App& app) {
       .add_option("--order", arguments.options.order,
                   "Default: 2, which checks second derivatives too")
       ->check(CLI::Range(1, 2));
-  AddDimOption(command, arguments.dims, kCheckedDimSize);
+  StateUsualDimSize(command, kCheckedDimSize);
   AddDeviceOption(command, arguments.options.device);
 }
 
@@ -147,7 +148,7 @@ void AddInspect(CLI::App& app) {
       AddCommand(app, "inspect", "Summarize a graph", "model.pb --plan --dim batch=128", Inspect);
   command.add_flag("--values", arguments.values, "List the other named values too");
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Show the fused plan too");
-  AddDimOption(command, arguments.dims)->needs(plan);
+  StateUsualDimSize(command, kUsualDimSize);
   AddDeviceOption(command, arguments.compile.device)->needs(plan);
 }
 
@@ -163,7 +164,7 @@ void AddDraw(CLI::App& app) {
                   "Draw each scope of this depth as one box; default: what fits")
       ->check(Positive());
   CLI::Option* plan = command.add_flag("--plan", arguments.plan, "Draw the fused plan instead");
-  AddDimOption(command, arguments.dims)->needs(plan);
+  StateUsualDimSize(command, kUsualDimSize);
   AddDeviceOption(command, arguments.compile.device)->needs(plan);
 }
 
@@ -178,7 +179,7 @@ void AddConvert(CLI::App& app) {
       .add_option("--store-as", arguments.store_as, "Round the float32 parameters, or widen them")
       ->check(CLI::IsMember({"bfloat16", "float16", "float32"}))
       ->type_name("DTYPE");
-  AddDimOption(command, arguments.dims)->description("For C, a named dimension's size");
+  command.get_option("--dim")->description("A named dimension's size, for C or of an ONNX model");
   command.add_flag_function(
       "--training,!--inference",
       [&training = arguments.training](int64_t count) { training = count > 0; },
@@ -189,7 +190,7 @@ void AddBench(CLI::App& app) {
   auto [command, arguments] = AddCommand(
       app, "bench", "Time a graph and show its costliest parts; inputs not given are made up",
       "model.pb --dim batch=128 --trace trace.json", Bench);
-  AddDimOption(command, arguments.dims);
+  StateUsualDimSize(command, kUsualDimSize);
   AddExecutionOptions(command, arguments.compile);
   AddTrainingFlag(command, arguments.compile);
   command.add_option("--seconds", arguments.seconds, "How long to run it; default: 1")

@@ -5,7 +5,7 @@
 namespace pullback::cli {
 
 void Run(const RunArguments& arguments) {
-  const auto [graph, inputs, defaulted] = LoadGraph(arguments);
+  const auto [graph, inputs, defaulted, dims] = LoadGraph(arguments);
   if (arguments.seed) graph.state().set_seed(*arguments.seed);
 
   const Program program = OrFail(CompileOutputs(graph, arguments.compile));

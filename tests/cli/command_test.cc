@@ -136,6 +136,9 @@ TEST_F(Command, ConvertWritesCForTheGivenSizesAndMode) {
     EXPECT_EQ(header.find("seed") != std::string::npos, mode == " --training");
   }
   EXPECT_EQ(Call("convert noisy.pb noisy.npz --dim batch=2"), 1);
+  ASSERT_EQ(Call("convert noisy.pb noisy.onnx"), 0) << err;
+  ASSERT_EQ(Call("convert noisy.onnx fixed.pb --dim batch=2"), 0) << err;
+  EXPECT_EQ(ToString(Ok(Load(folder / "fixed.pb")).inputs()[0].value.shape()), "[2, 3]");
 }
 
 TEST_F(Command, DrawKeepsNamesTextAndTellsGradientsApart) {
