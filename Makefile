@@ -65,6 +65,7 @@ interop: setup
 	$(MAKE) build
 	bench/peers/run onnx ../interop/formats.py
 	bench/peers/run onnx ../interop/operators.py
+	bench/peers/run onnx ../interop/free_sizes.py
 	bench/peers/run onnx ../interop/training.py
 	bench/peers/run onnx ../interop/models.py
 	bench/peers/run onnx ../interop/new_shapes.py
