@@ -1,4 +1,5 @@
 // Weights that are stored in 16 bits, from loading through training to saving.
+#include "cuda/gpu_test.h"
 #include "support/onnx_model.h"
 
 namespace pullback {
@@ -170,6 +171,22 @@ TEST_F(HalfWidth, ANanInAWeightIsFound) {
   Ok(graph.state().Set("gain", gain));
   EXPECT_THAT(Ok(CompileOutputs(graph, {.check_finite = true})).Run({{"x", x}}),
               FailsWith("it holds an infinity"));
+}
+
+using CudaHalfWidth = GpuTest;
+
+TEST_F(CudaHalfWidth, QueuedRunsFollowTheStorage) {
+  const Value weight = graph.Parameter("w", Tensor::Vector({1.0F, 2.0F}));
+  Ok(graph.state().StoreAs("w", kBFloat16));
+  const Program doubled = Ok(Compile(graph, {2 * weight}, OnGpu()));
+  Tensor before(kFloat32, {2});
+  Tensor after(kFloat32, {2});
+  Ok(doubled.Enqueue({}, {before}));
+  Compute(graph, {Minimize(Sum(weight), Sgd{1e-4})}, {}, OnGpu());
+  Ok(doubled.Enqueue({}, {after}));
+  Ok(doubled.Flush());
+  EXPECT_TRUE(Near(before, {2, 4}, 0));
+  EXPECT_TRUE(Near(after, {1.9998, 3.9998}));
 }
 
 }  // namespace
