@@ -105,12 +105,14 @@ constexpr std::string_view kFoldKeyText = R"(static int64_t $name(int64_t key, i
   return (int64_t)((uint64_t)words[1] << 32 | words[0]);
 })";
 
+// Fixed subscripts let the words stay in registers.
 std::string DrawText() {
   return absl::StrFormat(R"(static float $name(int64_t key, int64_t element) {
-  const uint32_t at = (uint32_t)element, pair = at %% %1$d / 2;
+  const uint32_t at = (uint32_t)element %% %1$d, pair = at / 2;
   uint32_t words[4];
-  philox(words, at / %1$d * %2$d + pair %% %2$d, 0, (uint64_t)key);
-  return (float)(words[pair / %2$d * 2 + at %% 2] >> %3$d) / %4$d.0f;
+  philox(words, (uint64_t)element / %1$d * %2$d + pair %% %2$d, 0, (uint64_t)key);
+  const uint32_t even = pair < %2$d ? words[0] : words[2], odd = pair < %2$d ? words[1] : words[3];
+  return (float)((at %% 2 == 0 ? even : odd) >> %3$d) / %4$d.0f;
 })",
                          kDrawBlock, kCountersPerDrawBlock, 32 - kUniformBits, 1 << kUniformBits);
 }

@@ -2,6 +2,7 @@
 // Addresses get neither: they become the subscripts of named arrays.
 #include "codegen/c/print_code.h"
 
+#include "absl/strings/substitute.h"
 #include "base/error.h"
 #include "codegen/c/text.h"
 
@@ -86,7 +87,6 @@ class Printer {
         PrintEffect(index);
       }
     }
-    Line("return 0;");
     return std::move(printed_);
   }
 
@@ -155,7 +155,8 @@ class Printer {
     constexpr size_t kLongestInPlace = 48;
     const Statement& s = at(index);
     Phrase value = Value(s);
-    const bool is_name = s.op == Op::kConstant || s.op == Op::kLast;
+    const bool is_name = s.op == Op::kConstant || s.op == Op::kLast ||
+                         (s.op == Op::kForeign && s.operands[0] == kAbsent);
     const bool in_place =
         s.op != Op::kCarry && uses_[index] == 1 && era_[user_[index]] == era_[index] &&
         !MustBeNamed(index) &&
@@ -177,6 +178,7 @@ class Printer {
         return {std::move(text), precedence};
       }
       case Op::kApply: return Applied(s);
+      case Op::kForeign: return {Foreign(s)};
       case Op::kDraw: return Call(unit_.library.Draw(), s);
       case Op::kMulAdd: {
         const Phrase product = Product(Of(s, 0), Of(s, 1));
@@ -203,6 +205,13 @@ class Printer {
   Phrase Call(const std::string& function, const Statement& s) const {
     return {Text(function, "(", Of(s, 0).text,
                  s.operands[1] == kAbsent ? "" : Text(", ", Of(s, 1).text), ")")};
+  }
+
+  std::string Foreign(const Statement& s) const {
+    const auto operand = [&](int i) {
+      return s.operands[i] == kAbsent ? "" : Of(s, i).AtLeast(kUnary);
+    };
+    return absl::Substitute(unit_.foreign[s.number], operand(0), operand(1), operand(2));
   }
 
   // Of floats, only a sign is ever flipped or cleared.
@@ -273,6 +282,7 @@ class Printer {
         begins_.pop_back();
         comments_.pop_back();
         return Line("}");
+      case Op::kForeign: return Line(Foreign(s), ";");
       case Op::kPoll: return;
       default: Fail("C has no form for an effect of the code");
     }
@@ -287,8 +297,11 @@ class Printer {
 
   // A block says what it was made for, unless the one around it has.
   void Open(const std::string& head) {
-    std::string comment = Comment(code_.sources[at(begins_.back()).source].origin->ToString());
-    if (comments_.empty() || comments_.back() != comment) Line(comment);
+    std::string comment;
+    if (unit_.names_sources) {
+      comment = Comment(code_.sources[at(begins_.back()).source].origin->ToString());
+      if (comments_.empty() || comments_.back() != comment) Line(comment);
+    }
     Line(head, " {");
     comments_.push_back(std::move(comment));
   }

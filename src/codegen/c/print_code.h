@@ -18,6 +18,10 @@ struct Unit {
   std::vector<std::string> spellings;  // Of each variable.
   Library library;
   std::map<std::string, int> statuses;  // From 1 on, by their meaning.
+  // The text of each foreign statement, with $0 and so on for its operands. A value's text needs no
+  // parentheses around it.
+  std::vector<std::string> foreign;
+  bool names_sources = true;  // Whether a block says in a comment what it was made for.
 };
 
 struct Printed {
@@ -25,7 +29,7 @@ struct Printed {
   std::set<int> variables;  // Those that they name.
 };
 
-// Scalar code as the inside of a C function that returns a status.
+// Scalar code as statements of C. One that fails returns a status.
 Printed PrintCode(const Code& code, Unit& unit);
 
 }  // namespace pullback::internal::codegen::c99

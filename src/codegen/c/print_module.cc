@@ -221,7 +221,7 @@ class ModulePrinter {
     for (const std::string& unused : Arguments(code.variables)) {
       text += Text("  (void)", unused, ";\n");
     }
-    return Text(text, code.statements, "}");
+    return Text(text, code.statements, "  return 0;\n}");
   }
 
   std::string InitialState() const {
