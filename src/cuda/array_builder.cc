@@ -1,34 +1,19 @@
 #include "cuda/array_builder.h"
 
-#include "ops/array/reduction.h"
-
 namespace pullback::internal::cuda {
 namespace {
 
 using Kind = Array::Kind;
 
-const char* CombinerOf(Primitive reduction) {
-  switch (reduction) {
-    case Primitive::kSum: return "Add";
-    case Primitive::kProd: return "Mul";
-    case Primitive::kMax: return "Maximum";
-    default: return "Minimum";
-  }
-}
-
 // Into how many parts each row is cut: enough to fill the GPU, and to keep a thread's own sum short
-// and so accurate. A number that divides the length leaves no remainder to take care of.
+// and so accurate.
 int64_t CountParts(const Domain& domain) {
   constexpr int64_t kFewestStepsToCut = 16;
   constexpr int64_t kMostSteps = 256;
   const int64_t steps = domain.length / domain.lanes();
   if (steps < kFewestStepsToCut) return 1;
-  const int64_t wanted = std::clamp(DivideUp(kThreadsToFillAGpu, domain.rows() * domain.lanes()),
-                                    DivideUp(steps, kMostSteps), steps / 2);
-  for (int64_t parts = wanted; 2 * parts > wanted; --parts) {
-    if (domain.length % parts == 0) return parts;
-  }
-  return wanted;
+  return std::clamp(DivideUp(kThreadsToFillAGpu, domain.rows() * domain.lanes()),
+                    DivideUp(steps, kMostSteps), steps / 2);
 }
 
 }  // namespace
@@ -49,14 +34,14 @@ View ArrayBuilder::Fill(Tensor scalar, const Extents& shape) {
 
 View ArrayBuilder::Iota(int64_t count) { return Add({Kind::kIota, kInt64, {count}}); }
 
-View ArrayBuilder::Map(std::string function, DType dtype, const Extents& shape,
+View ArrayBuilder::Map(Primitive primitive, DType dtype, const Extents& shape,
                        std::vector<View> operands, std::string failure) {
   for (View& operand : operands) operand = Broadcasted(operand, shape);
   return Add({.kind = Kind::kMap,
               .dtype = dtype,
               .shape = shape,
               .operands = std::move(operands),
-              .function = std::move(function),
+              .primitive = primitive,
               .failure = std::move(failure)});
 }
 
@@ -92,28 +77,10 @@ View ArrayBuilder::Concat(const std::vector<View>& parts) {
 }
 
 View ArrayBuilder::Reduce(Primitive reduction, const View& x) {
-  const Domain domain = Domain::Of(x.shape());
-  if (domain.length == 1) return x;
-  if (const int64_t parts = CountParts(domain); parts > 1) {
-    return ReduceInParts(reduction, x, parts);
-  }
-  return Add({.kind = Kind::kReduce,
-              .dtype = DTypeOf(x),
-              .shape = {domain.outer, 1, domain.inner},
-              .operands = {x},
-              .function = CombinerOf(reduction),
-              .value = std::make_shared<Tensor>(ReductionIdentity(reduction, DTypeOf(x)))});
-}
-
-View ArrayBuilder::ReduceInParts(Primitive reduction, const View& x, int64_t parts) {
-  const auto [outer, length, inner] = Domain::Of(x.shape());
-  const int64_t rest = length % parts;
-  const View cut =
-      Reshaped(Narrowed(x, 1, 0, length - rest), {outer * parts, length / parts, inner});
-  View total = Reduce(reduction, Reshaped(Reduce(reduction, cut), {outer, parts, inner}));
-  if (rest == 0) return total;
-  return Map(CombinerOf(reduction), DTypeOf(x), total.shape(),
-             {total, Reduce(reduction, Narrowed(x, 1, length - rest, rest))});
+  const auto [outer, length, inner] = ThreeAxes(x.shape());
+  if (length == 1) return x;
+  const Extents shape = {outer, CountParts({outer, length, inner}), inner};
+  return Reduce(reduction, Add({Kind::kReduce, DTypeOf(x), shape, {x}, reduction}));
 }
 
 }  // namespace pullback::internal::cuda

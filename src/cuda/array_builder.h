@@ -19,9 +19,9 @@ class ArrayBuilder {
   View Fill(Tensor scalar, const Extents& shape);
   View Iota(int64_t count);
   // The operands are broadcast to `shape`.
-  View Map(std::string function, DType dtype, const Extents& shape, std::vector<View> operands,
+  View Map(Primitive primitive, DType dtype, const Extents& shape, std::vector<View> operands,
            std::string failure = "");
-  View Cast(const View& x, DType dtype) { return Map("Cast", dtype, x.shape(), {x}); }
+  View Cast(const View& x, DType dtype) { return Map(Primitive::kCast, dtype, x.shape(), {x}); }
   View Copy(const View& x) { return Cast(x, DTypeOf(x)); }
   // A copy that is made once for all who ask for the same elements.
   View SharedCopy(const View& x);
@@ -36,8 +36,6 @@ class ArrayBuilder {
   const Node* node = nullptr;
 
  private:
-  View ReduceInParts(Primitive reduction, const View& x, int64_t parts);
-
   std::map<int, std::vector<int>> shared_copies_;  // Of each array.
 };
 

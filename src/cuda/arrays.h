@@ -9,8 +9,16 @@
 #include "cuda/view.h"
 #include "graph/home.h"
 #include "graph/node.h"
+#include "graph/primitive.h"
 
 namespace pullback::internal::cuda {
+
+// A read that is made in computing an array, perhaps by what is inlined into it.
+struct Read {
+  const View* view;
+  bool in_step;  // Whether element p of the array takes position p of the view.
+  size_t path;   // Equal for two reads of one array that are at the same position.
+};
 
 struct Array {
   enum class Kind : uint8_t {
@@ -21,16 +29,29 @@ struct Array {
     // The rest are computed by generated code.
     kLiteral,
     kIota,
-    kMap,     // `function` of the operands, which all have its shape.
-    kReduce,  // Combines each row of its operand by `function`.
+    kMap,     // `primitive` of the operands, which all have its shape.
+    kReduce,  // From [outer, length, inner] to [outer, parts, inner], by `primitive`.
     kConcat,  // Along the middle one of three axes.
     kGather,  // From [batch, count, width], by valid indices that have its own shape.
-    kLookup,  // `function` of the position, the dense operands and the parameters.
+    // An index into an axis whose size is the parameter. One out of range fails, and becomes 0.
+    kValidIndex,
+    // From windows [outer, count, taps, inner]. The parameters are their step and dilation.
+    kOverlapSum,
+    // [batch, count, width] from updates [batch, picks, width], valid indices and their sorted
+    // order.
+    kPickedSum,
+    // Rows of keys, and of positions in those that form sorted runs, give runs twice as long. The
+    // parameters are the length of a run and whether it descends. It is stable, and NaN is largest.
+    kMerged,
   };
 
   int64_t size() const { return ElementCount(shape); }
   int64_t bytes() const { return size() * SizeOf(dtype); }
+  // Of its code. It needs no more pointers than this.
+  int64_t weight() const { return 1 + std::ssize(reads); }
   bool is_generated() const { return kind >= Kind::kLiteral; }
+  // Whether only its readers need it. What can fail must be computed in full.
+  bool is_optional() const { return is_generated() && home == Home::kArena && failure.empty(); }
   // A copy into the state, which is made last, and only if nothing has failed.
   bool is_commit() const { return is_generated() && home == Home::kState; }
 
@@ -38,16 +59,17 @@ struct Array {
   DType dtype;
   Extents shape;
   std::vector<View> operands = {};
-  std::string function = {};  // Of prelude.cuh.
+  Primitive primitive = Primitive::kNone;
   Extents parameters = {};
   TensorPtr value = {};      // Of a constant or a literal.
-  std::string failure = {};  // What it means when `function` refuses its operands.
+  std::string failure = {};  // What it means when it refuses its operands.
   const Node* node = nullptr;
   Home home = Home::kArena;
   int index = 0;  // Among the inputs, outputs or state tensors.
 
   // Fuse sets these.
   bool inlined = false;  // It is computed inside whatever reads it.
+  std::vector<Read> reads = {};
   bool stored = false;
   int stage = 0;
   int group = -1;
@@ -58,13 +80,18 @@ struct Array {
 
 using Arrays = std::vector<Array>;  // In topological order.
 
+// Whether position p of the view is element p of its array, for all of them.
+inline bool IsWhole(const Arrays& arrays, const View& view) {
+  return view.is_dense() && view.size() == arrays[view.array].size();
+}
+
 // Arrays that one set of blocks computes together. Each has an element for every position of the
 // domain, or one for every row.
 struct Group {
   int stage = 0;
   Domain domain;
   std::vector<int> members = {};
-  int64_t weight = 0;  // Of its code. It needs no more pointers than this.
+  int64_t weight = 0;
 };
 
 }  // namespace pullback::internal::cuda

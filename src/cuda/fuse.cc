@@ -2,42 +2,34 @@
 
 #include <map>
 
+#include "cuda/inline.h"
+#include "cuda/kernel_code.h"
+
 namespace pullback::internal::cuda {
 namespace {
 
 using Kind = Array::Kind;
-
-// This also bounds how deep the walks through inlined arrays go.
-constexpr int64_t kMostInlinedWeight = 64;
-
-bool IsInStep(const Array& reader, size_t operand) {
-  return reader.kind == Kind::kMap || reader.kind == Kind::kReduce ||
-         (reader.kind == Kind::kGather && operand == 1);
-}
-
-bool IsWhole(const Arrays& arrays, const View& view) {
-  return view.is_dense() && view.size() == arrays[view.array].size();
-}
 
 // Whether each position of the domain reads the element of its own row.
 bool IsSpreadAlongRows(const Arrays& arrays, const View& view, const Domain& domain) {
   const IndexMap given = MergeAxes(view.maps[0]);
   const IndexMap spread =
       MergeAxes({0, {domain.outer, domain.length, domain.inner}, {domain.inner, 0, 1}});
-  return view.maps.size() == 1 && arrays[view.array].size() == domain.rows() &&
+  return view.maps.size() == 1 && domain.parts == 1 && arrays[view.array].size() == domain.rows() &&
          given.shape == spread.shape && given.strides == spread.strides;
 }
 
 Domain DomainOf(const Array& array) {
-  return array.kind == Kind::kReduce ? Domain::Of(array.operands[0].shape()) : Domain{array.size()};
+  if (array.kind != Kind::kReduce) return {array.size()};
+  return {array.shape[0], array.operands[0].shape()[1], array.shape[2], array.shape[1]};
 }
 
 class Fusion {
  public:
-  Fusion(Arrays& arrays, bool fuse) : arrays_(arrays), fuse_(fuse), weights_(arrays.size()) {}
+  Fusion(Arrays& arrays, bool fuse) : arrays_(arrays), fuse_(fuse) {}
 
   std::vector<Group> Run() && {
-    ChooseInlined();
+    ChooseInlined(arrays_, fuse_);
     int last_stage = 0;
     for (int i = 0; i < std::ssize(arrays_); ++i) {
       if (arrays_[i].inlined || arrays_[i].is_commit()) continue;
@@ -52,34 +44,6 @@ class Fusion {
   }
 
  private:
-  // What is read once costs nothing to compute there. What can fail must be computed in full.
-  void ChooseInlined() {
-    std::vector<int> uses(arrays_.size());
-    for (const Array& array : arrays_) {
-      for (const View& operand : array.operands) ++uses[operand.array];
-    }
-    for (size_t i = 0; i < arrays_.size(); ++i) {
-      Array& reader = arrays_[i];
-      reader.inlined = reader.kind == Kind::kLiteral || reader.kind == Kind::kIota;
-      weights_[i] = reader.inlined ? 0 : 1 + std::ssize(reader.operands);
-      for (size_t k = 0; const View& view : reader.operands) {
-        Array& source = arrays_[view.array];
-        const bool reads_once =
-            (IsInStep(reader, k++) || reader.kind == Kind::kConcat) && view.size() <= source.size();
-        if (fuse_ && reads_once && uses[view.array] == 1 && !reader.is_commit() &&
-            CanInline(source) && weights_[i] + weights_[view.array] <= kMostInlinedWeight) {
-          source.inlined = true;
-          weights_[i] += weights_[view.array];
-        }
-      }
-    }
-  }
-
-  static bool CanInline(const Array& array) {
-    return array.is_generated() && array.kind != Kind::kReduce && array.failure.empty() &&
-           array.home == Home::kArena;
-  }
-
   void Place(int index) {
     Array& array = arrays_[index];
     int stage = 0;
@@ -105,7 +69,7 @@ class Fusion {
 
   bool Fits(int index, const Group& group) const {
     const Domain own = DomainOf(arrays_[index]);
-    if (group.weight + weights_[index] > kMostWeightInALaunch) return false;
+    if (group.weight + arrays_[index].weight() > kMostPointers) return false;
     if (own.length == 1) {
       return own.size() == group.domain.size() || own.size() == group.domain.rows();
     }
@@ -129,7 +93,7 @@ class Fusion {
     Group& group = groups_[group_index];
     if (array.kind == Kind::kReduce) group.domain = DomainOf(array);
     group.members.push_back(index);
-    group.weight += weights_[index];
+    group.weight += array.weight();
     array.group = group_index;
     array.stage = group.stage;
     ForEachRead(arrays_, array, [&](const View& view, bool) {
@@ -155,7 +119,6 @@ class Fusion {
 
   Arrays& arrays_;
   bool fuse_;
-  std::vector<int64_t> weights_;  // Of each array, with what is inlined into it.
   std::vector<Group> groups_;
   std::map<std::pair<int, int64_t>, std::vector<int>> by_stage_and_size_;
 };
@@ -164,15 +127,8 @@ class Fusion {
 
 void ForEachRead(const Arrays& arrays, const Array& array,
                  absl::FunctionRef<void(const View&, bool)> visit) {
-  for (size_t k = 0; const View& view : array.operands) {
-    const bool in_step = IsInStep(array, k++);
-    if (!arrays[view.array].inlined) {
-      visit(view, in_step);
-      continue;
-    }
-    ForEachRead(arrays, arrays[view.array], [&](const View& inner, bool inner_in_step) {
-      visit(inner, in_step && inner_in_step && IsWhole(arrays, view));
-    });
+  for (const Read& read : array.reads) {
+    if (!arrays[read.view->array].inlined) visit(*read.view, read.in_step);
   }
 }
 

@@ -7,16 +7,12 @@
 
 namespace pullback::internal::cuda {
 
-// A kernel's parameters may take 32,764 bytes, which is 4,095 pointers.
-inline constexpr int64_t kMostWeightInALaunch = 3000;
-
 // The GPU's fusion policy. A stage is its products and callouts, in order, and then its groups,
 // which are independent and so can share a launch. Each array goes to the first stage that it can,
 // and joins the group of its operands if a thread needs only what it has itself computed.
 std::vector<Group> Fuse(Arrays& arrays, bool fuse);
 
-// Calls `visit` for each read that computing `array` makes of one that is not inlined. `in_step`
-// says that element p of `array` takes position p of the view.
+// Calls `visit` for each read that computing `array` makes of one that is not inlined.
 void ForEachRead(const Arrays& arrays, const Array& array,
                  absl::FunctionRef<void(const View&, bool in_step)> visit);
 

@@ -4,7 +4,7 @@
 
 #include "base/saturate.h"
 #include "base/strided.h"
-#include "cuda/write_kernel.h"
+#include "cuda/kernel_code.h"
 
 namespace pullback::internal::cuda {
 namespace {

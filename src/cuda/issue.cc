@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "cuda/write_kernel.h"
+#include "cuda/kernel_code.h"
 #include "graph/control_flow.h"
 #include "reference/evaluate_node.h"
 
@@ -20,7 +20,10 @@ class Issuer {
 
   void operator()(const Launch& launch) const {
     std::vector<uint64_t> arguments = {context_.failure, launch.first_failure};
-    for (const Address& address : launch.arguments) arguments.push_back(At(address));
+    for (const auto& argument : launch.arguments) {
+      const Address* address = std::get_if<Address>(&argument);
+      arguments.push_back(address != nullptr ? At(*address) : std::get<uint64_t>(argument));
+    }
     device_.Launch(context_.kernels[launch.kernel], launch.blocks, kBlockThreads, arguments);
   }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_replace.h"
 #include "cuda/prelude.h"
 
 namespace pullback::internal::cuda {
@@ -15,7 +16,7 @@ constexpr size_t kLeastBatchBytes = 8 << 10;
 
 // Definitions that are compiled into one module.
 struct Batch {
-  std::string source = Text("constexpr int kBlockThreads = ", kBlockThreads, ";\n", kPrelude);
+  std::string source = kPrelude;
   std::vector<size_t> members;
 };
 
@@ -31,8 +32,8 @@ std::vector<Batch> Deal(std::span<const std::string> definitions, std::vector<si
   for (const size_t i : chosen) {
     Batch& batch =
         *std::ranges::min_element(batches, {}, [](const Batch& b) { return b.source.size(); });
-    batch.source += Text("\nextern \"C\" __global__ void __launch_bounds__(kBlockThreads) ",
-                         KernelName(i), definitions[i]);
+    batch.source += Text("\nnamespace of_", KernelName(i), " {\n",
+                         absl::StrReplaceAll(definitions[i], {{"$name", KernelName(i)}}), "}\n");
     batch.members.push_back(i);
   }
   return batches;

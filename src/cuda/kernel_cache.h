@@ -8,8 +8,8 @@
 
 namespace pullback::internal::cuda {
 
-// The kernels with these distinct definitions, each being parameters and a body in terms of
-// prelude.cuh. Those that no recent plan has used are compiled, side by side, and meanwhile other
+// The kernels with these distinct definitions, as KernelText has them.
+// Those that no recent plan has used are compiled, side by side, and meanwhile other
 // threads can use the device. Throws Error.
 std::vector<Kernel> FindKernels(Device& device, std::span<const std::string> definitions);
 

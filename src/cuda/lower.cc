@@ -69,7 +69,7 @@ class Lowering {
     const DType dtype = node.types[0].dtype;
     const Extents shape = ResultShape(builder_);
     if (IsElementwise(primitive)) {
-      return builder_.Map(node.op->name, dtype, shape, operands, FailureOf(node, {}));
+      return builder_.Map(primitive, dtype, shape, operands, FailureOf(node, {}));
     }
     if (primitive == Primitive::kIota) {
       return builder_.Cast(builder_.Iota(ElementCount(shape)), dtype);
@@ -87,7 +87,7 @@ class Lowering {
     if (primitive == Primitive::kScatterAddRows) return LowerScatterAdd(builder_, x, operands[1]);
     if (primitive == Primitive::kBatchMatMul) return LowerBatchMatMul(builder_, x, operands[1]);
     const int64_t draws_per_key = ElementCount(shape) / x.size();
-    return builder_.Map("UniformDraws", dtype, {x.size(), draws_per_key},
+    return builder_.Map(primitive, dtype, {x.size(), draws_per_key},
                         {Reshaped(x, {x.size(), 1}), builder_.Iota(draws_per_key)});
   }
 

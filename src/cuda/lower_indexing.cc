@@ -4,11 +4,14 @@
 namespace pullback::internal::cuda {
 namespace {
 
-// Each in [0, count). One that is out of range fails the run, and becomes 0.
 View ValidIndices(ArrayBuilder& builder, const View& indices, const Extents& indexed) {
-  return builder.Map("Index", kInt64, indices.shape(),
-                     {indices, builder.Fill(Tensor::Scalar(indexed[1]), {})},
-                     FailureOf(*builder.node, std::array{Type{kInt64, ToShape(indexed)}}));
+  return builder.Add(
+      {.kind = Array::Kind::kValidIndex,
+       .dtype = kInt64,
+       .shape = indices.shape(),
+       .operands = {indices},
+       .parameters = {indexed[1]},
+       .failure = FailureOf(*builder.node, std::array{Type{kInt64, ToShape(indexed)}})});
 }
 
 }  // namespace
@@ -28,23 +31,19 @@ View LowerScatterAdd(ArrayBuilder& builder, const View& updates, const View& ind
   constexpr int64_t kFewPicks = 4;
   constexpr int64_t kLittleWork = 1 << 25;
   const Extents shape = ResultShape(builder);
-  const auto [batch, count, width] = Domain::Of(shape);
+  const auto [batch, count, width] = ThreeAxes(shape);
   const int64_t picks = updates.shape()[1];
   const DType dtype = builder.DTypeOf(updates);
   const View valid = ValidIndices(builder, indices, shape);
   if (picks > std::max(kFewPicks, kLittleWork / ElementCount(shape))) {
-    return builder.Add({Array::Kind::kLookup,
-                        dtype,
-                        shape,
-                        {builder.Dense(updates), valid, ArgSort(builder, valid, false)},
-                        "PickedSum",
-                        {picks, count, width}});
+    return builder.Add(
+        {Array::Kind::kPickedSum, dtype, shape, {updates, valid, ArgSort(builder, valid, false)}});
   }
   const Extents all = {batch, picks, count, width};
   const View is_picked = builder.Map(
-      "Equal", kBool, all,
+      Primitive::kEqual, kBool, all,
       {Reshaped(valid, {batch, picks, 1, 1}), Reshaped(builder.Iota(count), {count, 1})});
-  const View terms = builder.Map("Where", dtype, all,
+  const View terms = builder.Map(Primitive::kWhere, dtype, all,
                                  {is_picked, Reshaped(updates, {batch, picks, 1, width}),
                                   builder.Fill(Tensor(dtype, {}), {})});
   return builder.Reduce(Primitive::kSum, Reshaped(terms, {batch, picks, count * width}));
@@ -56,12 +55,11 @@ View ArgSort(ArrayBuilder& builder, const View& keys, bool descending) {
   const View dense = builder.Dense(keys);
   View order = builder.Copy(Broadcasted(builder.Iota(length), keys.shape()));
   for (int64_t run = 1; run < length; run *= 2) {
-    order = builder.Add({Array::Kind::kLookup,
-                         kInt64,
-                         keys.shape(),
-                         {dense, order},
-                         "Merged",
-                         {length, run, descending ? 1 : 0}});
+    order = builder.Add({.kind = Array::Kind::kMerged,
+                         .dtype = kInt64,
+                         .shape = keys.shape(),
+                         .operands = {dense, order},
+                         .parameters = {run, descending ? 1 : 0}});
   }
   return order;
 }

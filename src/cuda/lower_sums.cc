@@ -49,7 +49,7 @@ View LowerBatchMatMul(ArrayBuilder& builder, const View& a, const View& b) {
   const int64_t rows = a.size() / (batch * inner);
   if (!IsFloat(dtype) || rows == 1 || inner == 1 || columns == 1) {
     const View terms = builder.Map(
-        "Mul", dtype, {batch, rows, inner, columns},
+        Primitive::kMul, dtype, {batch, rows, inner, columns},
         {Reshaped(a, {batch, rows, inner, 1}), Reshaped(b, {batch, 1, inner, columns})});
     return builder.Reduce(Primitive::kSum, Reshaped(terms, {batch * rows, inner, columns}));
   }
@@ -73,18 +73,17 @@ View LowerOverlapAdd(ArrayBuilder& builder, const View& windows) {
   const Attributes& attributes = builder.node->attributes;
   const int64_t axis = NormalizeAxis(attributes.Int("axis"), ToShape(windows.shape()));
   const Extents shape = AroundAxis(ResultShape(builder), axis);
-  return builder.Add({Array::Kind::kLookup,
-                      builder.DTypeOf(windows),
-                      shape,
-                      {builder.Dense(windows)},
-                      "OverlapSum",
-                      {windows.shape()[axis], windows.shape()[axis + 1], attributes.Int("step"),
-                       attributes.Int("dilation"), shape[1], shape[2]}});
+  const Extents taps = {shape[0], windows.shape()[axis], windows.shape()[axis + 1], shape[2]};
+  return builder.Add({.kind = Array::Kind::kOverlapSum,
+                      .dtype = builder.DTypeOf(windows),
+                      .shape = shape,
+                      .operands = {Reshaped(windows, taps)},
+                      .parameters = {attributes.Int("step"), attributes.Int("dilation")}});
 }
 
 // Each round adds to every element the one twice as far back as in the round before.
 View LowerRunningSum(ArrayBuilder& builder, const View& x) {
-  const auto [outer, length, inner] = Domain::Of(x.shape());
+  const auto [outer, length, inner] = ThreeAxes(x.shape());
   const bool reverse = builder.node->attributes.Bool("reverse");
   const DType wide = IsFloat(builder.DTypeOf(x)) ? kFloat64 : builder.DTypeOf(x);
   View sums = builder.Cast(x, wide);
@@ -92,7 +91,7 @@ View LowerRunningSum(ArrayBuilder& builder, const View& x) {
     const View zeros = builder.Fill(Tensor::Scalar(-0.0).Cast(wide), {outer, distance, inner});
     const View moved = Narrowed(sums, 1, reverse ? distance : 0, length - distance);
     sums = builder.Map(
-        "Add", wide, x.shape(),
+        Primitive::kAdd, wide, x.shape(),
         {sums, reverse ? builder.Concat({moved, zeros}) : builder.Concat({zeros, moved})});
   }
   return builder.Cast(sums, builder.DTypeOf(x));

@@ -86,7 +86,7 @@ class RoutinePlanner {
     }
     if (primitive != Primitive::kCond &&
         std::ranges::any_of(callout.subroutines, &Routine::draws)) {
-      callout.key_kernel = AddKernel(kLoopKeyKernel);
+      callout.key_kernel = AddKernel(LoopKeyKernel());
     }
     if (primitive == Primitive::kScan) {
       routine_.launches =
@@ -170,20 +170,25 @@ class RoutinePlanner {
 
   void AddLaunches(std::span<const Group* const> groups) {
     while (!groups.empty()) {
-      size_t count = 1;
-      for (int64_t weight = groups[0]->weight; fuse_ && count < groups.size(); ++count) {
-        weight += groups[count]->weight;
-        if (weight > kMostWeightInALaunch) break;
-      }
-      const KernelText kernel = WriteKernel(arrays_, groups.first(count));
-      Launch launch = {AddKernel(kernel.definition), kernel.blocks, plan_.failures.size()};
-      std::ranges::copy(kernel.failures, std::back_inserter(plan_.failures));
-      for (const int array : kernel.arrays) launch.arguments.push_back(AddressOf(array));
-      routine_.steps.push_back({std::move(launch), routine_.summary.groups.size()});
-      routine_.launches = SaturatingAdd(routine_.launches, 1);
+      const size_t count =
+          AddLaunch(fuse_ ? groups : groups.first(1), routine_.summary.groups.size());
       for (const Group* group : groups.first(count)) Summarize(*group, RunsOn::kGpu);
       groups = groups.subspan(count);
     }
+  }
+
+  // Returns how many of the groups it took.
+  size_t AddLaunch(std::span<const Group* const> groups, size_t in_summary) {
+    const auto [text, blocks, taken] = WriteKernel(arrays_, groups);
+    Launch launch = {AddKernel(text.definition), blocks, plan_.failures.size()};
+    std::ranges::copy(text.failures, std::back_inserter(plan_.failures));
+    for (const auto [array, bits] : text.arguments) {
+      array < 0 ? launch.arguments.emplace_back(bits)
+                : launch.arguments.emplace_back(AddressOf(array));
+    }
+    routine_.steps.push_back({std::move(launch), in_summary});
+    routine_.launches = SaturatingAdd(routine_.launches, 1);
+    return taken;
   }
 
   void Summarize(const Group& group, RunsOn runs_on) {
@@ -213,13 +218,16 @@ class RoutinePlanner {
   }
 
   void ListOps(const Array& array, std::vector<std::string>& ops) const {
-    if (array.kind == Kind::kLiteral || array.kind == Kind::kIota) return;
-    for (const View& operand : array.operands) {
-      if (arrays_[operand.array].inlined) ListOps(arrays_[operand.array], ops);
+    const auto list = [&](const Array& part) {
+      if (part.kind == Kind::kLiteral || part.kind == Kind::kIota) return;
+      const bool copies =
+          part.primitive == Primitive::kCast && arrays_[part.operands[0].array].dtype == part.dtype;
+      ops.push_back(copies ? "Copy" : part.node->op->name);
+    };
+    for (const Read& read : array.reads) {
+      if (arrays_[read.view->array].inlined) list(arrays_[read.view->array]);
     }
-    const bool copies =
-        array.function == "Cast" && arrays_[array.operands[0].array].dtype == array.dtype;
-    ops.push_back(copies ? "Copy" : array.node->op->name);
+    list(array);
   }
 
   const Function& function_;

@@ -29,7 +29,7 @@ struct Launch {
   size_t kernel;
   int64_t blocks;
   size_t first_failure;  // In the plan's list.
-  std::vector<Address> arguments;
+  std::vector<std::variant<Address, uint64_t>> arguments;
 };
 
 // The result is dense.

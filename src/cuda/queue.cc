@@ -6,7 +6,7 @@
 #include "base/philox.h"
 #include "cuda/instance.h"
 #include "cuda/kernel_cache.h"
-#include "cuda/write_kernel.h"
+#include "cuda/kernel_code.h"
 #include "graph/control_flow.h"
 #include "graph/state_store.h"
 

@@ -1,250 +1,233 @@
 #include "cuda/write_kernel.h"
 
-#include <cstring>
 #include <map>
 
-#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "codegen/arithmetic.h"
+#include "cuda/elements.h"
+#include "graph/op_def.h"
 
 namespace pullback::internal::cuda {
 namespace {
 
 using Kind = Array::Kind;
 
-// The prelude names its types as NumPy does.
-std::string LiteralText(const Tensor& scalar) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, scalar.data(), scalar.byte_size());
-  return Text("FromBits<", scalar.dtype(), ">(", bits, "ull)");
-}
-
-// Positions are unsigned, so a negative stride wraps around to the right place.
-std::string MappedText(const IndexMap& map, const std::string& position) {
-  const IndexMap merged = MergeAxes(map);
-  const Extents divisors = RowMajorStrides(merged.shape);
-  std::string text = Text(merged.offset);
-  for (size_t axis = 0; axis < merged.shape.size(); ++axis) {
-    const int64_t stride = merged.strides[axis];
-    if (stride == 0) continue;
-    text += Text(stride < 0 ? " - " : " + ", position,
-                 divisors[axis] == 1 ? "" : Text(" / ", divisors[axis]),
-                 axis == 0 ? "" : Text(" % ", merged.shape[axis]),
-                 stride == 1 ? "" : Text(" * ", std::abs(stride)));
+// Of all that a position counts through.
+int64_t LongestCount(const Arrays& arrays, const Group& group) {
+  int64_t longest = group.domain.size();
+  const auto note = [&](const Array& array) {
+    longest = std::max(longest, array.size());
+    for (const int64_t parameter : array.parameters) longest = std::max(longest, 2 * parameter);
+  };
+  for (const int member : group.members) {
+    note(arrays[member]);
+    for (const Read& read : arrays[member].reads) {
+      note(arrays[read.view->array]);
+      for (const IndexMap& map : read.view->maps) {
+        longest = std::max(longest, ElementCount(map.shape));
+      }
+    }
   }
-  return text.starts_with("0 + ") ? text.substr(4) : text;
+  return longest;
 }
 
-// In the text, `a` is an array in memory, `v` a member's value, and `p` the thread's position.
-class KernelWriter {
+class GroupWriter {
  public:
-  explicit KernelWriter(const Arrays& arrays) : arrays_(arrays) {}
+  GroupWriter(const Arrays& arrays, const Group& group, KernelCode& code)
+      : arrays_(arrays),
+        group_(group),
+        domain_(group.domain),
+        code_(code),
+        elements_(arrays, code),
+        thread_(code.AsPosition(code.Foreign(kInt32, "threadIdx.x"))) {}
 
-  KernelText Write(std::span<const Group* const> groups) && {
-    if (arrays_[groups[0]->members[0]].is_commit()) {
-      Line("if (*failure != ", kNoFailure, "u) return;");
+  void Write(Position block) {
+    if (domain_.length == 1) {
+      Elements::At at = {block * code_.Fixed(kBlockThreads) + thread_};
+      return code_.If(at.position < domain_.size(), [&] {
+        for (const int member : group_.members) Store(member, at.position, Compute(member, at));
+      });
     }
-    for (const Group* group : groups) {
-      const int64_t first = std::exchange(kernel_.blocks, kernel_.blocks + group->domain.blocks());
-      Line("if (blockIdx.x < ", kernel_.blocks, ") {");
-      Line("const Position block = blockIdx.x - ", first, ";");
-      WriteGroup(*group);
-      Line("return;\n}");
-    }
-    kernel_.definition = "(unsigned* failure, uint64 first_failure";
-    for (size_t i = 0; const int array : kernel_.arrays) {
-      kernel_.definition += Text(", ", arrays_[array].dtype, "* __restrict__ a", i++);
-    }
-    kernel_.definition += Text(") {\nusing Position = ", longest_ < INT32_MAX ? "uint32" : "uint64",
-                               ";\n", body_, "}\n");
-    return std::move(kernel_);
+    FindRow(block);
+    std::map<int, std::vector<int>> phases;
+    for (const int member : group_.members) phases[arrays_[member].phase].push_back(member);
+    for (const auto& [phase, members] : phases) WritePhase(members);
   }
 
  private:
-  void Line(const auto&... pieces) { body_ += Text(pieces..., "\n"); }
-
-  std::string NewName() { return Text("t", names_++); }
-
-  std::string Let(const auto& type, const auto&... expression) {
-    std::string name = NewName();
-    Line("const ", type, " ", name, " = ", expression..., ";");
-    return name;
-  }
-
-  std::string ValueOf(int member) {
-    return Text("v", values_.emplace(member, values_.size()).first->second);
-  }
-
-  std::string Pointer(int array) {
-    const auto [entry, is_new] = parameters_.emplace(array, parameters_.size());
-    if (is_new) kernel_.arrays.push_back(array);
-    longest_ = std::max(longest_, arrays_[array].size());
-    return Text("a", entry->second);
-  }
-
   // Every thread must reach the barriers, so one beyond the last row does that row again.
-  void WriteGroup(const Group& group) {
-    group_ = &group;
-    phase_ = 0;
-    const Domain& domain = group.domain;
-    const int64_t rows_per_block = domain.rows_per_block();
-    longest_ = std::max(longest_, domain.size());
-    if (domain.length == 1) {
-      Line("const Position p = block * ", kBlockThreads, " + threadIdx.x;");
-      Line("if (p >= ", domain.size(), ") return;");
-      for (const int member : group.members) WriteMember(member, "p", "");
+  void FindRow(Position block) {
+    const bool adjacent = domain_.lanes_are_adjacent();
+    const Position bits = code_.Size(
+        std::countr_zero<uint64_t>(adjacent ? domain_.lanes() : domain_.rows_per_block()));
+    const auto shifted = [&](const char* text, Position x) {
+      return Position{&code_, code_.Foreign(x.value.dtype(), text, x.value, bits.value)};
+    };
+    const Position high = shifted("($0 >> $1)", thread_);
+    const Position low = thread_ - shifted("($0 << $1)", high);
+    const Position rows_per_block = code_.Size(domain_.rows_per_block());
+    lanes_ = code_.Size(domain_.lanes());
+    lane_ = adjacent ? low : high;
+    spacing_ = adjacent ? code_.Fixed(1) : rows_per_block;
+    row_ = {
+        Least(block * rows_per_block + (adjacent ? high : low), code_.Size(domain_.rows() - 1))};
+
+    Position line = row_.position;
+    if (!adjacent) {
+      const Division division = code_.Divide(line, domain_.inner);
+      line = division.quotient;
+      column_ = division.remainder;
+      inner_ = code_.Size(domain_.inner);
+    }
+    const Position length = code_.Size(domain_.length);
+    if (domain_.parts == 1) {
+      first_ = line * length;
+      count_ = length;
       return;
     }
-    const bool adjacent = domain.lanes_are_adjacent();
-    const int64_t cut = adjacent ? domain.lanes() : rows_per_block;
-    Line("const Position lane = threadIdx.x ", adjacent ? "% " : "/ ", cut, ";");
-    Line("const Position row = Minimum<Position>(block * ", rows_per_block, " + threadIdx.x ",
-         adjacent ? "/ " : "% ", cut, ", ", domain.rows() - 1, ");");
-    std::map<int, std::vector<int>> phases;
-    for (const int member : group.members) phases[arrays_[member].phase].push_back(member);
-    for (const auto& [phase, members] : phases) WritePhase(phase, members);
+    const auto [outer, part] = code_.Divide(line, domain_.parts);
+    const Position row_length = code_.Size(domain_.row_length());
+    first_ = outer * length + part * row_length;
+    count_ = Least(row_length, length - part * row_length);
   }
 
-  bool IsPerRow(const Array& member) const { return member.size() != group_->domain.size(); }
+  Expr Compute(int member, Elements::At& at) {
+    const Expr element = elements_.Compute(arrays_[member], at);
+    return elements_.held[member] = element;
+  }
+
+  void Store(int member, Position position, Expr value) {
+    if (arrays_[member].stored) code_.Store(member, arrays_[member].dtype, position, value);
+  }
+
+  void StoreForRow(int member, Expr value) {
+    if (!arrays_[member].stored) return;
+    code_.If(Equals(lane_.value, 0), [&] { Store(member, row_.position, value); });
+  }
 
   // What is known for the row, then one pass along it, then the reductions of that pass.
-  void WritePhase(int phase, const std::vector<int>& members) {
-    const Domain& domain = group_->domain;
-    phase_ = phase;
+  void WritePhase(const std::vector<int>& members) {
     std::vector<int> along;
+    Exprs carries = {lane_.value};
     for (const int index : members) {
       const Array& member = arrays_[index];
       if (member.kind == Kind::kReduce) {
-        Line(member.dtype, " ", ValueOf(index), " = ", LiteralText(*member.value), ";");
-      } else if (IsPerRow(member)) {
-        WriteMember(index, "row", "if (lane == 0) ");
+        carries.push_back(IdentityOf(code_.builder, member.primitive, member.dtype));
+      } else if (member.size() != domain_.size()) {
+        StoreForRow(index, Compute(index, row_));
         continue;
       }
       along.push_back(index);
     }
     if (along.empty()) return;
-    Line("for (Position k = lane; k < ", domain.length, "; k += ", domain.lanes(), ") {");
-    Line("const Position p = (row / ", domain.inner, " * ", domain.length, " + k) * ", domain.inner,
-         " + row % ", domain.inner, ";");
-    for (const int index : along) {
+    carries = code_.While(
+        carries, [&](const Exprs& so_far) { return so_far[0] < count_.value; },
+        [&](const Exprs& so_far) { return Step(along, so_far); });
+    for (size_t k = 1; const int index : along) {
+      elements_.held.erase(index);
+      if (arrays_[index].kind != Kind::kReduce) continue;
+      const Expr total = AcrossLanes(arrays_[index].primitive, carries[k++]);
+      StoreForRow(index, elements_.held[index] = total);
+    }
+  }
+
+  // The carries are the place along the row, and then each reduction so far.
+  Exprs Step(const std::vector<int>& members, Exprs carries) {
+    const Position place = {&code_, carries[0]};
+    Elements::At at = {first_ + place};
+    if (!domain_.lanes_are_adjacent()) at.position = at.position * inner_ + column_;
+    for (size_t k = 1; const int index : members) {
       const Array& member = arrays_[index];
       if (member.kind == Kind::kReduce) {
-        Line(ValueOf(index), " = ", member.function, "(", ValueOf(index), ", ",
-             Read(member.operands[0], "p"), ");");
+        carries[k] = Combine(member.primitive, carries[k], elements_.Read(member.operands[0], at));
+        ++k;
       } else {
-        WriteMember(index, "p", "");
+        Store(index, at.position, Compute(index, at));
       }
     }
-    Line("}");
-    for (const int index : along) {
-      if (arrays_[index].kind == Kind::kReduce) FinishReduction(index);
-    }
+    carries[0] = (place + lanes_).value;
+    return carries;
   }
 
-  void FinishReduction(int index) {
-    const Domain& domain = group_->domain;
-    const Array& member = arrays_[index];
-    Line(ValueOf(index), " = AcrossLanes<", member.dtype, ", ", member.function, ">(",
-         ValueOf(index), ", lane, ", domain.lanes(), ", ",
-         domain.lanes_are_adjacent() ? 1 : domain.rows_per_block(), ");");
-    if (member.stored) Line("if (lane == 0) ", Pointer(index), "[row] = ", ValueOf(index), ";");
+  static Expr Combine(Primitive reduction, Expr a, Expr b) {
+    return codegen::Compute(codegen::CombinerOf(reduction), a, b);
   }
 
-  void WriteMember(int index, const std::string& position, const char* condition) {
-    const Array& member = arrays_[index];
-    Line("const ", member.dtype, " ", ValueOf(index), " = ", Element(member, position), ";");
-    if (member.stored) Line(condition, Pointer(index), "[", position, "] = ", ValueOf(index), ";");
-  }
-
-  // Fuse has made sure that a member of this group is read only where the thread has computed it.
-  std::string Read(const View& view, std::string position) {
-    const Array& source = arrays_[view.array];
-    if (source.kind == Kind::kLiteral) return LiteralText(*source.value);
-    if (source.group == arrays_[group_->members[0]].group &&
-        (IsPerRow(source) || source.phase == phase_)) {
-      return ValueOf(view.array);
-    }
-    for (const IndexMap& map : std::views::reverse(view.maps)) {
-      longest_ = std::max({longest_, ElementCount(map.shape), source.size()});
-      if (const std::string text = MappedText(map, position); text != position) {
-        position = Let("Position", text);
-      }
-    }
-    if (!source.inlined) return Text(Pointer(view.array), "[", position, "]");
-    return Let(source.dtype, Element(source, position));
-  }
-
-  std::string Element(const Array& array, const std::string& position) {
-    switch (array.kind) {
-      case Kind::kIota: return position;
-      case Kind::kConcat: return ConcatElement(array, position);
-      case Kind::kGather: return GatherElement(array, position);
-      case Kind::kLookup: return LookupElement(array, position);
-      default: return MapElement(array, position);
-    }
-  }
-
-  std::string MapElement(const Array& array, const std::string& position) {
-    std::vector<std::string> operands;
-    for (const View& operand : array.operands) operands.push_back(Read(operand, position));
-    const std::string arguments = Text("(", absl::StrJoin(operands, ", "), ")");
-    if (!array.failure.empty()) {
-      Line("if (", array.function, "Refuses", arguments,
-           ") atomicMin(failure, uint32(first_failure) + ", kernel_.failures.size(), ");");
-      kernel_.failures.emplace_back(array.failure).place = array.node->origin->ToString();
-    }
-    return Text(array.function, array.function == "Cast" ? Text("<", array.dtype, ">") : "",
-                arguments);
-  }
-
-  std::string ConcatElement(const Array& array, const std::string& position) {
-    const int64_t inner = array.shape[2];
-    const std::string outer = Let("Position", position, " / ", array.shape[1] * inner);
-    const std::string within = Let("Position", position, " % ", array.shape[1] * inner);
-    std::string value = NewName();
-    Line(array.dtype, " ", value, ";");
-    for (int64_t start = 0; const View& part : array.operands) {
-      const int64_t size = part.shape()[1] * inner;
-      Line(start == 0 ? "" : "} else ", &part == &array.operands.back()
-                                            ? "{"
-                                            : Text("if (", within, " < ", start + size, ") {"));
-      Line(value, " = ",
-           Read(part, Let("Position", outer, " * ", size, " + ", within, " - ", start)), ";");
-      start += size;
-    }
-    Line("}");
-    return value;
-  }
-
-  std::string GatherElement(const Array& array, const std::string& position) {
-    const auto [batch, picks, width] = Domain::Of(array.shape);
-    const View& data = array.operands[0];
-    return Read(
-        data, Let("Position", "(", position, " / ", picks * width, " * ", data.shape()[1], " + ",
-                  Read(array.operands[1], position), ") * ", width, " + ", position, " % ", width));
-  }
-
-  std::string LookupElement(const Array& array, const std::string& position) {
-    std::string text = Text(array.function, "(", position);
-    for (const View& operand : array.operands) {
-      text += Text(", ", Pointer(operand.array), " + ", operand.offset());
-    }
-    return Text(text, ", ", absl::StrJoin(array.parameters, ", "), ")");
+  // Halves meet in a fixed order, and every lane gets the result.
+  Expr AcrossLanes(Primitive reduction, Expr own) {
+    const auto meet = [&] { code_.Do("__syncthreads()"); };
+    const auto shared = [&](Position slot) { return code_.LoadShared(own.dtype(), slot); };
+    code_.StoreShared(thread_, own);
+    meet();
+    const auto add_upper_half = [&](const Exprs& carries) {
+      const Position half = {&code_, carries[0]};
+      code_.If(lane_ < half, [&] {
+        const Expr lower = shared(thread_);
+        code_.StoreShared(thread_, Combine(reduction, lower, shared(thread_ + half * spacing_)));
+      });
+      meet();
+      return Exprs{Halved(half).value};
+    };
+    code_.While(
+        {Halved(lanes_).value}, [](const Exprs& half) { return half[0] > 0; }, add_upper_half);
+    const Expr total = shared(thread_ - lane_ * spacing_);
+    meet();
+    return total;
   }
 
   const Arrays& arrays_;
-  KernelText kernel_;
-  std::string body_;
-  std::map<int, size_t> parameters_;
-  std::map<int, size_t> values_;
-  int names_ = 0;
-  int64_t longest_ = 0;  // Of all that a position counts through.
-  const Group* group_ = nullptr;
-  int phase_ = 0;
+  const Group& group_;
+  const Domain& domain_;
+  KernelCode& code_;
+  Elements elements_;
+  Position thread_;
+
+  Elements::At row_;
+  Position lane_;
+  Position lanes_;
+  Position spacing_;  // In threads, from one lane of a row to the next.
+  // The row has `count_` positions from first_·inner_ + column_ on.
+  Position first_;
+  Position count_;
+  Position inner_;
+  Position column_;
 };
 
 }  // namespace
 
-KernelText WriteKernel(const Arrays& arrays, std::span<const Group* const> groups) {
-  return KernelWriter(arrays).Write(groups);
+WrittenKernel WriteKernel(const Arrays& arrays, std::span<const Group* const> groups) {
+  KernelCode code;
+  const Array& first = arrays[groups[0]->members[0]];
+  code.builder.SetSource(first.node->origin, first.node->op->name);
+  if (first.is_commit()) code.Do(Text("if (*failure != ", kNoFailure, "u) return"));
+  const Expr block = code.Foreign(kInt32, "int32_t(blockIdx.x)");
+  Expr start = code.builder.Bits(kInt32, 0);
+  WrittenKernel kernel;
+  for (int64_t weight = 0; const Group* group : groups) {
+    weight += group->weight;
+    if (kernel.groups > 0 && (weight > kMostPointers || 2 * code.numbers() > kMostNumbers)) break;
+    ++kernel.groups;
+    kernel.blocks += group->domain.blocks();
+    const Expr end = code.Given(kInt32, kernel.blocks);
+    code.If(block < end, [&] {
+      code.BeginPart(LongestCount(arrays, *group));
+      const Position own = Position{&code, block} - Position{&code, std::exchange(start, end)};
+      GroupWriter(arrays, *group, code).Write(code.AsPosition(own.value));
+      code.Do("return");
+    });
+  }
+  kernel.text = std::move(code).Finish();
+  return kernel;
+}
+
+// A fold of 0 only advances the key.
+std::string LoopKeyKernel() {
+  codegen::c99::Library library;
+  const std::string body = absl::Substitute(
+      "  const int64_t key = $0(*outer, advance);\n  *inner = fold == 0 ? key : $1(key, fold);\n",
+      library.For(Primitive::kAdd, kInt64), library.For(Primitive::kFoldKey, kInt64));
+  return KernelDefinition(library, "int64_t* inner, int64_t* outer, int64_t advance, int64_t fold",
+                          body);
 }
 
 }  // namespace pullback::internal::cuda

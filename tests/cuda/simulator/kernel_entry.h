@@ -11,6 +11,6 @@ struct SimulatedThread {
 };
 
 struct KernelEntry {
-  int arity;  // Each parameter is 8 bytes.
+  int arity;  // Each argument starts a word of its own.
   void (*run)(const SimulatedThread*, const unsigned long long* arguments);
 };

@@ -14,6 +14,7 @@
 #define threadIdx (current->thread)
 #define blockIdx (current->block)
 #define __syncthreads() current->barrier()
+#define __umul64hi(a, b) uint64_t((unsigned __int128)(a) * uint64_t(b) >> 64)
 // NOLINTEND(*-reserved-identifier)
 
 static const SimulatedThread* current;
@@ -26,7 +27,7 @@ void CallWith(void (*kernel)(Parameters...), const unsigned long long* words) {
   struct Caller {
     Caller(void (*function)(Parameters...), Parameters... arguments) { function(arguments...); }
   };
-  Caller{kernel, (Parameters)*words++...};
+  Caller{kernel, *(const Parameters*)words++...};
 }
 
 template <typename... Parameters>

@@ -48,13 +48,13 @@ bool CompileForHost(_nvrtcProgram& program) {
   std::string folder = std::filesystem::temp_directory_path() / "pullback-kernels-XXXXXX";
   simulator::Expect(mkdtemp(folder.data()) != nullptr);
   std::ofstream file(folder + "/kernels.cc");
-  file << program.source;
   std::istringstream lines(program.source);
-  for (std::string line; std::getline(lines, line);) {
+  for (std::string line; std::getline(lines, line); file << line << '\n') {
     if (!line.starts_with("extern \"C\" __global__")) continue;
     const size_t end = line.rfind('(');
     const size_t start = line.rfind(' ', end) + 1;
-    file << "EXPORT_KERNEL(" << line.substr(start, end - start) << ")\n";
+    file << line.substr(0, line.rfind('{')) << ";\nEXPORT_KERNEL("
+         << line.substr(start, end - start) << ")\n";
   }
   file.close();
   program.library = folder + "/kernels.so";
