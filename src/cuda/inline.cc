@@ -60,11 +60,30 @@ void ListReads(const Arrays& arrays, Array& array) {
   }
 }
 
-bool GainsFromInlining(const Array& array, const Uses& uses) {
+// Whether it is made by arithmetic from one array that is no larger, and from what is broadcast. To
+// compute it again then moves no more bytes than to read it, and only its source has to be kept.
+bool IsCheaperThanMemory(const Arrays& arrays, const Array& array) {
+  const auto is_arithmetic = [](const Array& part) {
+    return part.kind == Kind::kMap ? part.primitive != Primitive::kUniformDraws
+                                   : part.kind == Kind::kConcat || part.reads.empty();
+  };
+  int sources = 0;
+  for (const Read& read : array.reads) {
+    const Array& source = arrays[read.view->array];
+    if (source.inlined) {
+      if (!is_arithmetic(source)) return false;
+    } else if (read.view->size() <= source.size()) {
+      if (++sources > 1 || source.bytes() > array.bytes()) return false;
+    }
+  }
+  return is_arithmetic(array);
+}
+
+bool GainsFromInlining(const Arrays& arrays, const Array& array, const Uses& uses) {
   if (array.kind == Kind::kReduce || !uses.in_code || array.weight() > kMostInlinedWeight) {
     return false;
   }
-  return uses.each_once && uses.count == 1;
+  return uses.each_once && (uses.count == 1 || IsCheaperThanMemory(arrays, array));
 }
 
 }  // namespace
@@ -74,9 +93,9 @@ void ChooseInlined(Arrays& arrays, bool fuse) {
   for (size_t i = 0; Array & array : arrays) {
     const Uses& own = uses[i++];
     ListReads(arrays, array);
-    array.inlined =
-        array.kind == Kind::kLiteral || array.kind == Kind::kIota ||
-        (array.is_optional() && (own.count == 0 || (fuse && GainsFromInlining(array, own))));
+    array.inlined = array.kind == Kind::kLiteral || array.kind == Kind::kIota ||
+                    (array.is_optional() &&
+                     (own.count == 0 || (fuse && GainsFromInlining(arrays, array, own))));
   }
 }
 
