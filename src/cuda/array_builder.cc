@@ -45,12 +45,17 @@ View ArrayBuilder::Map(Primitive primitive, DType dtype, const Extents& shape,
               .failure = std::move(failure)});
 }
 
-View ArrayBuilder::SharedCopy(const View& x) {
+std::optional<View> ArrayBuilder::SharedCopy(const View& x, DType dtype) {
   std::vector<int>& copies = shared_copies_[x.array];
-  const auto known = std::ranges::find_if(
-      copies, [&](int copy) { return ReadAlike(arrays[copy].operands[0], x); });
-  return View::Whole(known != copies.end() ? *known : copies.emplace_back(Copy(x).array),
-                     x.shape());
+  const auto known = std::ranges::find_if(copies, [&](int copy) {
+    return arrays[copy].dtype == dtype && ReadAlike(arrays[copy].operands[0], x);
+  });
+  if (known != copies.end()) return View::Whole(*known, x.shape());
+  if (x.size() > arrays[x.array].size()) {
+    if (x.size() > spare_bytes_ / SizeOf(dtype)) return std::nullopt;
+    spare_bytes_ -= x.size() * SizeOf(dtype);
+  }
+  return View::Whole(copies.emplace_back(Cast(x, dtype).array), x.shape());
 }
 
 View ArrayBuilder::Dense(const View& x) {

@@ -23,7 +23,8 @@ struct Read {
 struct Array {
   enum class Kind : uint8_t {
     kLeaf,
-    kProduct,        // By cuBLAS.
+    // By cuBLAS. Each pair of operands gives the next rows or columns, or more of every sum.
+    kProduct,
     kCallout,        // Control flow, or a node that runs on the host. Its elements are its room.
     kCalloutResult,  // These follow their callout.
     // The rest are computed by generated code.
@@ -64,6 +65,8 @@ struct Array {
   TensorPtr value = {};      // Of a constant or a literal.
   std::string failure = {};  // What it means when it refuses its operands.
   const Node* node = nullptr;
+  // Of a copy that a product makes just before it reads it, in room that the next slice takes over.
+  bool staged = false;
   Home home = Home::kArena;
   int index = 0;  // Among the inputs, outputs or state tensors.
 
@@ -83,6 +86,13 @@ using Arrays = std::vector<Array>;  // In topological order.
 // Whether position p of the view is element p of its array, for all of them.
 inline bool IsWhole(const Arrays& arrays, const View& view) {
   return view.is_dense() && view.size() == arrays[view.array].size();
+}
+
+// Whether it is 16-bit weights as wider floats, which no memory should hold for long.
+inline bool IsWidenedLeaf(const Arrays& arrays, const Array& array) {
+  if (array.primitive != Primitive::kCast || !IsFloat(array.dtype)) return false;
+  const Array& source = arrays[array.operands[0].array];
+  return source.kind == Array::Kind::kLeaf && IsHalfWidth(source.dtype);
 }
 
 // Arrays that one set of blocks computes together. Each has an element for every position of the

@@ -10,6 +10,11 @@ constexpr int64_t kCublasWorkspaceBytes = 32 << 20;
 
 void* AsPointer(CUdeviceptr address) { return std::bit_cast<void*>(address); }
 
+cudaDataType TypeInCublas(DType dtype) {
+  if (dtype == kBFloat16) return CUDA_R_16BF;
+  return dtype == kFloat64 ? CUDA_R_64F : CUDA_R_32F;
+}
+
 }  // namespace
 
 Device& Device::Open(int ordinal) {
@@ -175,8 +180,8 @@ void Device::Launch(const Kernel& kernel, int64_t blocks, int64_t threads,
 // cuBLAS stores by columns, and so sees each of our matrices transposed: it computes Cᵀ = Bᵀ·Aᵀ.
 void Device::Multiply(const Product& product, const std::array<CUdeviceptr, 3>& arrays,
                       bool allow_tf32) {
-  static constexpr std::array<float, 2> kFloats = {1, 0};
-  static constexpr std::array<double, 2> kDoubles = {1, 0};
+  static constexpr std::array<float, 2> kFloats = {0, 1};
+  static constexpr std::array<double, 2> kDoubles = {0, 1};
   const bool wide = product.dtype == kFloat64;
   const auto scalar = [&](size_t i) {
     return wide ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
@@ -184,16 +189,16 @@ void Device::Multiply(const Product& product, const std::array<CUdeviceptr, 3>& 
   const auto operation = [](const MatrixLayout& layout) {
     return layout.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
-  const cudaDataType type = wide ? CUDA_R_64F : CUDA_R_32F;
-  const cublasComputeType_t narrow = allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-  const MatrixLayout& a = product.left;
-  const MatrixLayout& b = product.right;
+  const cudaDataType type = TypeInCublas(product.operand_dtype);
+  const cublasComputeType_t narrow =
+      allow_tf32 && type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  const auto& [a, b, c] = product.layouts;
   cublas_->Check(cublas_->cublasGemmStridedBatchedEx_64(
       cublas_handle_, operation(b), operation(a), product.columns, product.rows, product.inner,
-      scalar(0), AsPointer(arrays[1]), type, b.leading, b.batch_stride, AsPointer(arrays[0]), type,
-      a.leading, a.batch_stride, scalar(1), AsPointer(arrays[2]), type, product.columns,
-      product.rows * product.columns, product.batch, wide ? CUBLAS_COMPUTE_64F : narrow,
-      CUBLAS_GEMM_DEFAULT));
+      scalar(1), AsPointer(arrays[1]), type, b.leading, b.batch_stride, AsPointer(arrays[0]), type,
+      a.leading, a.batch_stride, scalar(product.accumulates ? 1 : 0), AsPointer(arrays[2]),
+      TypeInCublas(product.dtype), c.leading, c.batch_stride, product.batch,
+      wide ? CUBLAS_COMPUTE_64F : narrow, CUBLAS_GEMM_DEFAULT));
 }
 
 void Device::Replay(CUgraphExec graph) {

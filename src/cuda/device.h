@@ -26,6 +26,9 @@ class Device {
   // It lasts as long as the process, as the GPU's primary context does.
   static Device& Open(int ordinal);
 
+  // Tensor cores do from the A100 on.
+  bool multiplies_bfloat16() const { return architecture_ >= 80; }
+
   // Code that this GPU can load. Many threads may compile at once.
   std::string Compile(const std::string& source) const;
 

@@ -33,7 +33,7 @@ std::vector<Uses> CountUses(const Arrays& arrays) {
           IsInStep(reader, k++) || reader.kind == Kind::kConcat || reader.kind == Kind::kOverlapSum;
       ++uses.count;
       uses.in_code &= reader.is_generated() && !reader.is_commit();
-      uses.each_once &= in_turn && view.size() <= arrays[view.array].size();
+      uses.each_once &= in_turn && !reader.staged && view.size() <= arrays[view.array].size();
     }
   }
   return all;
@@ -83,6 +83,7 @@ bool GainsFromInlining(const Arrays& arrays, const Array& array, const Uses& use
   if (array.kind == Kind::kReduce || !uses.in_code || array.weight() > kMostInlinedWeight) {
     return false;
   }
+  if (IsWidenedLeaf(arrays, array)) return true;
   return uses.each_once && (uses.count == 1 || IsCheaperThanMemory(arrays, array));
 }
 
@@ -93,7 +94,7 @@ void ChooseInlined(Arrays& arrays, bool fuse) {
   for (size_t i = 0; Array & array : arrays) {
     const Uses& own = uses[i++];
     ListReads(arrays, array);
-    array.inlined = array.kind == Kind::kLiteral || array.kind == Kind::kIota ||
+    array.inlined = array.kind == Kind::kLiteral || array.kind == Kind::kIota || array.staged ||
                     (array.is_optional() &&
                      (own.count == 0 || (fuse && GainsFromInlining(arrays, array, own))));
   }

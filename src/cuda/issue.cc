@@ -184,7 +184,8 @@ void IssueAndTime(const Routine& routine, const Issuer& issuer, Device& device,
     const double start = now();
     issuer.Issue(step);
     device.Wait();
-    const double seconds = profile.group_seconds[step.group] = now() - start;
+    const double seconds = now() - start;
+    profile.group_seconds[step.group] += seconds;
     const GroupSummary& group = routine.summary.groups[step.group];
     profile.ops.push_back({group.sources[0], group.ops[0], seconds});
     profile.tasks.push_back({0, static_cast<int>(step.group), start, seconds});

@@ -13,8 +13,8 @@ using Views = std::vector<View>;
 
 class Lowering {
  public:
-  Lowering(const Function& function, const Boundary& boundary)
-      : function_(function), boundary_(boundary) {}
+  Lowering(const Function& function, const Boundary& boundary, const PlanOptions& options)
+      : function_(function), boundary_(boundary), builder_(options) {}
 
   Arrays Run() && {
     for (const Node& node : function_.nodes) {
@@ -148,8 +148,8 @@ class Lowering {
 
 }  // namespace
 
-Arrays Lower(const Function& function, const Boundary& boundary) {
-  return Lowering(function, boundary).Run();
+Arrays Lower(const Function& function, const Boundary& boundary, const PlanOptions& options) {
+  return Lowering(function, boundary, options).Run();
 }
 
 }  // namespace pullback::internal::cuda

@@ -16,16 +16,18 @@ namespace {
 
 using Kind = Array::Kind;
 
-Routine PlanRoutine(const Function& function, const Boundary& boundary, bool fuse, Plan& plan);
+Routine PlanRoutine(const Function& function, const Boundary& boundary, const PlanOptions& options,
+                    Plan& plan);
 
 class RoutinePlanner {
  public:
-  RoutinePlanner(const Function& function, const Boundary& boundary, bool fuse, Plan& plan)
+  RoutinePlanner(const Function& function, const Boundary& boundary, const PlanOptions& options,
+                 Plan& plan)
       : function_(function),
-        fuse_(fuse),
+        options_(options),
         plan_(plan),
-        arrays_(Lower(function, boundary)),
-        groups_(Fuse(arrays_, fuse)),
+        arrays_(Lower(function, boundary, options)),
+        groups_(Fuse(arrays_, options.fuse)),
         summary_index_(arrays_.size(), -1) {}
 
   Routine Run() && {
@@ -42,7 +44,9 @@ class RoutinePlanner {
     for (const Group& group : groups_) stages[group.stage].groups.push_back(&group);
     PlanArena();
     for (const auto& [number, stage] : stages) {
-      for (const int call : stage.calls) AddCall(call);
+      for (const int call : stage.calls) {
+        arrays_[call].kind == Kind::kProduct ? AddProduct(call) : AddCallout(call);
+      }
       AddLaunches(stage.groups);
     }
     return std::move(routine_);
@@ -78,7 +82,7 @@ class RoutinePlanner {
       const auto* subgraph = std::get_if<FunctionPtr>(&attribute);
       if (subgraph == nullptr) continue;
       const Routine& inner = callout.subroutines.emplace_back(
-          PlanRoutine(**subgraph, DenseBoundary(**subgraph), fuse_, plan_));
+          PlanRoutine(**subgraph, DenseBoundary(**subgraph), options_, plan_));
       arena_bytes = std::max(arena_bytes, inner.summary.arena_bytes);
       launches = SaturatingAdd(launches, inner.launches);
       routine_.draws |= inner.draws;
@@ -118,11 +122,21 @@ class RoutinePlanner {
     std::vector<Lifetime> lifetimes;
     for (size_t i = 0; i < arrays_.size(); ++i) {
       Array& array = arrays_[i];
+      if (array.kind == Kind::kProduct) ListRooms(array, lifetimes);
       if (!array.stored || array.home != Home::kArena || array.size() == 0) continue;
       lifetimes.push_back({array.stage, std::max(array.stage, last_read[i]), Aligned(array.bytes()),
                            &array.address});
     }
     routine_.summary.arena_bytes = PlaceInOneSpace(lifetimes);
+  }
+
+  // The first slice of a staged operand is the largest.
+  void ListRooms(const Array& product, std::vector<Lifetime>& lifetimes) {
+    for (const View& operand : std::span(product.operands).first(2)) {
+      Array& copy = arrays_[operand.array];
+      if (!copy.staged) continue;
+      lifetimes.push_back({product.stage, product.stage, Aligned(copy.bytes()), &copy.address});
+    }
   }
 
   Address AddressOf(int index, int64_t element = 0) const {
@@ -131,25 +145,46 @@ class RoutinePlanner {
   }
   Address AddressOf(const View& view) const { return AddressOf(view.array, view.offset()); }
 
-  void AddCall(int index) {
+  void AddProduct(int index) {
     const Array& array = arrays_[index];
     const size_t group = routine_.summary.groups.size();
-    if (array.kind == Kind::kProduct) {
-      plan_.multiplies = true;
-      const View& left = array.operands[0];
-      const View& right = array.operands[1];
-      routine_.steps.push_back({Product{array.dtype,
-                                        array.shape[0],
-                                        array.shape[1],
-                                        left.shape()[2],
-                                        array.shape[2],
-                                        LayoutForCublas(left).value(),
-                                        LayoutForCublas(right).value(),
-                                        {AddressOf(left), AddressOf(right), AddressOf(index)}},
-                                group});
+    const auto [batch, rows, columns] = ThreeAxes(array.shape);
+    int64_t written = 0;  // Where the next rows or columns start.
+    for (size_t k = 0; k < array.operands.size(); k += 2) {
+      const View& left = array.operands[k];
+      const View& right = array.operands[k + 1];
+      MakeIfStaged(left.array, array.operands[0].array, group);
+      MakeIfStaged(right.array, array.operands[1].array, group);
+      const Product slice = {arrays_[left.array].dtype,
+                             array.dtype,
+                             batch,
+                             left.shape()[1],
+                             left.shape()[2],
+                             right.shape()[2],
+                             {LayoutForCublas(left).value(), LayoutForCublas(right).value(),
+                              MatrixLayout{false, columns, rows * columns}},
+                             {AddressOf(left), AddressOf(right), AddressOf(index, written)},
+                             k > 0 && written == 0};
+      if (slice.rows < rows) written += slice.rows * columns;
+      if (slice.columns < columns) written += slice.columns;
+      routine_.steps.push_back({slice, group});
       routine_.launches = SaturatingAdd(routine_.launches, 1);
-      return Summarize({array.stage, {array.shape[0] * array.shape[1]}, {index}}, RunsOn::kCublas);
     }
+    plan_.multiplies = true;
+    Summarize({array.stage, {batch * rows}, {index}}, RunsOn::kCublas);
+  }
+
+  void MakeIfStaged(int index, int first_slice, size_t in_summary) {
+    Array& copy = arrays_[index];
+    if (!copy.staged || std::exchange(copy.stored, true)) return;
+    copy.address = arrays_[first_slice].address;
+    const Group group = {.domain = {copy.size()}, .members = {index}};
+    AddLaunch(std::array{&group}, in_summary);
+  }
+
+  void AddCallout(int index) {
+    const Array& array = arrays_[index];
+    const size_t group = routine_.summary.groups.size();
     Callout& callout = callouts_.at(index);
     Summarize({array.stage, {}, {index}},
               array.node->op->primitive == Primitive::kScan ? RunsOn::kGpu : RunsOn::kCpu);
@@ -171,7 +206,7 @@ class RoutinePlanner {
   void AddLaunches(std::span<const Group* const> groups) {
     while (!groups.empty()) {
       const size_t count =
-          AddLaunch(fuse_ ? groups : groups.first(1), routine_.summary.groups.size());
+          AddLaunch(options_.fuse ? groups : groups.first(1), routine_.summary.groups.size());
       for (const Group* group : groups.first(count)) Summarize(*group, RunsOn::kGpu);
       groups = groups.subspan(count);
     }
@@ -225,13 +260,15 @@ class RoutinePlanner {
       ops.push_back(copies ? "Copy" : part.node->op->name);
     };
     for (const Read& read : array.reads) {
-      if (arrays_[read.view->array].inlined) list(arrays_[read.view->array]);
+      if (array.is_generated() && arrays_[read.view->array].inlined) {
+        list(arrays_[read.view->array]);
+      }
     }
     list(array);
   }
 
   const Function& function_;
-  bool fuse_;
+  const PlanOptions& options_;
   Plan& plan_;
   Arrays arrays_;
   std::vector<Group> groups_;
@@ -240,15 +277,17 @@ class RoutinePlanner {
   Routine routine_;
 };
 
-Routine PlanRoutine(const Function& function, const Boundary& boundary, bool fuse, Plan& plan) {
-  return RoutinePlanner(function, boundary, fuse, plan).Run();
+Routine PlanRoutine(const Function& function, const Boundary& boundary, const PlanOptions& options,
+                    Plan& plan) {
+  return RoutinePlanner(function, boundary, options, plan).Run();
 }
 
 }  // namespace
 
-Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary) {
+Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary,
+              const PlanOptions& options) {
   Plan plan;
-  plan.main = PlanRoutine(Optimize(source, bindings), boundary, source.fuse, plan);
+  plan.main = PlanRoutine(Optimize(source, bindings), boundary, options, plan);
   return plan;
 }
 

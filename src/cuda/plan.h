@@ -32,16 +32,17 @@ struct Launch {
   std::vector<std::variant<Address, uint64_t>> arguments;
 };
 
-// The result is dense.
 struct Product {
+  DType operand_dtype;
   DType dtype;
   int64_t batch;
   int64_t rows;
   int64_t inner;
   int64_t columns;
-  MatrixLayout left;
-  MatrixLayout right;
-  std::array<Address, 3> addresses;  // Left, right and result.
+  // Left, right and result. The last is by rows.
+  std::array<MatrixLayout, 3> layouts;
+  std::array<Address, 3> addresses;
+  bool accumulates;  // Whether it adds to the result.
 };
 
 struct Routine;
@@ -89,6 +90,7 @@ struct Plan {
 };
 
 // The compiler for a GPU. It needs none to be there. Throws Error.
-Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary);
+Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary,
+              const PlanOptions& options);
 
 }  // namespace pullback::internal::cuda

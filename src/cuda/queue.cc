@@ -86,7 +86,12 @@ class GpuQueue : public Queue {
   };
 
   Plan PlanFor(const DimBindings& bindings) const {
-    return cuda::MakePlan(source_, bindings, signature_.DenseBoundary());
+    constexpr int64_t kSlicesInABudget = 8;
+    PlanOptions options = {source_.fuse, options_.mixed_precision && device_.multiplies_bfloat16()};
+    if (const std::optional<int64_t> budget = options_.memory_budget) {
+      options.slice_bytes = std::clamp<int64_t>(*budget / kSlicesInABudget, 1, options.slice_bytes);
+    }
+    return cuda::MakePlan(source_, bindings, signature_.DenseBoundary(), options);
   }
 
   // A plan costs a compilation, so the two of an epoch's full and last minibatch always stay.

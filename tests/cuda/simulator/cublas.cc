@@ -22,10 +22,11 @@ struct Batch {
         static_cast<T*>(const_cast<void*>(data)) + index * stride, rows, columns, leading);
   }
 
-  template <typename T>
+  template <typename Given, typename T>
   Eigen::MatrixX<T> Operand(int64_t index) const {
-    return transposed ? Eigen::MatrixX<T>(At<T>(index).transpose())
-                      : Eigen::MatrixX<T>(At<T>(index));
+    Eigen::MatrixX<T> matrix = At<Given>(index).template cast<T>();
+    if (transposed) matrix.transposeInPlace();
+    return matrix;
   }
 
   void ExpectValid(int64_t count, size_t width) const {
@@ -49,13 +50,19 @@ Batch OperandOf(cublasOperation_t operation, const void* data, int64_t rows, int
                                   : Batch{data, columns, rows, leading, stride, true};
 }
 
-template <typename T>
+// The sums are in T.
+template <typename Given, typename T>
 void Multiply(cudaStream_t stream, const void* alpha, const void* beta, const Batch& a,
               const Batch& b, const Batch& c, int64_t count) {
-  Expect(*static_cast<const T*>(alpha) == 1 && *static_cast<const T*>(beta) == 0);
-  for (const Batch& batch : {a, b, c}) batch.ExpectValid(count, sizeof(T));
+  const bool adds = *static_cast<const T*>(beta) == 1;
+  Expect(*static_cast<const T*>(alpha) == 1 && (adds || *static_cast<const T*>(beta) == 0));
+  for (const Batch& batch : {a, b}) batch.ExpectValid(count, sizeof(Given));
+  c.ExpectValid(count, sizeof(T));
   simulator::Submit(stream, [=] {
-    for (int64_t i = 0; i < count; ++i) c.At<T>(i).noalias() = a.Operand<T>(i) * b.Operand<T>(i);
+    for (int64_t i = 0; i < count; ++i) {
+      if (!adds) c.At<T>(i).setZero();
+      c.At<T>(i).noalias() += a.Operand<Given, T>(i) * b.Operand<Given, T>(i);
+    }
   });
 }
 
@@ -92,13 +99,17 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     const void* beta, void* c, cudaDataType c_type, int64_t ldc, long long stride_c, int64_t count,
     cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
   const bool wide = c_type == CUDA_R_64F;
-  Expect(handle->has_workspace && a_type == c_type && b_type == c_type &&
+  const bool halves =
+      a_type == CUDA_R_16BF && c_type == CUDA_R_32F && compute == CUBLAS_COMPUTE_32F;
+  Expect(handle->has_workspace && a_type == b_type && (halves || a_type == c_type) &&
          wide == (compute == CUBLAS_COMPUTE_64F));
-  simulator::Count(compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? "tf32 products" : "products");
-  (wide ? Multiply<double> : Multiply<float>)(handle->stream, alpha, beta,
-                                              OperandOf(transa, a, m, k, lda, stride_a),
-                                              OperandOf(transb, b, k, n, ldb, stride_b),
-                                              {c, m, n, ldc, stride_c}, count);
+  const char* narrow = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? "tf32 products" : "products";
+  simulator::Count(halves ? "bfloat16 products" : narrow);
+  const auto multiply = halves ? Multiply<Eigen::bfloat16, float>
+                        : wide ? Multiply<double, double>
+                               : Multiply<float, float>;
+  multiply(handle->stream, alpha, beta, OperandOf(transa, a, m, k, lda, stride_a),
+           OperandOf(transb, b, k, n, ldb, stride_b), {c, m, n, ldc, stride_c}, count);
   return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace pullback::internal::cuda {
+
+struct PlanOptions {
+  bool fuse = true;
+  bool mixed_precision = false;
+  // The most that a product's operand is copied at a time, and that a plan keeps of copies with
+  // repeated elements. Even the widest layer's slice then has rows for every multiprocessor.
+  int64_t slice_bytes = int64_t{256} << 20;
+};
+
+}  // namespace pullback::internal::cuda
