@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "absl/strings/str_join.h"
+
 namespace pullback::internal::cuda {
 namespace {
 
@@ -42,6 +44,7 @@ Device::Device(int ordinal) {
   check(driver_.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
   check(driver_.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
   architecture_ = 10 * major + minor;
+  nvrtc_options_ = nvrtc_.OptionsFor(architecture_);
   check(driver_.cuDevicePrimaryCtxRetain(&context_, device));
   const Turn turn(*this);
   check(driver_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
@@ -100,7 +103,11 @@ std::shared_ptr<std::byte> Device::AllocatePinned(int64_t bytes) {
 }
 
 std::string Device::Compile(const std::string& source) const {
-  return nvrtc_.Compile(source, architecture_);
+  return nvrtc_.Compile(source, nvrtc_options_);
+}
+
+std::string Device::DescribeCompiler() const {
+  return Text("NVRTC ", nvrtc_.Version(), " ", absl::StrJoin(nvrtc_options_, " "));
 }
 
 std::shared_ptr<CUmod_st> Device::Load(const std::string& code) {

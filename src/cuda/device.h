@@ -31,6 +31,8 @@ class Device {
 
   // Code that this GPU can load. Many threads may compile at once.
   std::string Compile(const std::string& source) const;
+  // All that decides such code, apart from its source.
+  std::string DescribeCompiler() const;
 
   // Gives this thread the GPU's context, and sole use of the stream. All below needs one.
   class Turn {
@@ -85,6 +87,7 @@ class Device {
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   int architecture_ = 0;
+  std::vector<std::string> nvrtc_options_;
   cublasHandle_t cublas_handle_ = nullptr;
   Memory cublas_workspace_;
   Memory workspace_;

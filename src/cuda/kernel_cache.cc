@@ -5,38 +5,82 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_replace.h"
+#include "cuda/disk_cache.h"
 #include "cuda/prelude.h"
 
 namespace pullback::internal::cuda {
 namespace {
 
 constexpr int64_t kPlansKept = 64;
-// This much of the kernels' text takes about as long as the prelude, which every batch repeats.
-constexpr size_t kLeastBatchBytes = 8 << 10;
-
-// Definitions that are compiled into one module.
-struct Batch {
-  std::string source = kPrelude;
-  std::vector<size_t> members;
-};
+// This much of the kernels' text takes about as long as starting a compilation.
+constexpr size_t kLeastModuleBytes = 8 << 10;
 
 std::string KernelName(size_t index) { return Text("Kernel", index); }
 
-// The longest goes first, and each to the batch that is shortest so far.
-std::vector<Batch> Deal(std::span<const std::string> definitions, std::vector<size_t> chosen) {
+// One for each core. The longest goes first, and each to the module that is shortest so far.
+std::vector<Module> Deal(std::vector<std::string> definitions) {
   size_t bytes = 0;
-  for (const size_t i : chosen) bytes += definitions[i].size();
+  for (const std::string& definition : definitions) bytes += definition.size();
   const size_t cores = std::max(1U, std::thread::hardware_concurrency());
-  std::vector<Batch> batches(std::min({chosen.size(), cores, 1 + bytes / kLeastBatchBytes}));
-  std::ranges::stable_sort(chosen, std::greater(), [&](size_t i) { return definitions[i].size(); });
-  for (const size_t i : chosen) {
-    Batch& batch =
-        *std::ranges::min_element(batches, {}, [](const Batch& b) { return b.source.size(); });
-    batch.source += Text("\nnamespace of_", KernelName(i), " {\n",
-                         absl::StrReplaceAll(definitions[i], {{"$name", KernelName(i)}}), "}\n");
-    batch.members.push_back(i);
+  std::vector<Module> modules(std::min({definitions.size(), cores, 1 + bytes / kLeastModuleBytes}));
+  std::vector<size_t> sizes(modules.size());
+  std::ranges::stable_sort(definitions, std::greater(), &std::string::size);
+  for (std::string& definition : definitions) {
+    const auto shortest = std::ranges::min_element(sizes);
+    *shortest += definition.size();
+    modules[shortest - sizes.begin()].definitions.push_back(std::move(definition));
   }
-  return batches;
+  return modules;
+}
+
+// Each kernel brings its own copy of the functions that it calls.
+std::string SourceOf(const Module& module) {
+  std::string source = kPrelude;
+  for (size_t i = 0; const std::string& definition : module.definitions) {
+    const std::string name = KernelName(i++);
+    source += Text("\nnamespace of_", name, " {\n",
+                   absl::StrReplaceAll(definition, {{"$name", name}}), "}\n");
+  }
+  return source;
+}
+
+// Gives each of the definitions that has no kernel yet the module's, if that has one.
+void TakeKernels(Device& device, const Module& module, std::span<const std::string> definitions,
+                 std::span<Kernel> kernels) {
+  const Device::Turn turn(device);
+  const std::shared_ptr<CUmod_st> loaded = device.Load(module.image);
+  for (size_t i = 0; i < module.definitions.size(); ++i) {
+    const size_t wanted =
+        std::ranges::find(definitions, module.definitions[i]) - definitions.begin();
+    if (wanted < kernels.size() && kernels[wanted] == nullptr) {
+      kernels[wanted] = device.KernelOf(loaded, KernelName(i));
+    }
+  }
+}
+
+// Finds the kernels that are null on the disk, or compiles them.
+void Complete(Device& device, std::span<const std::string> definitions, std::span<Kernel> kernels) {
+  const DiskCache disk(Text(device.DescribeCompiler(), "\n", kPrelude));
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (kernels[i] != nullptr) continue;
+    if (const std::optional<Module> module = disk.Find(definitions[i])) {
+      TakeKernels(device, *module, definitions, kernels);
+    } else {
+      missing.push_back(definitions[i]);
+    }
+  }
+  std::vector<std::future<Module>> compiled;
+  for (Module& dealt : Deal(std::move(missing))) {
+    compiled.push_back(std::async(std::launch::async, [&, module = std::move(dealt)]() mutable {
+      module.image = device.Compile(SourceOf(module));
+      disk.Keep(module);
+      return std::move(module);
+    }));
+  }
+  for (std::future<Module>& module : compiled) {
+    TakeKernels(device, module.get(), definitions, kernels);
+  }
 }
 
 // The kernels of the last few plans, on all devices.
@@ -81,22 +125,10 @@ class RecentKernels {
 std::vector<Kernel> FindKernels(Device& device, std::span<const std::string> definitions) {
   static auto& recent = *new RecentKernels();
   std::vector<Kernel> kernels;
-  std::vector<size_t> missing;
   for (const std::string& definition : definitions) {
     kernels.push_back(recent.Find(device, definition));
-    if (kernels.back() == nullptr) missing.push_back(kernels.size() - 1);
   }
-  const std::vector<Batch> batches = Deal(definitions, missing);
-  std::vector<std::future<std::string>> images;
-  for (const Batch& batch : batches) {
-    images.push_back(std::async(std::launch::async, [&] { return device.Compile(batch.source); }));
-  }
-  for (size_t b = 0; b < batches.size(); ++b) {
-    const std::string image = images[b].get();
-    const Device::Turn turn(device);
-    const std::shared_ptr<CUmod_st> module = device.Load(image);
-    for (const size_t i : batches[b].members) kernels[i] = device.KernelOf(module, KernelName(i));
-  }
+  if (std::ranges::count(kernels, Kernel()) > 0) Complete(device, definitions, kernels);
   recent.NotePlan(device, definitions, kernels);
   return kernels;
 }

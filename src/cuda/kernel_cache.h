@@ -8,9 +8,9 @@
 
 namespace pullback::internal::cuda {
 
-// The kernels with these distinct definitions, as KernelText has them.
-// Those that no recent plan has used are compiled, side by side, and meanwhile other
-// threads can use the device. Throws Error.
+// The kernels with these distinct definitions, as KernelText has them. Those that neither a recent
+// plan nor the disk has are compiled, side by side, and meanwhile other threads can use the device.
+// Throws Error.
 std::vector<Kernel> FindKernels(Device& device, std::span<const std::string> definitions);
 
 }  // namespace pullback::internal::cuda

@@ -8,6 +8,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace pullback::internal::cuda {
 
@@ -71,10 +72,14 @@ struct Driver : Library {
 
 struct Nvrtc : Library {
   Nvrtc() : Library("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000)) {}
-  // Machine code for an architecture such as 90. For one that it does not know, this is the PTX of
-  // an older one, which the driver translates. Throws Error.
-  std::string Compile(const std::string& source, int architecture) const;
+  // They ask for machine code for an architecture such as 90. For one that it does not know, they
+  // ask for the PTX of an older one, which the driver translates. All four throw Error.
+  std::vector<std::string> OptionsFor(int architecture) const;
+  std::string Compile(const std::string& source, const std::vector<std::string>& options) const;
+  std::string Version() const;
+  void Check(nvrtcResult result, nvrtcProgram program = nullptr) const;
 
+  PULLBACK_FUNCTION(nvrtcVersion);
   PULLBACK_FUNCTION(nvrtcGetErrorString);
   PULLBACK_FUNCTION(nvrtcGetNumSupportedArchs);
   PULLBACK_FUNCTION(nvrtcGetSupportedArchs);

@@ -1,5 +1,5 @@
-// One GPU with one stream and 1 GB of memory. As device 0 it is an sm_90, as device 1 newer than
-// any NVRTC, and as device 2 older.
+// One GPU with one stream and 1 GB of memory. As device 1 it is newer than any NVRTC, as device 2
+// older, as device 3 an sm_75, and as any other an sm_90.
 #include <dlfcn.h>
 
 #include <array>
@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <map>
 #include <mutex>
@@ -33,6 +34,7 @@ namespace simulator {
 namespace {
 
 constexpr uint64_t kMemoryBytes = 1 << 30;
+constexpr std::array kArchitectures = {90, 990, 20, 75, 90, 90, 90, 90};
 
 struct Gpu {
   CUctx_st context;
@@ -104,9 +106,15 @@ void Submit(CUstream stream, std::function<void()> work) {
   stream->work.push_back(std::move(work));
 }
 
-void Count(const std::string& event) {
+void Count(const std::string& event, int64_t times) {
   const std::scoped_lock lock(TheGpu().counting);
-  ++TheGpu().counts[event];
+  TheGpu().counts[event] += times;
+}
+
+std::string NewFolder() {
+  std::string folder = std::filesystem::temp_directory_path() / "pullback-kernels-XXXXXX";
+  Expect(mkdtemp(folder.data()) != nullptr);
+  return folder;
 }
 
 }  // namespace simulator
@@ -130,19 +138,19 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  *count = 3;
+  *count = simulator::kArchitectures.size();
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   *device = ordinal;
-  return ordinal < 3 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+  return ordinal < std::ssize(simulator::kArchitectures) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-               ? std::array{9, 99, 2}.at(device)
-               : 0;
+  const int architecture = simulator::kArchitectures.at(device);
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? architecture / 10
+                                                                     : architecture % 10;
   return CUDA_SUCCESS;
 }
 
@@ -264,12 +272,14 @@ CUresult cuMemFreeHost(void* memory) {
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   Expect(IsDeviceMemory(to, bytes));
   Count("uploads");
+  Count("bytes uploaded", static_cast<int64_t>(bytes));
   return simulator::CopyLater(Host(to), from, bytes, stream);
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   Expect(IsDeviceMemory(from, bytes));
   Count("downloads");
+  Count("bytes downloaded", static_cast<int64_t>(bytes));
   return simulator::CopyLater(to, Host(from), bytes, stream);
 }
 
@@ -279,10 +289,13 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return simulator::CopyLater(Host(to), Host(from), bytes, stream);
 }
 
-// Here machine code is the path of a shared library.
+// Here machine code is a shared library, after its length and a space.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   simulator::ExpectNoCapture();
-  const std::filesystem::path library = static_cast<const char*>(image);
+  char* space = nullptr;
+  const int64_t length = std::strtoll(static_cast<const char*>(image), &space, 10);
+  const std::filesystem::path library = simulator::NewFolder() + "/kernels.so";
+  std::ofstream(library).write(space + 1, length);
   *module = static_cast<CUmodule>(dlopen(library.c_str(), RTLD_NOW));
   std::filesystem::remove_all(library.parent_path());
   return *module == nullptr ? CUDA_ERROR_INVALID_IMAGE : CUDA_SUCCESS;

@@ -15,7 +15,7 @@
 struct _nvrtcProgram {  // NOLINT(*-reserved-identifier)
   std::string source;
   std::string log;
-  std::string library;
+  std::string image;
   bool is_ptx = false;
 };
 
@@ -45,8 +45,7 @@ bool CompileForGpu(_nvrtcProgram& program, const std::vector<const char*>& optio
 }
 
 bool CompileForHost(_nvrtcProgram& program) {
-  std::string folder = std::filesystem::temp_directory_path() / "pullback-kernels-XXXXXX";
-  simulator::Expect(mkdtemp(folder.data()) != nullptr);
+  const std::string folder = simulator::NewFolder();
   std::ofstream file(folder + "/kernels.cc");
   std::istringstream lines(program.source);
   for (std::string line; std::getline(lines, line); file << line << '\n') {
@@ -57,14 +56,18 @@ bool CompileForHost(_nvrtcProgram& program) {
          << line.substr(start, end - start) << ")\n";
   }
   file.close();
-  program.library = folder + "/kernels.so";
   const std::string command =
       "cd '" + folder +
       "' && '" PULLBACK_HOST_COMPILER
       "' -std=c++17 -w -shared -fPIC -nostdinc++ -nostdlib "
       "-fno-exceptions -Wl,-Bsymbolic -ffp-contract=off -include '" PULLBACK_KERNEL_HARNESS
       "' kernels.cc -o kernels.so -lm";
-  return std::system(command.c_str()) == 0;  // NOLINT(*-mt-unsafe)
+  const bool is_built = std::system(command.c_str()) == 0;  // NOLINT(*-mt-unsafe)
+  std::ostringstream library;
+  library << std::ifstream(folder + "/kernels.so").rdbuf();
+  program.image = std::to_string(library.view().size()) + ' ' + library.str();
+  std::filesystem::remove_all(folder);
+  return is_built;
 }
 
 }  // namespace
@@ -73,6 +76,12 @@ bool CompileForHost(_nvrtcProgram& program) {
 extern "C" {
 
 const char* nvrtcGetErrorString(nvrtcResult result) { return REAL(nvrtcGetErrorString)(result); }
+
+// No real one has this version, so a GPU is never given a kept image of the simulator's.
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  *major = *minor = 0;
+  return NVRTC_SUCCESS;
+}
 
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) { return REAL(nvrtcGetNumSupportedArchs)(count); }
 
@@ -109,12 +118,12 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) {
 }
 
 nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) {
-  *size = program->library.size() + 1;
+  *size = program->image.size() + 1;
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* code) {
-  std::memcpy(code, program->library.c_str(), program->library.size() + 1);
+  std::memcpy(code, program->image.c_str(), program->image.size() + 1);
   return NVRTC_SUCCESS;
 }
 

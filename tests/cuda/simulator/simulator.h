@@ -21,7 +21,8 @@ bool IsDeviceMemory(CUdeviceptr address, uint64_t bytes);
 
 // Puts work on the stream, or in the graph that is being captured.
 void Submit(CUstream stream, std::function<void()> work);
-void Count(const std::string& event);
+void Count(const std::string& event, int64_t times = 1);
+std::string NewFolder();
 
 void RunGrid(const KernelEntry& kernel, unsigned blocks, unsigned threads,
              const unsigned long long* arguments);
