@@ -125,6 +125,12 @@ Expr FloatProduct(Expr a, Expr b) {
   return b.is_constant() ? x * -b : -(x * b);
 }
 
+Expr FloatQuotient(Expr a, Expr b) {
+  if (NumberOf(b) == 1) return a;
+  const Expr x = OppositeOf(a);
+  return x.ok() ? -Plain(kDiv, x, b) : Plain(kDiv, a, b);
+}
+
 Expr ProductOrZero(Expr a, Expr b) {
   Sort(a, b);
   const bool finite =
@@ -149,7 +155,7 @@ Expr OnFloats(Primitive primitive, Expr a, Expr b) {
     case kSub: return FloatDifference(a, b);
     case kMul: return FloatProduct(a, b);
     case kMulOrZero: return ProductOrZero(a, b);
-    case kDiv: return NumberOf(b) == 1 ? a : Plain(kDiv, a, b);
+    case kDiv: return FloatQuotient(a, b);
     case kPow: return IsPlainExponent(b) ? WriteOut(kPow, a, b) : Plain(kPow, a, b);
     case kPolygamma: return NumberOf(a) == 0 ? WriteOut(kPolygamma, a, b) : Plain(kPolygamma, a, b);
     case kMaximum: return Extreme(Op::kAtLeast, a, b);

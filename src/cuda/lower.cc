@@ -1,5 +1,7 @@
 #include "cuda/lower.h"
 
+#include <cmath>
+
 #include "cuda/lowerings.h"
 #include "graph/apply.h"
 #include "graph/failure.h"
@@ -68,6 +70,7 @@ class Lowering {
     const Primitive primitive = node.op->primitive;
     const DType dtype = node.types[0].dtype;
     const Extents shape = ResultShape(builder_);
+    if (const std::optional<View> quotient = AsQuotient(node, operands)) return *quotient;
     if (IsElementwise(primitive)) {
       return builder_.Map(primitive, dtype, shape, operands, FailureOf(node, {}));
     }
@@ -89,6 +92,23 @@ class Lowering {
     const int64_t draws_per_key = ElementCount(shape) / x.size();
     return builder_.Map(primitive, dtype, {x.size(), draws_per_key},
                         {Reshaped(x, {x.size(), 1}), builder_.Iota(draws_per_key)});
+  }
+
+  // Simplify makes a product of a division by a power of 2. As a division it has the same bits, and
+  // a mean of 16 examples has the kernel of a mean of 15.
+  std::optional<View> AsQuotient(const Node& node, const Views& operands) {
+    const DType dtype = node.types[0].dtype;
+    if (node.op->primitive != Primitive::kMul || !IsFloat(dtype)) return std::nullopt;
+    const Array& literal = builder_.arrays[operands[1].array];
+    const double factor = literal.kind == Kind::kLiteral ? literal.value->item() : 0;
+    int exponent = 0;
+    if (std::abs(std::frexp(factor, &exponent)) != 0.5 || exponent >= 0 || exponent < -62) {
+      return std::nullopt;
+    }
+    const Extents shape = ResultShape(builder_);
+    const View divisor = builder_.Fill(Tensor::Scalar(1 / std::abs(factor)).Cast(dtype), {});
+    const View quotient = builder_.Map(Primitive::kDiv, dtype, shape, {operands[0], divisor});
+    return factor > 0 ? quotient : builder_.Map(Primitive::kNeg, dtype, shape, {quotient});
   }
 
   View LowerConcat(const Node& node, const Views& operands) {
