@@ -15,6 +15,16 @@ bool IsInStep(const Array& reader, size_t operand) {
          reader.kind == Kind::kValidIndex || (reader.kind == Kind::kGather && operand == 1);
 }
 
+// Whether it reads no more elements than there are.
+bool ReadsOnce(const Array& reader, size_t operand, const Array& source) {
+  if (reader.staged || reader.kind == Kind::kPickedSum || reader.kind == Kind::kMerged) {
+    return false;
+  }
+  const int64_t count =
+      reader.kind == Kind::kGather ? reader.size() : reader.operands[operand].size();
+  return count <= source.size();
+}
+
 struct Uses {
   int count = 0;
   bool in_code = true;    // Whether all readers could compute it themselves.
@@ -29,11 +39,9 @@ std::vector<Uses> CountUses(const Arrays& arrays) {
     if (all[i].count == 0 && reader.is_optional()) continue;
     for (size_t k = 0; const View& view : reader.operands) {
       Uses& uses = all[view.array];
-      const bool in_turn =
-          IsInStep(reader, k++) || reader.kind == Kind::kConcat || reader.kind == Kind::kOverlapSum;
       ++uses.count;
       uses.in_code &= reader.is_generated() && !reader.is_commit();
-      uses.each_once &= in_turn && !reader.staged && view.size() <= arrays[view.array].size();
+      uses.each_once &= ReadsOnce(reader, k++, arrays[view.array]);
     }
   }
   return all;
