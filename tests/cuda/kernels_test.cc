@@ -160,6 +160,30 @@ TEST_F(CudaKernels, CopyAConvolutionsWindowsOnceForItsGradientToo) {
   ExpectLikeCpu(graph, gradient, {}, 1e-4);
 }
 
+TEST_F(CudaKernels, CopyOperandsInSlicesUnderABudget) {
+  const Value images = Data(RandomTensor({3, 12, 11, 8}, 1));
+  const Value filters = Data(RandomTensor({5, 5, 4, 6}, 2));
+  const Value y = Conv(images, filters, {.padding = SamePadding(), .groups = 2});
+  Values outputs = Grad(Sum(Square(y)), {images, filters});
+  const Value tall = Cast(Data(RandomTensor({500, 20}, 3).Cast(kFloat16)), kFloat32);
+  const Value square = Cast(Data(RandomTensor({20, 20}, 4).Cast(kBFloat16)), kFloat32);
+  outputs.insert(outputs.end(), {y, MatMul(tall, square), MatMul(square, Transpose(tall)),
+                                 MatMul(Data(RandomTensor({3, 500}, 5)), tall)});
+  constexpr int64_t kWindowBytes = int64_t{3} * 12 * 11 * 25 * 8 * sizeof(float);
+  const CompileOptions options = OnGpu({.memory_budget = kWindowBytes * 3 / 4});
+  EXPECT_LT(Ok(Ok(Compile(graph, outputs, options)).Summarize()).arena_bytes, kWindowBytes * 3 / 4);
+  const std::vector<Tensor> expected = Compute(graph, outputs);
+  for (size_t i = 0; const Tensor& actual : Compute(graph, outputs, {}, options)) {
+    EXPECT_TRUE(Near(actual, expected[i++].ToDoubles(), 1e-3)) << i;
+  }
+}
+
+TEST_F(CudaKernels, FollowPositionsBeyond32Bits) {
+  const Value rows = Broadcast(Vector({1, 2, 3, 4, 5, 6, 7}), {10'000'000'000, 7});
+  const Value last = Narrow(Reshape(rows, {70'000'000'000}), 0, 69'999'999'997, 3);
+  EXPECT_TRUE(Near(Compute(graph, {last}, {}, OnGpu())[0], {5, 6, 7}));
+}
+
 TEST_F(CudaKernels, SortJoinAndScatterAtLargerSizes) {
   const Value table = Data(RandomTensor({3000, 20}, 1));
   const Value picks = Data(RandomTensor({1001}, 2, kInt64, -50, 50));

@@ -1,4 +1,6 @@
 // Runs, the state and errors on a GPU.
+#include <cstdlib>
+#include <fstream>
 #include <thread>
 
 #include "cuda/gpu_test.h"
@@ -143,11 +145,11 @@ TEST_F(CudaRuns, RefuseWhatTheDeviceCannotDo) {
   const Value x = graph.Input("x", kFloat32, {"n"});
   EXPECT_THAT(Compile(graph, {x}, {.device = "cuda:99"}), FailsWith("there is no GPU cuda:99"));
   const Value outer = Exp(Unsqueeze(x, 1) * Unsqueeze(x, 0));
-  const Program program = Ok(Compile(graph, {Sum(outer * Transpose(outer))}, OnGpu()));
+  const Program program = Ok(Compile(graph, {Sum(MatMul(outer, outer))}, OnGpu()));
   const absl::Status status = program.Run({{x, Tensor(kFloat32, {1 << 20})}}).status();
   EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
   EXPECT_THAT(status, FailsWith("bytes on the GPU: out of memory"));
-  EXPECT_EQ(Ok(program.Run({{x, Tensor(kFloat32, {3})}}))[0].item(), 9);
+  EXPECT_EQ(Ok(program.Run({{x, Tensor(kFloat32, {3})}}))[0].item(), 27);
   float sum = 0;
   EXPECT_THAT(program.Prepare({{x, Tensor(kFloat32, {3})}}, {&sum}), FailsWith("CPU only"));
 }
@@ -167,12 +169,17 @@ class CudaCalls : public GpuTest {
  protected:
   void SetUp() override {
     if (Counter() == nullptr) GTEST_SKIP() << "only the simulator counts calls";
+    Set("CUDA_CACHE_DISABLE", "1");
+  }
+
+  static void Set(const char* variable, const std::string& value) {
+    setenv(variable, value.c_str(), 1);  // NOLINT(*-mt-unsafe)
   }
 
   static std::map<std::string, int64_t> CallsOf(absl::FunctionRef<void()> action) {
-    const auto events = {"allocations", "frees",    "captures", "compilations",  "downloads",
-                         "launches",    "products", "replays",  "tf32 products", "uploads",
-                         "waits",       "kernels",  "cubins"};
+    const auto events = {"allocations", "frees",    "captures", "compilations",     "downloads",
+                         "launches",    "products", "replays",  "tf32 products",    "uploads",
+                         "waits",       "kernels",  "cubins",   "bfloat16 products"};
     std::map<std::string, int64_t> calls;
     for (const char* event : events) calls[event] = -Counter()(event);
     action();
@@ -225,6 +232,74 @@ TEST_F(CudaCalls, LayersAndProgramsShareTheirKernels) {
   };
   EXPECT_EQ(kernels_compiled(6), 1);
   EXPECT_EQ(kernels_compiled(9), 0);
+}
+
+TEST_F(CudaCalls, ANewBatchSizeCompilesNothing) {
+  const Classifier model(600);
+  const Values outputs = {model.loss, Grad(model.loss, Ok(model.graph.Find("b1")))};
+  const Program on_cpu = Ok(Compile(model.graph, outputs, {.training = false}));
+  const Program on_gpu = Ok(Compile(model.graph, outputs, OnGpu({.training = false})));
+  Ok(on_gpu.Run(model.feeds()));
+  for (const int64_t batch : {599, 512, 1031}) {
+    const Classifier data(batch);
+    const std::vector<Tensor> expected = Ok(on_cpu.Run(data.feeds()));
+    const auto run = [&] {
+      for (size_t i = 0; const Tensor& actual : Ok(on_gpu.Run(data.feeds()))) {
+        EXPECT_TRUE(Near(actual, expected[i++].ToDoubles(), 1e-5));
+      }
+    };
+    EXPECT_EQ(CallsOf(run)["compilations"], 0) << batch;
+  }
+}
+
+TEST_F(CudaCalls, MixedPrecisionRoundsLargeProductsAndReadsBFloat16WeightsInPlace) {
+  const Value x = Data(RandomTensor({33, 40}, 1));
+  const Value weights = graph.Parameter("weights", {40, 35}, LecunNormal());
+  Ok(graph.state().StoreAs("weights", kBFloat16));
+  const Value rounded = Cast(Cast(x, kBFloat16), kFloat32);
+  const auto calls = [&](Value left, Value as_if, const char* device) {
+    const Numbers expected = Compute(graph, {MatMul(as_if, weights)})[0].ToDoubles();
+    const CompileOptions options = {.device = device, .mixed_precision = true};
+    return CallsOf([&] {
+      EXPECT_TRUE(Near(Compute(graph, {MatMul(left, weights)}, {}, options)[0], expected, 1e-5));
+    });
+  };
+  std::map<std::string, int64_t> large = calls(x, rounded, "cuda");
+  EXPECT_EQ(large["bfloat16 products"], 1);
+  EXPECT_EQ(large["launches"], 1);
+  const Value thin = Narrow(x, 0, 0, 3);
+  EXPECT_EQ(calls(thin, thin, "cuda")["products"], 1);
+  EXPECT_EQ(calls(x, x, "cuda:3")["products"], 1) << "an sm_75 has no bfloat16";
+}
+
+// Each device starts without kernels, as a new process does.
+TEST_F(CudaCalls, KernelsAreKeptOnDiskAndTrustedOnlyIfWholeAndPrivate) {
+  namespace fs = std::filesystem;
+  const TempFolder caches;
+  const fs::path folder = caches / "pullback-kernels";
+  Set("XDG_CACHE_HOME", caches / "");
+  Set("CUDA_CACHE_DISABLE", "0");
+  const Value y = graph.Parameter("x", {13}, Ones()) * 5;
+  const auto compilations_on = [&](const char* device) {
+    return CallsOf([&] {
+      EXPECT_TRUE(Near(Compute(graph, {y}, {}, {.device = device})[0], Numbers(13, 5)));
+    })["compilations"];
+  };
+  EXPECT_EQ(compilations_on("cuda:4"), 1);
+  EXPECT_EQ(compilations_on("cuda:5"), 0);
+
+  const fs::path file = fs::directory_iterator(folder)->path();
+  std::fstream(file).seekp(static_cast<int64_t>(fs::file_size(file) / 2)).write("damage", 6);
+  std::ofstream(folder / "stale").put(0);
+  fs::resize_file(folder / "stale", 300 << 20);
+  fs::last_write_time(folder / "stale", fs::last_write_time(file) - std::chrono::hours(1));
+  EXPECT_EQ(compilations_on("cuda:6"), 1);
+  EXPECT_FALSE(fs::exists(folder / "stale"));
+  EXPECT_TRUE(fs::exists(file));
+
+  fs::permissions(folder, fs::perms::others_write, fs::perm_options::add);
+  EXPECT_EQ(compilations_on("cuda:7"), 1);
+  Set("CUDA_CACHE_DISABLE", "1");
 }
 
 TEST_F(CudaCalls, AGpuNewerThanTheCompilerGetsPtxAndAnOlderOneIsRefused) {

@@ -58,6 +58,18 @@ TEST_F(CudaTrainerOnSimulator, RunsAheadOfTheGpuUnlessACallbackWantsEachStep) {
             runs_until_failure({.accumulate = 2, .on_step = on_step}) + 10);
 }
 
+// The state crosses once, whereas a gradient for each minibatch would be 48 of them.
+TEST_F(CudaTrainerOnSimulator, AccumulatesGradientsWithoutCopyingThem) {
+  const auto count_in_training = [&](const char* event) {
+    const int64_t before = Counter()(event);
+    Ok(Train({.accumulate = 4}));
+    return Counter()(event) - before;
+  };
+  constexpr int64_t kGradientBytes = kRows * sizeof(float);
+  EXPECT_LT(count_in_training("bytes uploaded"), 10 * kGradientBytes);
+  EXPECT_LT(count_in_training("bytes downloaded"), 3 * kGradientBytes);
+}
+
 // The first of two ranks, of which the other adds nothing.
 class OnMachine : public Communicator {
  public:
@@ -73,12 +85,12 @@ class OnMachine : public Communicator {
   int place_;
 };
 
-// The last of the simulator's three GPUs is too old to use.
+// The third of the simulator's eight GPUs is too old to use.
 TEST_F(CudaTrainerOnSimulator, GivesARankTheGpuOfItsPlaceOnTheMachine) {
   OnMachine third(2);
   EXPECT_THAT(Train({.communicator = &third}), FailsWith("sm_20"));
-  OnMachine fourth(3);
-  Ok(Train({.communicator = &fourth}));
+  OnMachine ninth(8);
+  Ok(Train({.communicator = &ninth}));
   EXPECT_EQ(Get("w"), -6);
 }
 
