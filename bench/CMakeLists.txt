@@ -12,6 +12,9 @@ target_link_libraries(pullback_new_shapes PRIVATE pullback::pullback)
 add_executable(pullback_training_steps interop/training_steps.cc)
 target_link_libraries(pullback_training_steps PRIVATE pullback::pullback)
 
+add_executable(pullback_bench_gpu gpu/main.cc gpu/large_models.cc)
+target_link_libraries(pullback_bench_gpu PRIVATE pullback::pullback)
+
 # A program of its own, since Ceres's Jets get the best that the compiler can do for this machine.
 if(Ceres_FOUND)
   add_executable(pullback_bench_ceres EXCLUDE_FROM_ALL ceres/main.cc)

@@ -10,7 +10,8 @@ list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/fuzz/(fuzzer|mutate)|/solve
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
   list(FILTER sources EXCLUDE REGEX allocation_test.cc)
 endif()
-add_executable(pullback_tests ${sources} ../bench/model.cc ../bench/workloads.cc)
+add_executable(pullback_tests ${sources} ../bench/model.cc ../bench/workloads.cc
+  ../bench/gpu/large_models.cc)
 target_include_directories(pullback_tests PRIVATE . ../bench)
 target_precompile_headers(pullback_tests PRIVATE
   ${PULLBACK_COMMON_HEADERS} <filesystem> <random> <gmock/gmock.h> <gtest/gtest.h>)
@@ -53,6 +54,7 @@ set_tests_properties(Cuda.OnARealGpu PROPERTIES LABELS "cuda;gpu" SKIP_REGULAR_E
 if(CUDAToolkit_FOUND AND CUDA_nvrtc_LIBRARY)
   add_subdirectory(cuda)
   gtest_discover_tests(pullback_tests TEST_FILTER "*Cuda*" NO_PRETTY_VALUES PROPERTIES LABELS cuda
+    ENVIRONMENT CUDA_CACHE_DISABLE=1
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/cuda)
 endif()
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cuda/gpu_test.h"
+#include "gpu/large_models.h"
 #include "support/classifier.h"
 #include "support/regression.h"
 
@@ -163,6 +164,12 @@ TEST_F(CudaRuns, ShowTheirPlanAndProfile) {
   for (const GroupSummary& group : profile.plan.groups) places.push_back(group.runs_on);
   EXPECT_THAT(places, testing::ElementsAre(RunsOn::kCublas, RunsOn::kGpu, RunsOn::kCpu));
   EXPECT_EQ(profile.tasks.size(), 3);
+}
+
+TEST_F(CudaRuns, PlanResNet18InLittleMoreThanPyTorchKeeps) {
+  constexpr double kKeptByPyTorch = 5.7e9;
+  const Program step = Ok(Compile(graph, {bench::ResNet18Step(graph)}, OnGpu()));
+  EXPECT_LT(Ok(step.Summarize({{"batch", 256}})).arena_bytes, 1.5 * kKeptByPyTorch);
 }
 
 class CudaCalls : public GpuTest {
