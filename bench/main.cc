@@ -5,6 +5,7 @@
 //   --threads=N            default: every core
 //   --instruction_set=SET  such as avx2
 //   --device=DEVICE        such as cuda
+//   --allow_tf32, --mixed_precision
 //   --batch_scale=N        multiplies the batch of the nine workloads
 //   --plans                prints each plan, with the time of each primitive
 #include <iostream>
@@ -43,6 +44,10 @@ bool ReadFlag(std::string_view flag, Settings& settings) {
     settings.compile.device = value;
   } else if (flag.starts_with("--batch_scale=")) {
     settings.batch_scale = std::stoi(value);
+  } else if (flag == "--allow_tf32") {
+    settings.compile.allow_tf32 = true;
+  } else if (flag == "--mixed_precision") {
+    settings.compile.mixed_precision = true;
   } else if (flag == "--plans") {
     settings.plans = true;
   } else {
