@@ -62,6 +62,8 @@ struct Callout {
   std::optional<Factorization> factorization;
 };
 
+inline constexpr size_t kMostBases = 64;
+
 // Several primitives as one piece of machine code.
 struct Emitted {
   struct Part {
@@ -69,10 +71,12 @@ struct Emitted {
     double share;  // Of the time, as estimated from its instructions.
   };
 
-  std::unique_ptr<emit::MachineCode> code;
+  std::shared_ptr<emit::MachineCode> code;
   int64_t locals = 0;  // In the scratch, as is the frame after them.
   int64_t frame = 0;
   std::vector<Part> parts;
+  // Code that several instructions share has slots of its own, which after the scratch are these.
+  std::vector<Address> bases;
 };
 
 struct Instruction {

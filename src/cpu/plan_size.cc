@@ -44,7 +44,8 @@ int64_t SizeOf(const Pass& pass) {
     bytes += BlockOf(instruction.outer_loops) + BlockOf(instruction.failure);
     if (instruction.callout) bytes += SizeOf(*instruction.callout);
     if (const auto& emitted = instruction.emitted) {
-      bytes += Block(sizeof(Emitted)) + BlockOf(emitted->parts) + SizeOf(*emitted->code);
+      bytes += Block(sizeof(Emitted)) + BlockOf(emitted->parts) + BlockOf(emitted->bases) +
+               SizeOf(*emitted->code) / emitted->code.use_count();
     }
   }
   return bytes;

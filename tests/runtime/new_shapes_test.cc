@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "cpu/executor/run_memory.h"
 #include "runtime/describe_program.h"
 #include "runtime/plan_in_parts.h"
@@ -149,6 +151,40 @@ TEST_F(CachedDecoder, PlansShareTheirPackedWeightsAndWorkingMemory) {
   memory.ShrinkTo(0);
   EXPECT_LT(memory.bytes(), kWidth * kWidth);
   EXPECT_FALSE(finds_packed(longer));
+}
+
+class AlikeLayers : public EmitterTest {
+ protected:
+  // A sum across the rows puts each layer in a stage of its own.
+  Value Layers(const std::vector<double>& slopes) {
+    Value h = Data(RandomTensor({256, 256}, 1));
+    for (uint64_t seed = 2; const double slope : slopes) {
+      const NameScope scope(graph, "layer" + std::to_string(seed));
+      h = Sin(slope * (h - Mean(h, {.axes = {0}}))) * Erf(h + Data(RandomTensor({256}, seed++)));
+    }
+    return h;
+  }
+
+  int64_t CodeBytes(Value output) {
+    return Ok(Ok(Compile(graph, {output})).Summarize()).code_bytes;
+  }
+};
+
+TEST_F(AlikeLayers, ShareTheirMachineCode) {
+  std::vector<double> different(12);
+  std::iota(different.begin(), different.end(), 2);
+  EXPECT_LT(2 * CodeBytes(Layers(std::vector<double>(12, 2))), CodeBytes(Layers(different)));
+}
+
+TEST_F(AlikeLayers, KeepTheirOwnArraysConstantsAndNames) {
+  const Value y = Layers({2, 2, 3, 2, 3, 2});
+  RunProfile profile;
+  EXPECT_TRUE(AllNear(Ok(Ok(Compile(graph, {y})).Run({}, {.profile = &profile})),
+                      Compute(graph, {y}, {}, {.machine_code = false}), 1e-4));
+  for (const char* source : {"Erf \"layer3", "Erf \"layer5"}) {
+    EXPECT_THAT(profile.ops, testing::Contains(testing::Field(&RunProfile::OpTime::source,
+                                                              testing::HasSubstr(source))));
+  }
 }
 
 }  // namespace

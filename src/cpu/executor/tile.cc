@@ -26,6 +26,16 @@ bool RunNest(const Instruction& instruction, size_t depth, int64_t tile_iteratio
   return true;
 }
 
+void RunEmitted(const Emitted& emitted, const Tile& tile) {
+  emit::Invocation invocation = InvocationOf(emitted, tile);
+  std::array<std::byte*, 1 + kMostBases> slots;  // NOLINT(*-member-init)
+  for (size_t slot = kScratchSlot; const Address& base : emitted.bases) {
+    slots[++slot] = tile.Locate(base, 0);
+  }
+  if (!emitted.bases.empty()) invocation.slots = slots.data();
+  emitted.code->Run(invocation);
+}
+
 [[noreturn, gnu::noinline]] void Refuse(const Instruction& instruction) {
   Error error(instruction.failure);
   error.place = instruction.origin->ToString();
@@ -38,8 +48,7 @@ void RunTile(std::span<const Instruction> instructions, const Tile& tile) {
   KernelCall call;  // NOLINT(*-member-init): each instruction sets what its kernel reads.
   for (const Instruction& instruction : instructions) {
     if (instruction.kernel == nullptr) {
-      instruction.emitted ? instruction.emitted->code->Run(InvocationOf(*instruction.emitted, tile))
-                          : RunCallout(instruction, tile);
+      instruction.emitted ? RunEmitted(*instruction.emitted, tile) : RunCallout(instruction, tile);
       continue;
     }
     const int64_t iterations = tile.rows * instruction.iterations_per_row;

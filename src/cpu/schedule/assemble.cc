@@ -9,6 +9,7 @@
 #include "cpu/emit/write_nest.h"
 #include "cpu/emit/write_unrolled.h"
 #include "cpu/kernels/dense_routines.h"
+#include "cpu/schedule/alike_nests.h"
 #include "cpu/schedule/cut_for_threads.h"
 #include "cpu/schedule/link_tasks.h"
 #include "cpu/schedule/pack_state.h"
@@ -176,13 +177,52 @@ class Assembler {
     if (operation.nest < 0) {
       pass.instructions.push_back(ToInstruction(operation, pass.rows));
       summary.tasks = std::max(summary.tasks, TasksWithin(pass.instructions.back()));
-    } else if (const Nest& nest = loops_.nests[operation.nest];
-               nest.members[0].operation == index) {
-      const auto address_of = [&](const Operation& member, size_t array) {
-        return AddressOf(member, member.arrays[array], member.rows() / pass.rows);
-      };
-      pass.instructions.push_back(FromCode(emit::WriteNest(loops_, nest, address_of), 0, &set_));
+    } else if (loops_.nests[operation.nest].members[0].operation == index) {
+      pass.instructions.push_back(FromNest(operation.nest, pass.rows));
     }
+  }
+
+  Instruction FromNest(int number, int64_t rows) {
+    const Nest& nest = loops_.nests[number];
+    const int first = alike_nests_[number];
+    const std::vector<int> outer = first < 0 ? std::vector<int>() : OuterBuffersOf(loops_, nest);
+    const auto address_of = [&](const Operation& member, size_t array) {
+      const int buffer = member.arrays[array].buffer;
+      Address address = AddressOf(member, member.arrays[array], member.rows() / rows);
+      if (const auto base = std::ranges::find(outer, buffer); base != outer.end()) {
+        address.slot = kScratchSlot + 1 + static_cast<int>(base - outer.begin());
+        address.offset -= BaseOf(buffer).offset;
+      }
+      return address;
+    };
+    const auto written = written_nests_.find(first);
+    Instruction instruction = written == written_nests_.end()
+                                  ? FromCode(emit::WriteNest(loops_, nest, address_of), 0, &set_)
+                                  : WithCodeOf(written->second, nest);
+    for (const int buffer : outer) instruction.emitted->bases.push_back(BaseOf(buffer));
+    // Code that can fail names its own nodes.
+    if (first >= 0 && instruction.emitted->code->failures.empty()) {
+      written_nests_.try_emplace(first, &nest, instruction.emitted.get());
+    }
+    return instruction;
+  }
+
+  using WrittenNest = std::pair<const Nest*, const Emitted*>;
+
+  // A profile gives each member of the nest the share of its counterpart.
+  Instruction WithCodeOf(WrittenNest written, const Nest& nest) const {
+    auto emitted = std::make_unique<Emitted>(*written.second);
+    emitted->bases.clear();
+    const auto origin_of = [&](const NestMember& member) {
+      return loops_.operations[member.operation].node->origin;
+    };
+    const std::vector<NestMember>& counterparts = written.first->members;
+    for (Emitted::Part& part : emitted->parts) {
+      const auto counterpart = std::ranges::find(counterparts, part.source.origin, origin_of);
+      part.source.origin = origin_of(nest.members[counterpart - counterparts.begin()]);
+    }
+    return {.emitted = std::move(emitted),
+            .group = static_cast<int>(plan_.summary.groups.size()) - 1};
   }
 
   // Copies of such a node's operands and results carry the node too.
@@ -246,26 +286,34 @@ class Assembler {
     return {reads.begin(), reads.end()};
   }
 
+  Address BaseOf(int id) const {
+    if (const auto packed = packed_slots_.find(id); packed != packed_slots_.end()) {
+      return {packed->second};
+    }
+    const Buffer& buffer = loops_.buffers[id];
+    switch (buffer.home) {
+      case Home::kScratch: return {kScratchSlot, buffer.address};
+      case Home::kArena: return {kArenaSlot, buffer.address};
+      case Home::kKey: return {kKeySlot};
+      case Home::kInput: return {kFirstInputSlot + buffer.index};
+      case Home::kOutput: return {plan_.first_output_slot() + buffer.index};
+      case Home::kState: return {plan_.first_state_slot() + buffer.index};
+      default: return {plan_.first_constant_slot() + buffer.index};
+    }
+  }
+
   Address AddressOf(const Operation& operation, const Access& access,
                     int64_t iterations_per_row) const {
     const Buffer& buffer = loops_.buffers[access.buffer];
     const int64_t width = SizeOf(buffer.dtype);
-    const bool per_chunk = buffer.partial && operation.kind != Operation::Kind::kCombine;
-    const int64_t offset = buffer.address + access.offset * width;
-    const int64_t step =
-        per_chunk ? buffer.bytes() : access.strides[operation.split] * iterations_per_row * width;
-    if (const auto packed = packed_slots_.find(access.buffer); packed != packed_slots_.end()) {
-      return {packed->second, offset, step};
+    Address address = BaseOf(access.buffer);
+    address.offset += access.offset * width;
+    if (buffer.partial && operation.kind != Operation::Kind::kCombine) {
+      address.per_row = buffer.bytes();
+    } else if (buffer.home != Home::kScratch) {
+      address.per_row = access.strides[operation.split] * iterations_per_row * width;
     }
-    switch (buffer.home) {
-      case Home::kScratch: return {kScratchSlot, offset, 0};
-      case Home::kArena: return {kArenaSlot, offset, step};
-      case Home::kKey: return {kKeySlot, offset, step};
-      case Home::kInput: return {kFirstInputSlot + buffer.index, offset, step};
-      case Home::kOutput: return {plan_.first_output_slot() + buffer.index, offset, step};
-      case Home::kState: return {plan_.first_state_slot() + buffer.index, offset, step};
-      default: return {plan_.first_constant_slot() + buffer.index, offset, step};
-    }
+    return address;
   }
 
   Instruction ToInstruction(const Operation& operation, int64_t rows) {
@@ -341,6 +389,8 @@ class Assembler {
   const InstructionSet& set_;
   SubgraphPlanner plan_subgraph_;
   Plan plan_;
+  std::vector<int> alike_nests_ = FindAlikeNests(loops_);
+  absl::flat_hash_map<int, WrittenNest> written_nests_;  // By the first of those that are alike.
   std::vector<GroupsOfStage> groups_of_stages_;
   absl::flat_hash_map<int, int> packed_slots_;  // By buffer.
   std::vector<emit::MachineCode*> machine_code_;
