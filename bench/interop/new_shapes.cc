@@ -1,5 +1,6 @@
-// Pullback's side of new_shapes.py. Each command prints its figures as JSON.
+// Pullback's side of new_shapes.py. Figures are printed as JSON.
 //   generate MODEL.onnx PROMPT.npy COUNT   greedy generation with a key-value cache
+//   narrow MODEL.onnx NARROW.pb            saves the model with its parameters in bfloat16
 //   lengths MODEL.onnx                     training steps, on lengths that are new and known
 //   shapes COUNT                           the growth of the process over that many shapes
 #include <pullback/pullback.h>
@@ -15,11 +16,16 @@
 namespace pullback {
 namespace {
 
+void Checked(const absl::Status& status) {
+  if (status.ok()) return;
+  std::cerr << status << '\n';
+  std::exit(1);
+}
+
 template <typename T>
 T Checked(absl::StatusOr<T> result) {
-  if (result.ok()) return *std::move(result);
-  std::cerr << result.status() << '\n';
-  std::exit(1);
+  Checked(result.status());
+  return *std::move(result);
 }
 
 double Now() {
@@ -66,6 +72,14 @@ void Generate(const std::string& model, const Tensor& prompt, int64_t count) {
   std::cout << R"({"loading": )" << loaded - start << R"(, "first": )" << first_token - loaded
             << R"(, "rest": )" << Now() - first_token << R"(, "megabytes": )" << ResidentMegabytes()
             << R"(, "tokens": [)" << absl::StrJoin(tokens, ", ") << "]}\n";
+}
+
+void SaveInBFloat16(const std::string& model, const std::string& narrow) {
+  const Graph graph = Checked(Load(model));
+  for (const NamedValue& parameter : graph.parameters()) {
+    Checked(graph.state().StoreAs(parameter.name, kBFloat16));
+  }
+  Checked(Save(graph, narrow));
 }
 
 void TrainOnNewLengths(const std::string& model) {
@@ -125,12 +139,15 @@ int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 4 && words[0] == "generate") {
     pullback::Generate(words[1], Checked(pullback::LoadNpy(words[2])), std::stoi(words[3]));
+  } else if (words.size() == 3 && words[0] == "narrow") {
+    pullback::SaveInBFloat16(words[1], words[2]);
   } else if (words.size() == 2 && words[0] == "lengths") {
     pullback::TrainOnNewLengths(words[1]);
   } else if (words.size() == 2 && words[0] == "shapes") {
     pullback::RunManyShapes(std::stoi(words[1]));
   } else {
-    std::cerr << "usage: generate MODEL PROMPT COUNT | lengths MODEL | shapes COUNT\n";
+    std::cerr << "usage: generate MODEL PROMPT COUNT | narrow MODEL FILE | lengths MODEL | shapes "
+                 "COUNT\n";
     return 2;
   }
 }

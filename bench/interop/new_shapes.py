@@ -14,6 +14,7 @@ import transformers
 from command import FOLDER, ROOT, session
 from exports import CAUSAL, MODELS, SMOLLM2, Model, silence_libraries
 
+PROGRAM = ROOT / "build/bin/pullback_new_shapes"
 TOKENS = 200
 SHAPES = 4000
 
@@ -55,7 +56,7 @@ class CachedModel(Model):
 
 
 def in_pullback(*arguments: str | int | Path) -> dict[str, Any]:
-    command = (ROOT / "build/bin/pullback_new_shapes", *map(str, arguments))
+    command = (PROGRAM, *map(str, arguments))
     figures: dict[str, Any] = json.loads(subprocess.check_output(command))
     return figures
 
@@ -91,9 +92,13 @@ def compare_generation() -> None:
         chat, add_generation_prompt=True, return_tensors="np"
     )["input_ids"]
     np.save(FOLDER / "prompt.npy", prompt)
+    # The model was trained in bfloat16, so storing it so changes no weight.
+    narrow = FOLDER / "smollm2_cached.pb"
+    subprocess.run((PROGRAM, "narrow", model, narrow), check=True)
     runs = {
         "ONNX Runtime": generate_in_onnxruntime(model, prompt),
         "Pullback": in_pullback("generate", model, FOLDER / "prompt.npy", TOKENS),
+        "From bfloat16": in_pullback("generate", narrow, FOLDER / "prompt.npy", TOKENS),
     }
     peer = runs["ONNX Runtime"]
     print(
