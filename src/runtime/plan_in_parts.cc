@@ -13,6 +13,10 @@ namespace {
 
 using Piece = SplitProgram::Piece;
 
+// A varying piece that passes on less, as it does for a few tokens, is likely to run once. Making
+// machine code for it would take much longer than that saves.
+constexpr int64_t kLeastPassedBytesToEmit = 64 * kKiB;
+
 // Its groups without inputs of their own wait for the part before.
 void AppendGroups(const PlanSummary& part, std::vector<GroupSummary>& groups) {
   const auto first = static_cast<int>(groups.size());
@@ -83,11 +87,23 @@ class PartsPlanner {
     }
     std::shared_ptr<const Plan>& known = known_[part.key];
     if (known == nullptr) {
-      known = std::make_shared<const Plan>(
-          MakePlan(split_.pieces[model].source, target_, bindings_, BoundaryOf(piece), threads_));
+      known = std::make_shared<const Plan>(MakePlan(split_.pieces[model].source, TargetOf(piece),
+                                                    bindings_, BoundaryOf(piece), threads_));
     }
     part.plan = known;
     return part;
+  }
+
+  Target TargetOf(const Piece& piece) const {
+    Dim passed = 0;
+    for (const Residence& array : piece.outputs) {
+      if (array.home == Home::kArena) {
+        passed = passed + split_.passed[array.index].bytes.Bind(bindings_);
+      }
+    }
+    Target target = target_;
+    target.emits &= !piece.varies || passed.size() >= kLeastPassedBytesToEmit;
+    return target;
   }
 
   Boundary BoundaryOf(const Piece& piece) const {
