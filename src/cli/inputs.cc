@@ -38,6 +38,13 @@ DimBindings ParseDims(const std::vector<std::string>& assignments) {
   return bindings;
 }
 
+void RequireDims(const Graph& graph, const DimBindings& dims) {
+  const DimBindings known = BindOthers(graph, {}, 0);
+  for (const auto& [name, size] : dims) {
+    if (!known.contains(name)) throw Failure("the graph has no dimension \"" + name + "\"");
+  }
+}
+
 }  // namespace
 
 Tensor ConvertWithinKind(const std::string& name, Tensor given, DType declared) {
@@ -116,10 +123,7 @@ Loaded LoadGraph(const GraphArguments& arguments, OtherGraphs others) {
     if (declared.contains(name) && !named.contains(name)) OrFail(array.status());
   }
   Loaded loaded = {.graph = OrFail(std::move(graph)), .defaulted = declared, .dims = dims};
-  const DimBindings known = BindOthers(loaded.graph, {}, 0);
-  for (const auto& [name, size] : dims) {
-    if (!known.contains(name)) throw Failure("the graph has no dimension \"" + name + "\"");
-  }
+  RequireDims(loaded.graph, dims);
   for (const auto& [name, tensor] : options.inputs) loaded.defaulted.erase(name);
   for (const std::string& name : named) {
     if (!declared.contains(name)) throw Failure("the graph has no input \"" + name + "\"");
