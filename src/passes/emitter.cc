@@ -114,6 +114,7 @@ Values Emitter::FoldIfConstant(Values results) {
       node.op->Has(Trait::kSends)) {
     return results;
   }
+  if (node.op->primitive == Primitive::kHostKernel && !node.op->kernel) return results;
   const auto is_small = [](const Type& type) {
     return ElementCount(type.shape).size() <= kMostElementsFolded;
   };

@@ -12,7 +12,7 @@
 namespace pullback::internal {
 
 inline constexpr int kKernelLoops = 3;
-inline constexpr int kKernelArrays = 5;  // The result, then up to four operands.
+inline constexpr int kKernelArrays = 11;  // Results, then operands. Attention has the most.
 
 using PerLoop = std::array<int64_t, kKernelLoops>;
 

@@ -17,6 +17,7 @@
 #include "ops/array/reduction.h"
 #include "ops/array/update_rows.h"
 #include "ops/linalg/dense/kernel.h"
+#include "ops/nn/blocked_attention.h"
 #include "ops/rules.h"
 
 namespace pullback::internal {
@@ -132,6 +133,7 @@ class Lowering {
     if (IsLeaf(primitive)) return {LowerLeaf(node)};
     if (stored_factors_[views_.size()]) return {ViewOf(node.operands[0])};
     if (IsUnwritten(*node.op)) return {AllocateResult(builder_)};
+    if (IsBlockedAttention(*node.op)) return LowerAttention(builder_, OperandsOf(node));
     if (primitive == Primitive::kHostKernel || IsControlFlow(primitive) ||
         codegen::OutlinedBody(node) != nullptr) {
       return LowerCallout(node);
@@ -190,11 +192,15 @@ class Lowering {
     return known->second;
   }
 
-  Views LowerMap(const Node& node) {
-    if (window_terms_[views_.size()]) return {};
+  absl::InlinedVector<View, 3> OperandsOf(const Node& node) {
     absl::InlinedVector<View, 3> operands;
     for (const ValueId id : node.operands) operands.push_back(ViewOf(id));
-    return {LowerElementwise(builder_, operands)};
+    return operands;
+  }
+
+  Views LowerMap(const Node& node) {
+    if (window_terms_[views_.size()]) return {};
+    return {LowerElementwise(builder_, OperandsOf(node))};
   }
 
   View SumWindowTerms(const Node& sum) {

@@ -44,6 +44,8 @@ inline View AsRightOperand(LoopBuilder& builder, const View& b) {
   return b.strides[last - 1] < 0 ? builder.Dense(b) : builder.WithUnitStride(b, last);
 }
 
+absl::InlinedVector<View, 1> LowerAttention(LoopBuilder& builder, std::span<const View> operands);
+
 // The data may be empty.
 View LowerGather(LoopBuilder& builder, const View& data, const View& indices);
 View LowerScatterAdd(LoopBuilder& builder, const View& updates, const View& indices);
