@@ -36,6 +36,7 @@ MaskedValues ReplayMasked(Builder& builder, Mode mode, const Function& function,
 
 // Nothing if the op is not known to be linear in those of its operands that are derivatives.
 std::optional<Masked> ThroughLinearOp(const MaskedCall& call);
+MaskedValues ThroughAttentionGrad(const MaskedCall& call);
 MaskedValues ThroughScan(const MaskedCall& call);
 MaskedValues ThroughWhile(const MaskedCall& call);
 MaskedValues ThroughCond(const MaskedCall& call);

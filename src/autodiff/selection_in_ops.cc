@@ -447,6 +447,31 @@ std::optional<Rule> RuleOf(const OpDef& op) {
 
 }  // namespace
 
+// Masks of queries pass to the queries' cotangents, and those of whole heads to all three.
+MaskedValues ThroughAttentionGrad(const MaskedCall& call) {
+  MaskedValues results;
+  if (call.operands[3].kind == Masked::kNothing) {
+    for (const Type& type : call.node.types) results.push_back(Masked::Nothing(call.builder, type));
+    return results;
+  }
+  const Ints matrix = {call.rank() - 2, call.rank() - 1};
+  Masked g = call.operands[3];
+  g.Extract(
+      [&](const Mask& mask) { return mask.hiding == Hiding::kFlat && mask.VariesAlong(matrix); });
+  const std::optional<Mask> within =
+      g.Extract([&](const Mask& m) { return m.VariesAlong(matrix); });
+  Values operands;
+  for (const Masked& operand : call.operands) operands.push_back(operand.value);
+  operands[3] = g.value;
+  for (const Value cotangent : call.Reapply(operands)) {
+    Masked y = {cotangent, Masked::kSome, g.masks};
+    if (within) y.masks.push_back(AnyAlong(*within, results.empty() ? Ints{matrix[1]} : matrix));
+    y.MarkUnapplied();
+    results.push_back(std::move(y));
+  }
+  return results;
+}
+
 std::optional<Masked> ThroughLinearOp(const MaskedCall& call) {
   const Primitive primitive = call.node.op->primitive;
   const MaskedValues& operands = call.operands;

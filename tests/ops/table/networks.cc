@@ -97,17 +97,25 @@ double Interpolated(const Array& x, I i, double place) {
   });
 }
 
-Formula Attending(const std::function<double(A, int64_t query, int64_t key)>& bias, double scale) {
+using Bias = std::function<double(A, int64_t query, int64_t key)>;
+
+// The weight that a query gives a key, at [batch, query, key].
+Formula AttentionWeights(const Bias& bias, double scale) {
   return [=](A a, I i) {
-    const auto weight = [&](int64_t key) {
+    const auto term = [&](int64_t key) {
       return std::exp(
           scale * Total(4, [&](int64_t k) { return a[0](i[0], i[1], k) * a[1](i[0], key, k); }) +
           bias(a, i[1], key));
     };
-    const double total = Total(5, weight);
-    return total == 0
-               ? 0
-               : Total(5, [&](int64_t key) { return weight(key) * a[2](i[0], key, i[2]); }) / total;
+    const double total = Total(5, term);
+    return total == 0 ? 0 : term(i[2]) / total;
+  };
+}
+
+Formula Attending(const Bias& bias, double scale) {
+  return [weight = AttentionWeights(bias, scale)](A a, I i) {
+    return Total(5,
+                 [&](int64_t key) { return weight(a, {i[0], i[1], key}) * a[2](i[0], key, i[2]); });
   };
 }
 
@@ -314,6 +322,14 @@ Rows AttentionRows() {
        [](X x) { return Attention(x[0], x[1], x[2], {.mask = x[3]}); },
        {2, 3, 6},
        Attending([](A a, int64_t, int64_t key) { return a[3](key); }, 0.5)},
+      {"AttentionGrad",
+       {queries, keys, values, {{2, 3, 6}}},
+       [](X x) { return Apply("AttentionGrad", 3, {x[0], x[1], x[2], x[3]})[2]; },
+       {2, 5, 6},
+       [weight = AttentionWeights([](A, int64_t, int64_t) { return 0; }, 0.5)](A a, I i) {
+         return Total(3,
+                      [&](int64_t q) { return weight(a, {i[0], q, i[1]}) * a[3](i[0], q, i[2]); });
+       }},
   };
 }
 
