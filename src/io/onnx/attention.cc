@@ -1,6 +1,7 @@
 // Attention and rotary embeddings, on [batch, heads, positions, depth].
 #include <limits>
 
+#include "io/onnx/find_attention.h"
 #include "io/onnx/operator.h"
 
 namespace pullback::internal {
@@ -64,8 +65,8 @@ Values ImportAttention(OnnxCall n) {
   const std::array stages = {products, masked, capped, Softmax(capped)};
   const int64_t shown = n.Int("qk_matmul_output_mode", 0);
   Require(shown >= 0 && shown < std::ssize(stages), "qk_matmul_output_mode cannot be ", shown);
-  return {JoinHeadsLike(MatMul(stages[3], ForEachHead(values, queries.dim(1))), n[0]), keys, values,
-          stages[shown]};
+  return {JoinHeadsLike(MatMulOrAttention(stages[3], ForEachHead(values, queries.dim(1))), n[0]),
+          keys, values, stages[shown]};
 }
 
 Value ImportRotaryEmbedding(OnnxCall n) {

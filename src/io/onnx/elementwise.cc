@@ -1,5 +1,6 @@
 // Elementwise operators, casts and matrix products.
 #include "io/onnx/broadcasting.h"
+#include "io/onnx/find_attention.h"
 
 namespace pullback::internal {
 namespace {
@@ -89,9 +90,9 @@ Value ImportWhere(OnnxCall n) {
 Value Scaled(Value x, double factor) { return factor == 1 ? x : x * factor; }
 
 Value ImportMatMul(OnnxCall n) {
-  if (n[0].rank() <= 2 || n[1].rank() <= 2) return MatMul(n[0], n[1]);
+  if (n[0].rank() <= 2 || n[1].rank() <= 2) return MatMulOrAttention(n[0], n[1]);
   const Values both = Broadcastable(n, {n[0], n[1]}, 2);
-  return MatMul(both[0], both[1]);
+  return MatMulOrAttention(both[0], both[1]);
 }
 
 Value ImportGemm(OnnxCall n) {
