@@ -81,6 +81,11 @@ void AddExecutionOptions(CLI::App& command, CompileOptions& options) {
   command.add_flag("!--no-machine-code", options.machine_code, "Run on precompiled kernels alone");
   command.add_flag("--mixed-precision", options.mixed_precision,
                    "Round the factors of large products to bfloat16, where that is faster");
+  command
+      .add_option("--memory-budget", options.memory_budget,
+                  "Compute values again to work in this much, such as 2GB, beside the weights")
+      ->transform(CLI::AsSizeValue(true))
+      ->type_name("SIZE");
   CLI::Option* device = AddDeviceOption(command, options.device);
   command
       .add_flag("--allow-tf32", options.allow_tf32,

@@ -16,6 +16,7 @@
 #include "cpu/schedule/spread_steps.h"
 #include "cpu/schedule/update_in_place.h"
 #include "graph/control_flow.h"
+#include "passes/memory_budget.h"
 #include "passes/overwrites.h"
 #include "passes/prepare_updates.h"
 #include "passes/repeat_index_casts.h"
@@ -67,8 +68,13 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
     Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
     if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
     if (target.fuse) function = ShareMargins(std::move(function), source.ops);
-    return PlanPrimitives(PrepareUpdates(std::move(function), source.ops), *source.ops, boundary,
-                          target, threads);
+    Plan plan;
+    PlanWithinBudget(std::move(function), source, [&](Function attempt) {
+      plan = PlanPrimitives(PrepareUpdates(std::move(attempt), source.ops), *source.ops, boundary,
+                            target, threads);
+      return SaturatingAdd(plan.summary.arena_bytes, plan.summary.scratch_bytes);
+    });
+    return plan;
   } catch (const emit::PagesRefused&) {
     return MakePlan(source, {target.set, target.fuse, false, target.rounds_factors}, bindings,
                     boundary, threads);

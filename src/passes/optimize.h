@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "passes/expand_kernels.h"
 #include "pullback/limits.h"
 
@@ -12,6 +14,7 @@ struct Source {
   bool training = false;
   bool fuse = true;
   Limits limits;
+  std::optional<int64_t> memory_budget = {};
 };
 
 // The passes that every device shares, which give a function of primitives. Throws Error.

@@ -26,6 +26,7 @@ std::shared_ptr<const ProgramVariants> BuildProgram(const Graph& graph, const Va
   auto [source, signature] =
       DescribeProgram(graph, outputs, options.training, "CompileOptions::training");
   source.fuse = options.fuse;
+  source.memory_budget = options.memory_budget;
   if (std::ranges::any_of(source.function.nodes, Prints)) {
     source.function = WithPrinting(source.function, source.ops);
   }
