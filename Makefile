@@ -70,6 +70,7 @@ interop: setup
 	bench/peers/run onnx ../interop/models.py
 	bench/peers/run onnx ../interop/new_shapes.py
 	bench/peers/run onnx ../interop/precision.py
+	bench/peers/run onnx ../interop/long_context.py
 
 lint: setup linters
 	$(MAKE) build

@@ -8,6 +8,8 @@ target_link_libraries(pullback_bench PRIVATE pullback::pullback pullback::c benc
 
 add_executable(pullback_new_shapes interop/new_shapes.cc)
 target_link_libraries(pullback_new_shapes PRIVATE pullback::pullback)
+add_executable(pullback_long_context interop/long_context.cc)
+target_link_libraries(pullback_long_context PRIVATE pullback::pullback)
 
 add_executable(pullback_training_steps interop/training_steps.cc)
 target_link_libraries(pullback_training_steps PRIVATE pullback::pullback)
