@@ -1,6 +1,6 @@
 // A fused group can only be cut by its rows, and every tile reads all the weights. With many
 // threads a large product is better off in a stage of its own, where a task has some rows and some
-// columns.
+// columns. So is work that a sum across the rows would hold to its few tasks.
 #include "cpu/schedule/cut_for_threads.h"
 
 #include <algorithm>
@@ -13,14 +13,20 @@ namespace {
 
 // ChooseTiles provides for this many.
 constexpr int kFewThreads = 2;
-// A product leaves its group only if each task spends this long on it, since it costs two more
+// Work leaves its group only if each task spends this long on it, since that costs two more
 // hand-overs.
 constexpr double kNanosecondsWorthAStage = 4 * kNanosecondsPerChunk;
 
 size_t RowLoop(const Operation& product) { return product.loops.size() - kKernelLoops; }
 size_t ColumnLoop(const Operation& product) { return product.loops.size() - 1; }
+
+// One that the tiles leave whole, and the longer if there are two.
 size_t StripLoop(const Operation& product) {
-  return product.split == ColumnLoop(product) ? RowLoop(product) : ColumnLoop(product);
+  const size_t rows = RowLoop(product);
+  const size_t columns = ColumnLoop(product);
+  const bool by_rows = product.split == columns ||
+                       (product.split != rows && product.loops[rows] >= product.loops[columns]);
+  return by_rows ? rows : columns;
 }
 
 // What the kernel takes at once of its rows or columns.
@@ -105,7 +111,7 @@ class Cutter {
         !KeepsItsTiles(group) && group.rows >= wanted * 2 * kProductTileRows;
     const bool stays_whole =
         has_rows_enough || group.repeats > 1 || group.stage < loops_.packing_stages;
-    std::vector<Group> pieces = stays_whole ? std::vector{group} : TakeProductsOut(group);
+    std::vector<Group> pieces = stays_whole ? std::vector{group} : TakeApart(group);
     for (Group& piece : pieces) {
       const int64_t tasks = WantedTasks(piece, threads);
       if (piece.repeats == 1 && IsLoneProduct(piece)) {
@@ -121,21 +127,53 @@ class Cutter {
     return group.operations.size() == 1 && IsPlainProduct(loops_.operations[group.operations[0]]);
   }
 
-  std::vector<Group> TakeProductsOut(const Group& group) {
+  bool IsWorthAStage(const Group& piece) const {
+    return piece.nanoseconds >= kNanosecondsWorthAStage * static_cast<double>(piece.chunks);
+  }
+  bool IsLargeProduct(const Group& piece) const {
+    return IsLoneProduct(piece) && IsWorthAStage(piece);
+  }
+
+  // One piece for each kernel call or nest.
+  std::vector<Group> CallsOf(const Group& group) const {
     Group blank = group;
     blank.operations.clear();
     blank.nanoseconds = 0;
-    std::vector<Group> pieces;
-    bool was_taken_out = true;
-    for (const int index : group.operations) {
+    std::vector<Group> calls;
+    for (int nest = -1; const int index : group.operations) {
       const Operation& operation = loops_.operations[index];
-      const bool taken_out =
-          IsPlainProduct(operation) &&
-          operation.nanoseconds >= kNanosecondsWorthAStage * static_cast<double>(group.chunks);
-      if (std::exchange(was_taken_out, taken_out) || taken_out) pieces.push_back(blank);
-      pieces.back().operations.push_back(index);
-      pieces.back().nanoseconds += operation.nanoseconds;
+      if (std::exchange(nest, operation.nest) != operation.nest || nest < 0) calls.push_back(blank);
+      calls.back().operations.push_back(index);
+      calls.back().nanoseconds += operation.nanoseconds;
     }
+    return calls;
+  }
+
+  // Joins the neighbours that `belong` together, unless one is a large product.
+  std::vector<Group> Joined(std::vector<Group> pieces, const auto& belong) const {
+    std::vector<Group> joined;
+    for (Group& piece : pieces) {
+      if (joined.empty() || IsLargeProduct(joined.back()) || IsLargeProduct(piece) ||
+          !belong(joined.back(), piece)) {
+        joined.push_back(std::move(piece));
+        continue;
+      }
+      std::ranges::copy(piece.operations, std::back_inserter(joined.back().operations));
+      joined.back().nanoseconds += piece.nanoseconds;
+    }
+    return joined;
+  }
+
+  std::vector<Group> TakeApart(const Group& group) {
+    const auto are_free = [&](const Group& a, const Group& b) {
+      return !KeepsItsTiles(a) && !KeepsItsTiles(b);
+    };
+    const auto gains_alone = [&](const Group& piece) {
+      return !KeepsItsTiles(piece) && IsWorthAStage(piece) && piece.rows > piece.chunks;
+    };
+    const std::vector<Group> pieces =
+        Joined(Joined(CallsOf(group), are_free),
+               [&](const Group& a, const Group& b) { return !gains_alone(a) && !gains_alone(b); });
     if (pieces.size() == 1) return {group};
     for (const Group& piece : pieces) StoreWhatLeaves(piece);
     return pieces;
