@@ -70,8 +70,7 @@ Scores Changed(Scores scores, Value x, size_t position) {
   if (Is(x, kWhere)) {
     Values choices(2, OperandOf(x, 3 - position));
     choices[position - 1] = scores.bias.ok() ? scores.bias : ScalarLike(x, 0);
-    const Values all = WithOneRank({OperandOf(x), choices[0], choices[1]});
-    scores.bias = Where(all[0], all[1], all[2]);
+    scores.bias = Where(InRank(OperandOf(x), x.rank()), choices[0], choices[1]);
     return scores;
   }
   const Value other = OperandOf(x, 1 - position);
