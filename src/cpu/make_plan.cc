@@ -68,6 +68,8 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
     Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
     if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
     if (target.fuse) function = ShareMargins(std::move(function), source.ops);
+    // Cutting for threads changes the memory, and so would change what a budget has computed again.
+    if (source.memory_budget) threads = 1;
     Plan plan;
     PlanWithinBudget(std::move(function), source, [&](Function attempt) {
       plan = PlanPrimitives(PrepareUpdates(std::move(attempt), source.ops), *source.ops, boundary,
