@@ -56,7 +56,7 @@ class CachedModel(Model):
 
 
 def in_pullback(*arguments: str | int | Path) -> dict[str, Any]:
-    command = (PROGRAM, *map(str, arguments))
+    command = [str(word) for word in (PROGRAM, *arguments)]
     figures: dict[str, Any] = json.loads(subprocess.check_output(command))
     return figures
 
