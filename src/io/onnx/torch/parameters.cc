@@ -41,6 +41,12 @@ Layout LayoutAt(const FxCall& call, const NodeInput& input, const onnx::TensorPr
   return per_channel ? Layout::kFromVector : Layout::kSame;
 }
 
+// Indexing moves the indexed axes to the front, and is folded even if they are there already.
+bool FoldsToItself(const FxCall& call, const NodeInput& input) {
+  return call.op == "index" && input.node->op_type() == "GatherND" && input.slot == 0 &&
+         std::ranges::count(call.arguments, "None") == 0;
+}
+
 int64_t IntAttribute(const onnx::NodeProto& node, const std::string& name, int64_t fallback) {
   const auto found = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
   return found == node.attribute().end() ? fallback : found->i();
@@ -175,6 +181,7 @@ class Restorer {
     };
     const bool direct = std::ranges::any_of(AttributesOf(call), went_in);
     if (direct && LayoutAt(call, input, *array.data) != Layout::kSame) return false;
+    if (direct && sources.size() == 1 && FoldsToItself(call, input)) return false;
     const bool is_step = StemOf(array.name) == "val";
     if (!direct &&
         !(is_step ? std::ranges::any_of(sources, is_argument) : is_argument(array.name))) {
