@@ -62,13 +62,10 @@ void PrintCostliest(Row heading, std::vector<std::pair<double, Row>> timed) {
   PrintTable(rows);
 }
 
-// A scope up to its first numbered part, such as "transformer/h.0", and without the node's name.
-std::string LayerOf(const std::string& scope) {
+// A scope up to its first numbered part, such as "transformer/h.0", and without a node's own name.
+std::string LayerOf(const Graph& graph, const std::string& scope) {
   std::vector<std::string> parts = absl::StrSplit(scope, '/', absl::SkipEmpty());
-  if (!parts.empty()) parts.pop_back();
-  parts.erase(
-      std::ranges::find_if(parts, [](const auto& part) { return part.starts_with("node_"); }),
-      parts.end());
+  if (parts.size() > 1 && graph.Find(scope).ok()) parts.pop_back();
   const auto numbered = std::ranges::find_if(
       parts, [](const auto& part) { return absl::ascii_isdigit(part.back()); });
   return absl::StrJoin(parts.begin(), numbered == parts.end() ? numbered : numbered + 1, "/");
@@ -80,7 +77,7 @@ void PrintCostliestOf(const std::string& heading, const std::map<std::string, do
   PrintCostliest({heading}, timed);
 }
 
-void PrintProfile(const RunProfile& profile) {
+void PrintProfile(const Graph& graph, const RunProfile& profile) {
   std::cout << "memory: " << MemoryText(profile.plan) << '\n';
   std::vector<std::pair<double, Row>> groups;
   for (size_t i = 0; const GroupSummary& group : profile.plan.groups) {
@@ -94,11 +91,13 @@ void PrintProfile(const RunProfile& profile) {
   std::map<std::string, double> by_layer;
   std::map<std::string, double> by_source;
   for (const RunProfile::OpTime& op : profile.ops) {
-    const std::string layer = LayerOf(op.scope);
+    const std::string layer = LayerOf(graph, op.scope);
     by_layer[layer.empty() ? "(none)" : layer] += op.seconds;
     by_source[op.source] += op.seconds;
   }
-  if (by_layer.size() > 1) PrintCostliestOf("layer", by_layer);
+  if (by_layer.size() > 1 && by_layer.size() < by_source.size()) {
+    PrintCostliestOf("layer", by_layer);
+  }
   PrintCostliestOf("node", by_source);
 }
 
@@ -124,7 +123,7 @@ void Bench(const BenchArguments& arguments) {
 
   RunProfile profile;
   OrFail(program->RunInto(feeds, outputs, {.profile = &profile}));
-  PrintProfile(profile);
+  PrintProfile(graph, profile);
   if (!arguments.trace.empty()) OrFail(SaveChromeTrace(profile, arguments.trace));
 }
 

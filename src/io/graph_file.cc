@@ -40,7 +40,8 @@ std::string GraphExtensionOf(const std::filesystem::path& path, const char* othe
 uint32_t VersionFor(const proto::Graph& graph) {
   const auto is_narrow = [](const proto::Tensor& tensor) { return tensor.has_stored_as(); };
   return std::ranges::any_of(graph.parameter(), is_narrow) ||
-                 std::ranges::any_of(graph.variable(), is_narrow)
+                 std::ranges::any_of(graph.variable(), is_narrow) ||
+                 std::ranges::any_of(graph.node(), &proto::Node::has_scope)
              ? 2
              : 1;
 }
@@ -159,7 +160,8 @@ std::vector<int> Parse(TensorSource& source, const Limits& limits, proto::GraphF
   RequireKnownVersion(file);
   Require(file.format_version() > 0,
           "it must begin with \"format_version: ", VersionFor(file.graph()), "\"");
-  Require(file.format_version() >= VersionFor(file.graph()), "stored_as needs format version 2");
+  Require(file.format_version() >= VersionFor(file.graph()),
+          "scope or stored_as needs format version 2");
   Require(file.has_graph(), "it is cut short: there is no graph in it");
   Require(CanCountOn(file.graph().step()), "its step is out of range");
   return node_lines;

@@ -97,9 +97,12 @@ class Reader {
 
   void AddNodes(const NodeMessages& nodes, const std::vector<int>& lines, bool keep_names) {
     const auto origin_of = [&](int index) {
-      return Origin{lines.empty() ? "" : Text(":", lines[index]),
-                    nodes[index].op().empty() ? "node" : nodes[index].op(), nodes[index].name(),
-                    nodes[index].derivative()};
+      const proto::Node& node = nodes[index];
+      // Beside a scope, the name takes the place of a line.
+      const std::string place = node.has_scope() ? ":" + node.name() : "";
+      return Origin{lines.empty() ? place : Text(":", lines[index]),
+                    node.op().empty() ? "node" : node.op(),
+                    node.has_scope() ? node.scope() : node.name(), node.derivative()};
     };
     const auto refuse_cycle = [&](const std::vector<int>& cycle) {
       constexpr size_t kMostShown = 8;

@@ -128,7 +128,12 @@ void WriteGraph(const Graph& graph, TensorSink& sink, proto::Graph& message) {
         tensor.set_dtype(declared);
       }
     } else if (!node.retired) {
-      WriteNode(index, node, names, sink, *message.add_node());
+      proto::Node& written = *message.add_node();
+      WriteNode(index, node, names, sink, written);
+      const std::string& label = node.origin->label;
+      if (!label.empty() && written.name() != label && !written.name().starts_with(label + "/")) {
+        written.set_scope(label);
+      }
     }
   }
   for (const auto& [name, value] : builder.outputs()) {

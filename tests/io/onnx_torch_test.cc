@@ -162,8 +162,20 @@ TEST_F(TorchExport, ATiedParameterHasItsFirstNameAndNodesTheirModules) {
   for (const char* name : {"body.in.weight", "head.weight"}) {
     EXPECT_TRUE(Near(Ok(Gradient(name)), {3, 4}));
   }
-  EXPECT_THAT(ToDot(graph, {.depth = 1}), testing::HasSubstr("label=\"body\\nCopy, Mul"));
-  EXPECT_THAT(ToDot(graph, {.depth = 2}), testing::HasSubstr("label=\"in\\nCopy, Mul"));
+  Ok(Save(graph, folder / "graph.pb"));
+  const Graph reloaded = Ok(Load(folder / "graph.pb"));
+  for (const Graph* drawn : {&graph, &reloaded}) {
+    EXPECT_THAT(ToDot(*drawn, {.depth = 1}), testing::HasSubstr("label=\"body\\nCopy, Mul"));
+    EXPECT_THAT(ToDot(*drawn, {.depth = 2}), testing::HasSubstr("label=\"in\\nCopy, Mul"));
+  }
+}
+
+TEST_F(TorchExport, AnIndexedTableIsTheParameterAgain) {
+  Signature({"table"});
+  Folded("val_1", MakeTensor({3, 2}, {1, 2, 3, 4, 5, 6}), "['table']");
+  Stored("rows", MakeTensor({1, 1}, {2}, kInt64));
+  Traced("GatherND", {"val_1", "rows"}, "y", "index(%p_table, [%rows])");
+  EXPECT_TRUE(Near(Ok(Gradient("table")), {0, 0, 0, 0, 1, 1}));
 }
 
 TEST_F(TorchExport, AWeightThatIsOnlyStoredTransposedHasPyTorchsLayout) {

@@ -103,8 +103,8 @@ RunProfile Profiler::Report() const {
     }
     if (instruction.emitted) {
       for (const auto& [source, share] : instruction.emitted->parts) {
-        report.ops.push_back(
-            {source.origin->ToString(), std::string(source.name), share * seconds});
+        report.ops.push_back({source.origin->ToString(), std::string(source.name), share * seconds,
+                              source.origin->label});
       }
       return;
     }

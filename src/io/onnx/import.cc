@@ -70,7 +70,9 @@ class Importer : public NodeImporter {
       if (inputs_.contains(array.value) && options_.inputs.contains(array.value)) {
         findings_.roles[array.value] = Role::kConstant;
       } else {
-        Entry("initializer", array.name, [&] { Define(array.value, AddArray(array)); });
+        Entry(
+            "initializer", array.name, [&] { Define(array.value, AddArray(array)); },
+            model_.ScopeOf(array.value));
       }
     }
     for (const onnx::ValueInfoProto& input : graph.input()) {
@@ -180,9 +182,14 @@ class Importer : public NodeImporter {
   using Scope = OnnxScope;
   using NamedAttributes = decltype(OnnxNode::attributes);
 
-  void Entry(const std::string& kind, const std::string& name, absl::FunctionRef<void()> add) {
-    const Override current(builder_.context.origin, std::make_shared<const Origin>(Origin{
-                                                        model_.path().string(), kind, name}));
+  // Beside a scope, the name takes the place of a line in the file.
+  void Entry(const std::string& kind, const std::string& name, absl::FunctionRef<void()> add,
+             const std::string& scope = "") {
+    const std::string file = model_.path().string();
+    const Override current(
+        builder_.context.origin,
+        std::make_shared<const Origin>(scope.empty() ? Origin{file, kind, name}
+                                                     : Origin{Text(file, ":", name), kind, scope}));
     Within([&] { return builder_.context.origin->ToString(); }, add);
   }
 
@@ -289,7 +296,8 @@ class Importer : public NodeImporter {
   }
 
   void OnBehalfOf(const onnx::NodeProto& node, absl::FunctionRef<void()> add) override {
-    Entry(node.op_type(), node.name(), add);
+    Entry(node.op_type(), node.name(), add,
+          node.output().empty() ? "" : model_.ScopeOf(node.output(0)));
   }
 
   void AddNode(Scope& scope, const onnx::NodeProto& node) override {

@@ -53,12 +53,17 @@ void OnnxModel::SortOutArrays() {
     RefuseIfParametersAreLost(graph(), fx, restored, arrays);
     RestoreTraining(graph(), fx, restored, arrays);
     NameTiedParameters(graph(), fx, arrays);
-    ScopeByModules(graph(), fx);
+    scopes_ = ScopesOfValues(graph(), fx);
   } else if (message_.producer_name() == "pytorch" &&
              message_.ir_version() < kFirstVersionWithMetadata) {
     RestoreTorchScriptParameters(graph(), arrays);
   }
   SeparateStatistics(graph(), arrays);
+}
+
+std::string OnnxModel::ScopeOf(const std::string& value) const {
+  const auto found = scopes_.find(value);
+  return found == scopes_.end() ? "" : found->second;
 }
 
 int64_t OnnxModel::Opset(const onnx::FunctionProto* function) const {

@@ -21,6 +21,8 @@ class OnnxModel {
   onnx::GraphProto& graph() { return *message_.mutable_graph(); }
   const std::list<StoredArray>& arrays() { return arrays_->all(); }
   const std::filesystem::path& path() const { return path_; }
+  // Empty unless the exporter tells which layer a value belongs to.
+  std::string ScopeOf(const std::string& value) const;
   // Of the standard operators, in the main graph or else in a function.
   int64_t Opset(const onnx::FunctionProto* function = nullptr) const;
 
@@ -36,6 +38,7 @@ class OnnxModel {
   std::filesystem::path path_;
   onnx::ModelProto message_;
   std::optional<StoredArrays> arrays_;
+  absl::flat_hash_map<std::string, std::string> scopes_;
   std::map<std::string, OnnxOperators, std::less<>> operators_;    // By domain.
   std::map<std::array<std::string, 3>, LocalFunction> functions_;  // By domain, name and overload.
 };

@@ -90,16 +90,18 @@ void NameTiedParameters(onnx::GraphProto& graph, const FxGraph& fx, StoredArrays
   }
 }
 
-// A node that the optimizer has made has no metadata, and goes with its first reader.
-void ScopeByModules(onnx::GraphProto& graph, const FxGraph& fx) {
-  absl::flat_hash_map<std::string, std::string> of_readers;
-  for (onnx::NodeProto& node : std::views::reverse(*graph.mutable_node())) {
+// Arrays have no metadata, nor have the nodes that the optimizer has made.
+absl::flat_hash_map<std::string, std::string> ScopesOfValues(const onnx::GraphProto& graph,
+                                                             const FxGraph& fx) {
+  absl::flat_hash_map<std::string, std::string> scopes;
+  for (const onnx::NodeProto& node : std::views::reverse(graph.node())) {
     if (node.output().empty()) continue;
     const FxCall* call = fx.ProducerOf(node.output(0));
-    const std::string scope = call != nullptr ? ScopeOf(call->modules) : of_readers[node.output(0)];
-    for (const std::string& input : node.input()) of_readers[input] = scope;
-    if (!scope.empty()) node.set_name(Text(scope, "/", node.name()));
+    const std::string scope = call != nullptr ? ScopeOf(call->modules) : scopes[node.output(0)];
+    for (const std::string& input : node.input()) scopes[input] = scope;
+    scopes[node.output(0)] = scope;
   }
+  return scopes;
 }
 
 }  // namespace pullback::internal

@@ -32,8 +32,9 @@ void RestoreTraining(onnx::GraphProto& graph, const FxGraph& fx,
 // the first, and makes copies of it under the others. It comes after the above.
 void NameTiedParameters(onnx::GraphProto& graph, const FxGraph& fx, StoredArrays& arrays);
 
-// Puts each node's modules before its name, as in "transformer/h.0/attn/node_view".
-void ScopeByModules(onnx::GraphProto& graph, const FxGraph& fx);
+// For each value, the modules that compute it or else first read it, as in "transformer/h.0/attn".
+absl::flat_hash_map<std::string, std::string> ScopesOfValues(const onnx::GraphProto& graph,
+                                                             const FxGraph& fx);
 
 // For the older exporter, whose models have only their names to go by.
 void RestoreTorchScriptParameters(onnx::GraphProto& graph, StoredArrays& arrays);
