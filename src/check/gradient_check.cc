@@ -40,12 +40,14 @@ class Checker {
     } else {
       for (size_t varied = 0; varied < copy_.varied.size(); ++varied) CheckAlone(varied);
     }
-    report_.passed = report_.worst.error <= options_.tolerance;
+    report_.passed = !HasFailed();
     return std::move(report_);
   }
 
  private:
   const Tensor& point() const { return copy_.varied[varied_].point; }
+
+  bool HasFailed() const { return report_.worst.error > options_.tolerance; }
 
   // A moved tensor is not copied, as it would be from a list in braces.
   Direction AlongOwn(Tensor steps) const {
@@ -65,6 +67,7 @@ class Checker {
     const bool by_element = point().size() <= options_.most_elements;
     const int64_t count = by_element ? point().size() : options_.directions;
     for (int64_t i = 0; i < count; ++i) {
+      if (!by_element && i > 0 && HasFailed()) return;  // Narrowing one down takes many runs.
       Record(by_element ? CompareElement(i) : CompareRandomDirection());
       ShowProgress(static_cast<double>(varied) +
                    static_cast<double>(i + 1) / static_cast<double>(count));
@@ -91,7 +94,7 @@ class Checker {
   // A group that fails is halved, until a value fails alone.
   void CheckTogether(const std::vector<double>& scales) {
     std::vector<std::pair<size_t, size_t>> pending = {{0, scales.size()}};
-    while (!pending.empty() && report_.worst.error <= options_.tolerance) {
+    while (!pending.empty() && !HasFailed()) {
       const auto [first, end] = pending.back();
       pending.pop_back();
       if (end - first == 1) {
@@ -193,11 +196,13 @@ class Checker {
                                            : Text(direction.size(), " values"),
                                 .error = -1};
     for (size_t probe = 0; probe < probes_.size(); ++probe) {
+      std::optional<Difference> refined;
       for (const auto& [mode, analytic] : {std::pair("reverse", slopes[probe].reverse),
                                            std::pair("forward", slopes[probe].forward)}) {
         Difference numeric = differences[probe];
         if (ErrorOf(analytic, numeric) > options_.tolerance) {
-          numeric = Refine(direction, kFirstStep * scale, probe, numeric);
+          if (!refined) refined = Refine(direction, kFirstStep * scale, probe, numeric);
+          numeric = *refined;
         }
         ++report_.comparisons;
         const double error = ErrorOf(analytic, numeric);

@@ -62,7 +62,8 @@ Probes::Probes(WideCopy& copy, const GradientCheckOptions& options, int64_t step
   }
   const Values slopes = Jvp(probes, inputs, tangents);
   const auto compile = [&](const Values& outputs) {
-    return Unwrap(Compile(graph, outputs, {.training = true, .device = options.device}));
+    return Unwrap(Compile(graph, outputs,
+                          {.training = true, .device = options.device, .cache_bytes = INT64_MAX}));
   };
   values_ = compile(probes);
   tangents_ = compile(slopes);
@@ -78,14 +79,16 @@ Probes::Probes(WideCopy& copy, const GradientCheckOptions& options, int64_t step
 }
 
 std::vector<double> Probes::At(const Direction& direction, double distance) {
-  Direction points;
+  std::erase_if(moved_, [&](const auto& entry) { return !direction.contains(entry.first); });
   for (const auto& [varied, steps] : direction) {
-    const std::span<double> moved = (points[varied] = copy_.varied[varied].point).values<double>();
-    std::ranges::transform(moved, steps.values<double>(), moved.begin(),
+    const Tensor& point = copy_.varied[varied].point;
+    Tensor& moved = moved_.try_emplace(varied, kFloat64, point.shape()).first->second;
+    std::ranges::transform(point.values<double>(), steps.values<double>(),
+                           moved.values<double>().begin(),
                            [distance](double x, double step) { return x + distance * step; });
   }
   std::vector<double> values;
-  for (const Tensor& value : Run(*values_, points)) values.push_back(value.item());
+  for (const Tensor& value : Run(*values_, moved_)) values.push_back(value.item());
   return values;
 }
 

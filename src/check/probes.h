@@ -51,6 +51,7 @@ class Probes {
   std::vector<double> magnitudes_;
   std::vector<Tensor> gradients_;
   std::vector<Tensor> zero_tangents_;
+  Direction moved_;  // The latest points, whose memory the next ones take.
   std::optional<Program> values_;
   std::optional<Program> tangents_;
 };

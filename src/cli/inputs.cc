@@ -160,6 +160,7 @@ DimBindings BindOthers(const Graph& graph, DimBindings bindings, int64_t size) {
 }
 
 // Floats between 0.1 and 0.9 suit logarithms and probabilities, and the integer 0 is a valid index.
+// But a mask of zeros would hide everything.
 void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_sizes,
                          const Limits& limits, NamedTensors& inputs) {
   dims.merge(BindGiven(graph, inputs));
@@ -180,7 +181,8 @@ void MakeUpMissingInputs(const Graph& graph, DimBindings dims, int64_t other_siz
                           bytes.size(), limits.memory_bytes));
     }
     Tensor drawn(kFloat64, shape);
-    for (double& element : drawn.values<double>()) element = uniform(random);
+    const bool is_mask = IsInteger(value.dtype()) && name.find("mask") != std::string::npos;
+    for (double& element : drawn.values<double>()) element = is_mask ? 1 : uniform(random);
     inputs.emplace(name, drawn.Cast(value.dtype()));
     std::cerr << "made up the input " << name << ", of shape " << ToString(shape) << '\n';
   }
