@@ -19,11 +19,14 @@ void PrintSummary(const Graph& graph, bool with_values) {
     }
   }
   PrintTable(rows);
-  Dim trainable = 0;
-  for (const NamedValue& parameter : graph.parameters()) {
-    trainable = trainable + ElementCount(parameter.value.shape());
+  int64_t trainable = 0;
+  int64_t bytes = 0;
+  for (const auto& [name, value] : graph.parameters()) {
+    const int64_t count = ElementCount(value.shape()).size();
+    trainable += count;
+    bytes += count * SizeOf(OrFail(graph.state().StorageOf(name)));
   }
-  std::cout << "\ntrainable values: " << trainable.size()
+  std::cout << "\ntrainable values: " << trainable << ", in " << BytesText(bytes)
             << "\nnodes: " << CountsText(graph.CountOps()) << '\n';
 }
 
