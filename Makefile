@@ -68,6 +68,7 @@ interop: setup
 	bench/peers/run onnx ../interop/free_sizes.py
 	bench/peers/run onnx ../interop/training.py
 	bench/peers/run onnx ../interop/models.py
+	bench/peers/run onnx ../interop/pretrained.py
 	bench/peers/run onnx ../interop/new_shapes.py
 	bench/peers/run onnx ../interop/precision.py
 	bench/peers/run onnx ../interop/long_context.py

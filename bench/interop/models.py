@@ -1,7 +1,6 @@
 """Real models: results beside ONNX Runtime's and PyTorch's, and the timings of docs/performance.md."""
 
 import functools
-import re
 import shutil
 import statistics
 import subprocess
@@ -29,7 +28,6 @@ from command import (
 from huggingface_hub import hf_hub_download
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 random = np.random.default_rng(0)
 
 
@@ -183,31 +181,6 @@ def fine_tune_encoder() -> None:
     )
 
 
-def check_language_model() -> None:
-    """Its parameters are PyTorch's, and its rotary frequencies are not among them."""
-    module = transformers.AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL, dtype=torch.float32)
-    module.config.use_cache = False
-    model = FOLDER / "language_model.onnx"
-    ids = torch.randint(1000, (1, 9), generator=torch.manual_seed(0))
-    axes = {"input_ids": {1: "length"}}
-    torch.onnx.export(module, (ids,), model, dynamic_shapes=axes, verbose=False)
-    listed = re.findall(r"^parameter +(\S+)", pullback("inspect", model), re.MULTILINE)
-    trained = {module.get_parameter(name) for name in listed}
-    np.testing.assert_(len(listed) == len(trained) and trained == set(module.parameters()))
-
-    inputs = {"input_ids": ids[:, :-1].numpy()}
-    data = saved(inputs | {"labels": ids[:, 1:].numpy()})
-    pullback(
-        *("train", model, "--data", data, "--loss", "cross-entropy", "-o", FOLDER / "tuned.pb"),
-        *("--optimizer", "sgd", "--learning-rate", "0.01"),
-    )
-    torch.nn.functional.cross_entropy(module(ids[:, :-1]).logits[0], ids[0, 1:]).backward()
-    torch.optim.SGD(module.parameters(), 0.01).step()
-    (logits,) = run(FOLDER / "tuned.pb", inputs).values()
-    require_close("after a step", logits, module(ids[:, :-1]).logits.detach().numpy(), 1e-3)
-    print(f"SmolLM2-135M: its {len(listed)} parameters, and nothing else, train as in PyTorch")
-
-
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     print(
@@ -216,4 +189,3 @@ if __name__ == "__main__":
     compare_resnet()
     compare_encoder()
     fine_tune_encoder()
-    check_language_model()
