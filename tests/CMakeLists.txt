@@ -28,7 +28,7 @@ if(MPI_FOUND)
 endif()
 
 # The tests run the code of these pages.
-foreach(page cuda derivatives equations existing-code generated_c guide limits linear_algebra onnx precision rotations solvers statistics training)
+foreach(page cuda derivatives equations existing-code fine-tuning generated_c guide limits linear_algebra onnx precision rotations solvers statistics training)
   set(code ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.inc)
   set(text ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   add_custom_command(OUTPUT ${code} DEPENDS ${text} extract_code.cmake

@@ -54,6 +54,11 @@ absl::Status TrainingPage() {
   return absl::OkStatus();
 }
 
+absl::Status FineTuningPage() {
+#include "docs/fine-tuning.inc"
+  return absl::OkStatus();
+}
+
 absl::Status OnnxPage() {
 #include "docs/onnx.inc"
   return absl::OkStatus();
@@ -97,7 +102,7 @@ absl::Status InNewFolder(absl::Status (*page)()) {
 TEST(Docs, TheirCodeRuns) {
   for (const auto page :
        {GuidePage, DerivativesPage, EquationsPage, LinearAlgebraPage, RotationsPage, StatisticsPage,
-        TrainingPage, OnnxPage, PrecisionPage, GeneratedCPage, LimitsPage}) {
+        TrainingPage, OnnxPage, FineTuningPage, PrecisionPage, GeneratedCPage, LimitsPage}) {
     EXPECT_EQ(InNewFolder(page), absl::OkStatus());
   }
 }
