@@ -70,8 +70,9 @@ void ForEachResult(const Graph& model, const TrainArguments& arguments, const au
   }
   if (arguments.out.empty()) return;
   use(arguments.out, fs::file_type::regular, [&](const fs::path& path) {
-    const bool merges = !arguments.lora.targets.empty() || !arguments.adapters.empty();
-    return merges ? SaveModel(OrFail(MergeLora(model)), path) : SaveModel(model, path);
+    if (arguments.lora.targets.empty() && arguments.adapters.empty()) return SaveModel(model, path);
+    const absl::StatusOr<Graph> merged = MergeLora(model);
+    return merged.ok() ? SaveModel(*merged, path) : merged.status();
   });
 }
 
