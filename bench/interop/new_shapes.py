@@ -16,6 +16,7 @@ from exports import CAUSAL, MODELS, SMOLLM2, Model, silence_libraries
 
 PROGRAM = ROOT / "build/bin/pullback_new_shapes"
 TOKENS = 200
+ROUNDS = 3
 SHAPES = 4000
 
 
@@ -85,7 +86,12 @@ def generate_in_onnxruntime(model: Path, prompt: np.ndarray) -> dict[str, Any]:
     }
 
 
+def generating_seconds(run: dict[str, Any]) -> float:
+    return float(run["first"] + run["rest"])
+
+
 def compare_generation() -> None:
+    """Each engine starts cold several times, in turn, and its median run is shown."""
     model = CachedModel("smollm2_cached", SMOLLM2, CAUSAL, {}).exported()
     chat = [{"role": "user", "content": "Write a long story about a robot."}]
     prompt = transformers.AutoTokenizer.from_pretrained(SMOLLM2).apply_chat_template(
@@ -95,10 +101,17 @@ def compare_generation() -> None:
     # The model was trained in bfloat16, so storing it so changes no weight.
     narrow = FOLDER / "smollm2_cached.pb"
     subprocess.run((PROGRAM, "narrow", model, narrow), check=True)
+    rounds = [
+        {
+            "ONNX Runtime": generate_in_onnxruntime(model, prompt),
+            "Pullback": in_pullback("generate", model, FOLDER / "prompt.npy", TOKENS),
+            "From bfloat16": in_pullback("generate", narrow, FOLDER / "prompt.npy", TOKENS),
+        }
+        for _ in range(ROUNDS)
+    ]
     runs = {
-        "ONNX Runtime": generate_in_onnxruntime(model, prompt),
-        "Pullback": in_pullback("generate", model, FOLDER / "prompt.npy", TOKENS),
-        "From bfloat16": in_pullback("generate", narrow, FOLDER / "prompt.npy", TOKENS),
+        title: sorted((r[title] for r in rounds), key=generating_seconds)[ROUNDS // 2]
+        for title in rounds[0]
     }
     peer = runs["ONNX Runtime"]
     print(
@@ -107,7 +120,7 @@ def compare_generation() -> None:
     )
     for title, run in runs.items():
         np.testing.assert_array_equal(run["tokens"], peer["tokens"], err_msg=title)
-        theirs, ours = (side["first"] + side["rest"] for side in (peer, run))
+        theirs, ours = generating_seconds(peer), generating_seconds(run)
         print(
             f"| {title} | {run['loading']:.2f} | {1e3 * run['first']:.0f} "
             f"| {1e3 * run['rest'] / (TOKENS - 1):.1f} | {theirs / ours:.2f} "
