@@ -25,11 +25,17 @@ Value Argument(Value x, size_t position = 0) { return BehindCopies(OperandOf(x, 
 bool IsOp(Value x, std::string_view name) { return NodeOf(x).op == &x.builder()->ops()->At(name); }
 bool IsOneNumber(Value x) { return ElementCount(x.shape()) == 1; }
 
+// A 16-bit constant is widened by a cast.
+std::optional<double> NumberOf(Value x) {
+  x = BehindCopies(BehindViews(x));
+  return Is(x, kCast) && x.dtype() == kFloat32 ? NumberOf(OperandOf(x)) : LiteralOf(x);
+}
+
 // PyTorch clears the NaN of a row that is masked whole, for which Attention gives zeros itself.
 Value WithoutGuard(Value weights) {
   const bool guards = Is(weights, kWhere) && IsOp(Argument(weights), "IsNan") &&
                       Argument(Argument(weights)).id() == Argument(weights, 2).id() &&
-                      LiteralOf(Argument(weights, 1)) == 0;
+                      NumberOf(OperandOf(weights, 1)) == 0;
   return guards ? Argument(weights, 2) : weights;
 }
 
@@ -86,7 +92,7 @@ Scores Changed(Scores scores, Value x, size_t position) {
 bool KeepsForm(Value x, size_t position) {
   if (OperandOf(x, position).shape() != x.shape()) return false;
   if (Is(x, kWhere)) {
-    return position > 0 && LiteralOf(Argument(x, 3 - position)).value_or(0) <= kLargestFill;
+    return position > 0 && NumberOf(OperandOf(x, 3 - position)).value_or(0) <= kLargestFill;
   }
   const bool scales = Is(x, kMul) || (Is(x, kDiv) && position == 0);
   return Is(x, kAdd) || (scales && IsOneNumber(OperandOf(x, 1 - position)));
