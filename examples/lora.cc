@@ -39,7 +39,9 @@ pb::Dataset Windows(std::span<const int64_t> text) {
 }
 
 pb::Value Logits(pb::Graph& graph, const pb::Graph& model, pb::Value ids, pb::Value mask) {
-  return CallGraph(graph, model, {{"input_ids", ids}, {"attention_mask", mask}}, {"logits"})[0];
+  const pb::Value logits =
+      CallGraph(graph, model, {{"input_ids", ids}, {"attention_mask", mask}}, {"logits"})[0];
+  return Cast(logits, pb::kFloat32);  // A model that is stored in 16 bits gives them so.
 }
 
 void Tune(const pb::Graph& model, const pb::Dataset& data, int64_t epochs) {

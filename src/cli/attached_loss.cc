@@ -34,10 +34,11 @@ AttachedLoss::AttachedLoss(const Graph& model, const TrainArguments& arguments,
   }
   std::vector<NamedValue> inputs = model.inputs();
   for (auto& [name, value] : inputs) value = graph.Input(name, value.dtype(), value.shape());
-  const Value y = CallGraph(
+  Value y = CallGraph(
       graph, model, inputs,
       {arguments.predictions.empty() ? model.outputs()[0].name : arguments.predictions})[0];
   OrFail(WithoutLinesOfTheLoss(graph.status()));
+  if (y.dtype() == kBFloat16 || y.dtype() == kFloat16) y = Cast(y, kFloat32);
   if (data.examples.size == 0) throw Failure(arguments.data + ": it has no examples");
   sample_ = OrFail(data.examples.read({0}));
   const Value labels = Column(arguments.labels, y);

@@ -117,6 +117,20 @@ TEST_F(FineTuningCommand, TeachesAdaptersTheNextTokensOfTextsOfVaryingLength) {
   EXPECT_EQ(merged.parameters().size(), model.parameters().size());
 }
 
+TEST_F(TrainCommand, AttachesALossToAnOutputOfSixteenBits) {
+  Graph graph;
+  const Value x = graph.Input("x", kFloat32, {"batch"});
+  graph.Output("y", Cast(x * graph.Parameter("w", {}, Zeros()), kBFloat16));
+  Ok(Save(graph, folder / "model.pb"));
+  Ok(SaveNpz({{"x", MakeTensor({1}, {1})}, {"labels", MakeTensor({1}, {3})}}, folder / "data.npz"));
+  ASSERT_EQ(
+      Wait(Start(
+          "--data data.npz --loss squared-error --optimizer sgd --learning-rate 0.5 -o out.pb")),
+      0)
+      << Errors();
+  EXPECT_EQ(WeightsOf(Ok(Load(folder / "out.pb"))), Numbers({3}));
+}
+
 TEST_F(FineTuningCommand, NamesABadLabelWithItsArrayAndExample) {
   const Tensor ones = MakeTensor({2, 2}, {1, 1, 1, 1}, kInt64);
   Ok(SaveNpz({{"input_ids", ones},
