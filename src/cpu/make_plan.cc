@@ -17,6 +17,7 @@
 #include "cpu/schedule/update_in_place.h"
 #include "graph/control_flow.h"
 #include "passes/memory_budget.h"
+#include "passes/multiply_tables.h"
 #include "passes/overwrites.h"
 #include "passes/prepare_updates.h"
 #include "passes/repeat_index_casts.h"
@@ -66,6 +67,7 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
   const KernelForms forms = {.small = target.emits, .large = true};
   try {
     Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
+    if (target.fuse) function = MultiplyTables(std::move(function), source.ops);
     if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
     if (target.fuse) function = ShareMargins(std::move(function), source.ops);
     // Cutting for threads changes the memory, and so would change what a budget has computed again.
