@@ -26,7 +26,7 @@ struct Case {
 Case RandomCase(uint64_t seed) {
   std::mt19937_64 random(seed);
   const auto pick = [&](const Extents& among) { return among[random() % among.size()]; };
-  const int64_t groups = pick({1, 2, 3, 3, 17, 53});
+  const int64_t groups = pick({1, 1, 2, 3, 17, 53});
   const int64_t inputs = groups > 3 ? pick({1, 1, 2}) : pick({1, 4, 16});
   const int64_t outputs = groups > 3 ? pick({1, 1, 2}) : pick({1, 4, 18});
   Case c = {.images = {pick({1, 2, 9})}, .options = {.groups = groups}};
@@ -76,18 +76,8 @@ std::vector<Numbers> ByLoops(const Case& c, const Numbers& x, const Numbers& w,
 
 class Convolution : public GraphTest {
  protected:
-  PlanSummary PlanOfGradients(const Case& c) {
-    const Value x = Data(Tensor(kFloat32, c.images));
-    const Value w = Data(Tensor(kFloat32, c.filters));
-    const Values gradients = Grad(Sum(Square(Conv(x, w, c.options))), Values{x, w});
-    return Ok(Ok(Compile(graph, gradients)).Summarize());
-  }
-};
-
-TEST_F(Convolution, AndItsGradientsMatchPlainLoops) {
-  const std::vector<std::string> sets = InstructionSets();
-  for (const uint64_t seed : Seeds(100)) {
-    const Case c = RandomCase(seed);
+  void ExpectTheResultsOfLoops(const Case& c, uint64_t seed) {
+    const std::vector<std::string> sets = InstructionSets();
     const DType dtype = seed % 3 == 0 ? kFloat64 : kFloat32;
     const Tensor images = Integers(c.images, 1, dtype);
     const Tensor filters = Integers(c.filters, 2, dtype);
@@ -105,6 +95,26 @@ TEST_F(Convolution, AndItsGradientsMatchPlainLoops) {
       EXPECT_TRUE(Near(actual[i], expected[i], 0)) << "result " << i << " of seed " << seed;
     }
   }
+
+  PlanSummary PlanOfGradients(const Case& c) {
+    const Value x = Data(Tensor(kFloat32, c.images));
+    const Value w = Data(Tensor(kFloat32, c.filters));
+    const Values gradients = Grad(Sum(Square(Conv(x, w, c.options))), Values{x, w});
+    return Ok(Ok(Compile(graph, gradients)).Summarize());
+  }
+};
+
+TEST_F(Convolution, AndItsGradientsMatchPlainLoops) {
+  for (const uint64_t seed : Seeds(100)) ExpectTheResultsOfLoops(RandomCase(seed), seed);
+}
+
+TEST_F(Convolution, OfLargeImagesAndToFewOutputsMatchesPlainLoops) {
+  const std::vector<Case> cases = {{{2, 20, 36, 16}, {3, 5, 16, 3}, {{1, 1}, {{1, 2}}, {1, 1}}},
+                                   {{9, 12, 12, 16}, {3, 3, 16, 1}, {{2, 1}, {{0, 1}}, {1, 2}}},
+                                   {{1, 900, 32}, {4, 32, 2}, {{1}, {{3}, {0}}, {1}}},
+                                   {{3, 24, 70, 3}, {3, 3, 3, 20}, {{2, 2}, {{1, 1}}, {1, 1}}},
+                                   {{2, 700, 8}, {2, 8, 20}, {{1}, {{4}, {0}}, {4}}}};
+  for (uint64_t seed = 0; const Case& c : cases) ExpectTheResultsOfLoops(c, ++seed);
 }
 
 TEST_F(Convolution, NarrowGroupsStoreNoWindows) {

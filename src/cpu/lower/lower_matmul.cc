@@ -51,6 +51,20 @@ bool IsBetterByLines(const NestedMatrix& a, int64_t columns, DType dtype) {
           a.columns.size() / inner[0] * columns * SizeOf(dtype) > kCachedBytes);
 }
 
+void AddLoop(Operation& product, int64_t size, const std::array<int64_t, 3>& strides) {
+  product.loops.push_back(size);
+  for (size_t i = 0; i < strides.size(); ++i) product.arrays[i].strides.push_back(strides[i]);
+}
+
+// Whether the product is a sum over many windows, each with long runs, for a few columns.
+bool HasFewColumnsOfWindows(const NestedMatrix& a, int64_t columns) {
+  constexpr int64_t kFewestColumns = 8;
+  constexpr int64_t kShortestRun = 32;
+  return columns < kFewestColumns && a.rows.strides.back() == 1 &&
+         a.rows.shape.back() >= kShortestRun && a.columns.shape.back() >= kLeastDepthInPlace &&
+         a.batch.shape.empty() && IsBetterByPartials(a, columns, kFloat32);
+}
+
 class ProductLoops {
  public:
   // The result and `b` have unit column strides.
@@ -90,7 +104,7 @@ class ProductLoops {
     for (size_t level = leading_levels; level < outer_inner_levels; ++level) AddInnerLoop(level);
     AddRowLoop(row_levels - 1);
     AddInnerLoop(inner_levels - 1);
-    AddLoop(columns_, {1, 0, 1});
+    AddLoop(operation_, columns_, {1, 0, 1});
     operation_.parameters = {1};
     if (two_in_kernel) FoldIntoKernel(inner_levels - 2);
 
@@ -115,16 +129,13 @@ class ProductLoops {
   }
 
  private:
-  void AddLoop(int64_t size, const std::array<int64_t, 3>& strides) {
-    operation_.loops.push_back(size);
-    for (size_t i = 0; i < strides.size(); ++i) operation_.arrays[i].strides.push_back(strides[i]);
-  }
   void AddRowLoop(size_t level) {
-    AddLoop(a_.rows.shape[level], {RowMajorStrides(a_.rows.shape)[level] * result_row_stride_,
-                                   a_.rows.strides[level], 0});
+    AddLoop(
+        operation_, a_.rows.shape[level],
+        {RowMajorStrides(a_.rows.shape)[level] * result_row_stride_, a_.rows.strides[level], 0});
   }
   void AddInnerLoop(size_t level) {
-    AddLoop(a_.columns.shape[level],
+    AddLoop(operation_, a_.columns.shape[level],
             {0, a_.columns.strides[level],
              RowMajorStrides(a_.columns.shape)[level] * right_row_stride_});
   }
@@ -168,6 +179,39 @@ class ProductLoops {
   int64_t right_row_stride_ = 0;
 };
 
+// The filters' gradient for a few outputs is taken transposed, so that the taps and their channels
+// fill the vectors.
+View SumIntoFewRows(LoopBuilder& builder, const NestedMatrix& a, const View& b) {
+  const int64_t few = b.shape[1];
+  const View result = builder.Allocate(builder.DTypeOf(b), {few, a.rows.size()});
+  Operation product = {
+      .kind = Operation::Kind::kProduct,
+      .kernel = FindMatMul(builder.set(), builder.DTypeOf(b)),
+      .parameters = {1},
+      .arrays = {{result.buffer, 0}, {b.buffer, b.offset}, {a.rows.buffer, a.rows.offset}},
+      .nanoseconds = kPassesToMultiplyAdd *
+                     NanosecondsToStream(result.size() * a.columns.size(), builder.DTypeOf(b))};
+  const auto add_pixels = [&](size_t level) {
+    AddLoop(product, a.columns.shape[level],
+            {0, RowMajorStrides(a.columns.shape)[level] * b.strides[0], a.columns.strides[level]});
+  };
+  const auto add_taps = [&](size_t level) {
+    AddLoop(product, a.rows.shape[level],
+            {RowMajorStrides(a.rows.shape)[level], 0, a.rows.strides[level]});
+  };
+  const size_t outer_pixels = a.columns.shape.size() - 1;
+  const size_t outer_taps = a.rows.shape.size() - 1;
+  for (size_t level = 0; level < outer_pixels; ++level) add_pixels(level);
+  for (size_t level = 0; level < outer_taps; ++level) add_taps(level);
+  AddLoop(product, few, {a.rows.size(), b.strides[1], 0});
+  add_pixels(outer_pixels);
+  add_taps(outer_taps);
+  if (outer_pixels == 0) product.split = product.loops.size() - 2;
+  ChooseSplit(product, outer_pixels);
+  builder.AddWithPartials(std::move(product), Primitive::kSum, result);
+  return Transposed(result);
+}
+
 }  // namespace
 
 std::optional<NestedMatrix> AsNestedMatrix(const View& source, const Extents& shape) {
@@ -183,6 +227,7 @@ std::optional<NestedMatrix> AsNestedMatrix(const View& source, const Extents& sh
 }
 
 bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
+  if (HasFewColumnsOfWindows(a, columns)) return true;
   const Extents& inner = a.columns.shape;
   const int64_t depth = inner.back() * (inner.size() > 1 ? inner[inner.size() - 2] : 1);
   // Each run of rows reads the whole right operand, and so needs to be long if that leaves the
@@ -199,6 +244,9 @@ bool SuitsTheKernel(const NestedMatrix& a, int64_t columns) {
 }
 
 View LowerNestedMatMul(LoopBuilder& builder, const NestedMatrix& a, const View& b) {
+  if (HasFewColumnsOfWindows(a, b.shape.back())) {
+    return SumIntoFewRows(builder, a, b);
+  }
   const View result = AllocateResult(builder);
   ProductLoops(builder, a, AsRightOperand(builder, b), result).Add(false);
   return result;

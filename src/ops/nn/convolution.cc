@@ -1,5 +1,6 @@
 // A convolution is a product with a view of the input's windows, which the kernel reads in place.
 #include <numeric>
+#include <utility>
 
 #include "base/saturate.h"
 #include "ops/array/windows.h"
@@ -33,6 +34,8 @@ namespace {
 
 // A matrix product with fewer columns leaves much of each vector empty, as do fewer channels.
 constexpr int64_t kFewestColumns = 16;
+// Wider windows would make too many columns of a few outputs to keep.
+constexpr int64_t kWidestFolded = 15;
 // Each phase of a stride is a convolution of its own.
 constexpr int64_t kMostPhases = 16;
 
@@ -115,18 +118,40 @@ Value ConvolveGroups(Value x, Value weights, const Filter& f) {
   return Reshape(MoveAxis(MatMul(left, right), 0, 1), Joined(positions, {f.groups * f.outputs}));
 }
 
-Value ExpandConv(const Call& call) {
-  const Filter f(call, false);
+Value MultiplyPatches(Value x, Value weights, const Filter& f) {
   if (f.groups > 1) {
     const bool narrow =
         f.inputs == 1 || (IsBelow(f.inputs, kFewestColumns) && IsBelow(f.outputs, kFewestColumns));
-    return (narrow ? ConvolveChannels : ConvolveGroups)(call[0], call[1], f);
+    return (narrow ? ConvolveChannels : ConvolveGroups)(x, weights, f);
   }
-  const Value patches = PaddedPatches(call[0], f);
+  const Value patches = PaddedPatches(x, f);
   const Shape positions(patches.shape().begin(), patches.shape().begin() + 1 + f.spatial);
   return Reshape(MatMul(Reshape(patches, {ElementCount(positions), f.taps * f.inputs}),
-                        Reshape(call[1], {f.taps * f.inputs, f.outputs})),
+                        Reshape(weights, {f.taps * f.inputs, f.outputs})),
                  Joined(positions, {f.outputs}));
+}
+
+// For few outputs, such as colours: the taps of the last axis go beside them, which fills the
+// product's columns. Each output then adds up its own tap from each pixel of its window.
+Value ConvolveToFew(Value x, Value weights, Filter f) {
+  const Dim width = std::exchange(f.window.back(), 1);
+  const Dim outputs = std::exchange(f.outputs, width * f.outputs);
+  f.taps = ElementCount(f.window);
+  const Value by_tap = MultiplyPatches(x, MoveAxis(weights, -3, -2), f);
+  const Shape lines = Replaced(by_tap.shape(), f.spatial + 1, {outputs});
+  const WindowOptions diagonals = {width.size(),
+                                   width.size() * f.slides.back().options.dilation + 1};
+  const Value all_taps = Reshape(by_tap, Replaced(lines, f.spatial, {lines[f.spatial] * width}));
+  return Sum(Windows(all_taps, f.spatial, width, diagonals), {{-2}});
+}
+
+Value ExpandConv(const Call& call) {
+  const Filter f(call, false);
+  const Dim& width = f.window.back();
+  const bool to_few = f.groups == 1 && IsBelow(2 * f.outputs, kFewestColumns) &&
+                      IsBelow(kFewestColumns - f.inputs, 1) && IsBelow(1 - width, 0) &&
+                      IsBelow(width, kWidestFolded + 1) && f.slides.back().options.step == 1;
+  return to_few ? ConvolveToFew(call[0], call[1], f) : MultiplyPatches(call[0], call[1], f);
 }
 
 // Every step-th pixel of an axis meets the same taps. Their gradient is a convolution by those
@@ -211,10 +236,10 @@ class InputGradient {
   std::vector<std::vector<Phase>> phases_;  // For each spatial axis.
 };
 
-// The cotangent of one operand by way of the expansion, which is linear in it.
+// The cotangent of one operand by way of the product, which is linear in it.
 Value PullBackTo(const Call& call, Values operands, size_t operand, Value cotangent) {
   operands[operand] = Copy(operands[operand]);
-  const Value expansion = ExpandConv({call.builder, call.op, operands, call.attributes});
+  const Value expansion = MultiplyPatches(operands[0], operands[1], Filter(call, false));
   return call.differentiator->transpose({expansion}, {operands[operand]}, {cotangent})[0];
 }
 
