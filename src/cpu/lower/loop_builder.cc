@@ -178,4 +178,13 @@ void ChooseSplit(Operation& operation, size_t candidates) {
   }
 }
 
+int64_t PartsOfFewExamples(int64_t examples, int64_t rows, int64_t elements) {
+  constexpr int64_t kMostParts = 32;
+  if (examples >= kFewestRowsToSplit || elements < kFewestIterationsToShare) return 1;
+  for (int64_t parts = kMostParts; examples * parts >= kFewestRowsToSplit; --parts) {
+    if (rows % parts == 0) return parts;
+  }
+  return 1;
+}
+
 }  // namespace pullback::internal

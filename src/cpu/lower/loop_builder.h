@@ -72,6 +72,11 @@ void ReorderLoops(Operation& operation, const Extents& order);
 // short to share a large job among threads, this picks another of the first `candidates`.
 void ChooseSplit(Operation& operation, size_t candidates);
 
+// The loops of a large job over a few examples are long enough to split only within an example,
+// where nothing fuses. This many parts of each example's `rows` can join the loop over the
+// examples.
+int64_t PartsOfFewExamples(int64_t examples, int64_t rows, int64_t elements);
+
 // The cost of one pass through the cache.
 inline double NanosecondsToStream(int64_t elements, DType dtype) {
   return kNanosecondsPerLineOfPass * static_cast<double>(elements * SizeOf(dtype)) / kCacheLine;

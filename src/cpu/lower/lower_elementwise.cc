@@ -46,30 +46,59 @@ Extents OrderOfLoops(const Extents& shape, std::span<const View> operands, bool 
   return order;
 }
 
-// An operand that repeats along a short axis keeps that from merging with its neighbour. Then the
-// innermost loop fills no vector, or the outermost is too short to split and nothing fuses. A small
-// operand is better written out along such an axis.
-View WrittenOutAlongShortAxes(LoopBuilder& builder, const View& operand) {
-  constexpr int64_t kShortestInnerLoop = 32;
-  constexpr int64_t kLeastResultOverCopy = 8;
-  const Extents& shape = operand.shape;
-  const size_t rank = shape.size();
-  if (rank < 3 || operand.size() < kFewestIterationsToShare) return operand;
-  View compact = operand;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    if (operand.strides[axis] == 0) compact.shape[axis] = 1;
+// The operand without its repeats, but for those along the first `written` axes and maybe the last.
+View Compact(View operand, size_t written, bool with_last = false) {
+  for (size_t axis = written; axis + (with_last ? 1 : 0) < operand.shape.size(); ++axis) {
+    if (operand.strides[axis] == 0) operand.shape[axis] = 1;
   }
-  const int64_t own_size = compact.size();
-  const auto write_out = [&](size_t axis, size_t neighbour, int64_t shortest) {
-    if (shape[axis] < shortest && compact.shape[neighbour] > 1) compact.shape[axis] = shape[axis];
-  };
-  write_out(0, 1, kFewestRowsToSplit);
-  write_out(rank - 1, rank - 2, kShortestInnerLoop);
-  if (compact.size() == own_size || kLeastResultOverCopy * compact.size() > operand.size()) {
+  return operand;
+}
+
+bool IsWorthCopying(const View& compact, const View& operand) {
+  constexpr int64_t kLeastOperandOverCopy = 8;
+  return operand.size() >=
+         std::max(kFewestIterationsToShare, kLeastOperandOverCopy * compact.size());
+}
+
+View CopyOf(LoopBuilder& builder, const View& compact, const View& operand) {
+  const View copy = builder.Dense(compact);
+  return {BroadcastMap(copy, operand.shape), copy.buffer};
+}
+
+// An operand that repeats along a short last axis leaves loops that fill no vector. Written out, it
+// lets that axis merge with the one before.
+View WithLongRows(LoopBuilder& builder, const View& operand) {
+  constexpr int64_t kShortestRow = 32;
+  const size_t rank = operand.shape.size();
+  if (rank < 3 || operand.shape.back() >= kShortestRow || operand.shape.back() == 1 ||
+      operand.strides.back() != 0 || operand.strides[rank - 2] == 0 ||
+      operand.shape[rank - 2] == 1) {
     return operand;
   }
-  compact = builder.Dense(compact);
-  return {BroadcastMap(compact, shape), compact.buffer};
+  const View compact = Compact(operand, 0, true);
+  return IsWorthCopying(compact, operand) ? CopyOf(builder, compact, operand) : operand;
+}
+
+// Where only small operands keep a loop over a few examples from merging with the next, they are
+// written out for each part of each example.
+Operation WithEnoughRows(LoopBuilder& builder, Operation map) {
+  if (map.loops.size() < 3) return map;
+  const int64_t parts = PartsOfFewExamples(map.loops[0], map.loops[1], ElementCount(map.loops));
+  if (parts == 1) return map;
+  Extents shape = map.loops;
+  shape[1] /= parts;
+  shape.insert(shape.begin() + 1, parts);
+  const auto merges = [&](const View& view) { return view.strides[0] == parts * view.strides[1]; };
+  absl::InlinedVector<View, kKernelArrays> arrays;
+  for (const Access& access : map.arrays) {
+    View& view = arrays.emplace_back(View{{access.offset, shape, access.strides}, access.buffer});
+    view.strides.insert(view.strides.begin() + 1, shape[2] * access.strides[1]);
+    if (!merges(view) && !IsWorthCopying(Compact(view, 2), view)) return map;
+  }
+  for (View& view : arrays) {
+    if (!merges(view)) view = CopyOf(builder, Compact(view, 2), view);
+  }
+  return LoopsOver(arrays);
 }
 
 }  // namespace
@@ -98,14 +127,14 @@ View LowerElementwise(LoopBuilder& builder, std::span<const View> operands) {
   absl::InlinedVector<View, kKernelArrays> arrays = {result};
   for (const View& operand : operands) {
     View spread = Permuted({BroadcastMap(operand, shape), operand.buffer}, order);
-    spread = WrittenOutAlongShortAxes(builder, spread);
+    spread = WithLongRows(builder, spread);
     if (vectorized && result.size() > 1 && (is_cast || spread.strides[inner_axis] != 0)) {
       spread = builder.WithUnitStride(spread, inner_axis);
     }
     arrays.push_back(std::move(spread));
   }
 
-  Operation operation = LoopsOver(arrays);
+  Operation operation = WithEnoughRows(builder, LoopsOver(arrays));
   operation.kind = Operation::Kind::kMap;
   operation.computes = primitive;
   operation.kernel = vectorized ? kernel : FindScalarElementwise(primitive, dtype);

@@ -1,6 +1,7 @@
 // A kernel reduces one loop, so a reduction over several that do not merge takes several steps.
 #include <algorithm>
 
+#include "base/strided.h"
 #include "cpu/lower/lowerings.h"
 #include "ops/array/reduction.h"
 
@@ -80,6 +81,18 @@ View ReduceAxis(LoopBuilder& builder, View x, size_t axis) {
   return result;
 }
 
+// The long rows of a few examples go by parts first, which threads can share and maps fuse with.
+View ReduceByParts(LoopBuilder& builder, const View& x, size_t axis) {
+  constexpr int64_t kFewestRowsInPart = 8;
+  const int64_t parts = axis == 1 && x.shape.size() == 3 && IsDense(x.shape, x.strides)
+                            ? PartsOfFewExamples(x.shape[0], x.shape[1], x.size())
+                            : 1;
+  if (parts == 1 || x.shape[1] < parts * kFewestRowsInPart) return ReduceAxis(builder, x, axis);
+  const Extents all_parts = {x.shape[0] * parts, x.shape[1] / parts, x.shape[2]};
+  const View each = ReduceAxis(builder, {ReshapeMap(x, all_parts).value(), x.buffer}, 1);
+  return ReduceAxis(builder, {IndexMap::Dense({x.shape[0], parts, x.shape[2]}), each.buffer}, 1);
+}
+
 // Short runs fill no vector. A long axis around them, such as the pixels around the groups of
 // channels in a normalization, is better reduced first.
 View ReduceAroundShortRuns(LoopBuilder& builder, const Pending& pending) {
@@ -97,7 +110,7 @@ View ReduceAroundShortRuns(LoopBuilder& builder, const Pending& pending) {
   if (!rows) return x;
   Extents left = x.shape;
   left[around] = 1;
-  return {IndexMap::Dense(left), ReduceAxis(builder, {*rows, x.buffer}, around).buffer};
+  return {IndexMap::Dense(left), ReduceByParts(builder, {*rows, x.buffer}, around).buffer};
 }
 
 }  // namespace
@@ -114,7 +127,7 @@ View LowerReduction(LoopBuilder& builder, const View& x) {
     pending = Merge(pending);
     const auto innermost = std::find(pending.reduced.rbegin(), pending.reduced.rend(), true);
     if (innermost == pending.reduced.rend()) break;
-    pending.view = ReduceAxis(builder, pending.view, pending.reduced.rend() - innermost - 1);
+    pending.view = ReduceByParts(builder, pending.view, pending.reduced.rend() - innermost - 1);
   }
   const View dense = builder.Dense(pending.view);
   const Extents kept = Permuted({IndexMap::Dense(ToExtents(reduction.KeptShape()))}, order).shape;

@@ -1,0 +1,30 @@
+// Maps and sums whose first or last axis is short.
+#include "support/plans.h"
+#include "support/testing.h"
+
+namespace pullback {
+namespace {
+
+using ShortAxes = GraphTest;
+
+TEST_F(ShortAxes, NormalizationsOfFewExamplesGiveTheResultsOfThePlainEvaluator) {
+  const Value x = Data(RandomTensor({3, 20, 24, 24}, 1));
+  const Value rows = Data(RandomTensor({20, 1, 24}, 2));
+  for (const Value y : {GroupNorm(x, 2, 1, 8), Standardize(x, {.axes = {1, 2}}) * rows}) {
+    const Values results = {y, Grad(Sum(Sin(y)), x)};
+    const std::vector<Tensor> expected = ComputePlainly(graph, results);
+    const std::vector<Tensor> actual = Compute(graph, results);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(Near(actual[i], expected[i].ToDoubles(), 1e-5)) << i;
+    }
+  }
+}
+
+TEST_F(ShortAxes, AFactorForEachOfFewExamplesFusesWithTheSumAfterIt) {
+  const Value scaled = Data(Tensor(kFloat32, {2, 4096, 64})) * Data(Tensor(kFloat32, {2, 1, 64}));
+  const PlanSummary plan = Ok(Ok(Compile(graph, {Sum(Exp(scaled), {{1}})})).Summarize());
+  EXPECT_LT(plan.arena_bytes + plan.scratch_bytes, 4096 * 64 * SizeOf(kFloat32));
+}
+
+}  // namespace
+}  // namespace pullback
