@@ -21,10 +21,18 @@ std::vector<int64_t> FindWrittenRows(const Loops& loops) {
   return rows;
 }
 
-bool ShareEnoughRows(int64_t written, int64_t read, int64_t bytes) {
-  const int64_t shared = std::gcd(written, read);
-  return written == read || shared >= kPlentyOfRows ||
-         (shared >= kFewestRowsToSplit && bytes / shared <= kLargestFusedRowBytes);
+// Without a product, which needs its cache for its weights, a row may be this many times as large.
+// Maps then still join in nests, and an image stays in L3.
+constexpr int64_t kLargerRowsWithoutProducts = 4;
+
+bool ShareEnoughRows(const Loops& loops, const Buffer& buffer, int64_t written,
+                     const Operation& reader) {
+  const bool has_product = reader.kind == Operation::Kind::kProduct ||
+                           loops.operations[buffer.writers[0]].kind == Operation::Kind::kProduct;
+  const int64_t largest = kLargestFusedRowBytes * (has_product ? 1 : kLargerRowsWithoutProducts);
+  const int64_t shared = std::gcd(written, reader.rows());
+  return written == reader.rows() || shared >= kPlentyOfRows ||
+         (shared >= kFewestRowsToSplit && buffer.bytes() / shared <= largest);
 }
 
 // What overwrites a buffer waits for its other readers, as though it needed their results.
@@ -53,7 +61,7 @@ Dependencies FindDependencies(const Loops& loops, bool fuse) {
       const int64_t rows = written_rows[operand.buffer];
       const bool local = fuse && rows != 0 && reader.kind != Operation::Kind::kCommit &&
                          IsRowwise(loops, reader, operand) &&
-                         ShareEnoughRows(rows, reader.rows(), buffer.bytes());
+                         ShareEnoughRows(loops, buffer, rows, reader);
       all[i].push_back({operand.buffer, local});
     }
     WaitForReaders(loops, static_cast<int>(i), all);
