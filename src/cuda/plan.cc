@@ -10,6 +10,7 @@
 #include "cuda/write_kernel.h"
 #include "graph/control_flow.h"
 #include "graph/plan_summary.h"
+#include "passes/memory_budget.h"
 
 namespace pullback::internal::cuda {
 namespace {
@@ -287,7 +288,11 @@ Routine PlanRoutine(const Function& function, const Boundary& boundary, const Pl
 Plan MakePlan(const Source& source, const DimBindings& bindings, const Boundary& boundary,
               const PlanOptions& options) {
   Plan plan;
-  plan.main = PlanRoutine(Optimize(source, bindings), boundary, options, plan);
+  PlanWithinBudget(Optimize(source, bindings), source, [&](const Function& attempt) {
+    plan = {};
+    plan.main = PlanRoutine(attempt, boundary, options, plan);
+    return plan.main.summary.arena_bytes;
+  });
   return plan;
 }
 

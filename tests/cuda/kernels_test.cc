@@ -178,6 +178,22 @@ TEST_F(CudaKernels, CopyOperandsInSlicesUnderABudget) {
   }
 }
 
+TEST_F(CudaKernels, ComputeValuesAgainToMeetABudget) {
+  const Value weights = Data(RandomTensor({8, 8}, 1));
+  Value h = Data(RandomTensor({200, 8}, 2));
+  for (int layer = 0; layer < 30; ++layer) h = Tanh(MatMul(h, weights));
+  const Values gradient = {Grad(Sum(h), weights)};
+  const auto bytes = [&](std::optional<int64_t> budget) {
+    return Ok(Ok(Compile(graph, gradient, OnGpu({.memory_budget = budget}))).Summarize())
+        .arena_bytes;
+  };
+  const int64_t budget = bytes({}) * 2 / 3;
+  EXPECT_LE(bytes(budget), budget);
+  EXPECT_TRUE(Near(Compute(graph, gradient, {}, OnGpu({.memory_budget = budget}))[0],
+                   Compute(graph, gradient)[0].ToDoubles(), 1e-3));
+  EXPECT_THAT(Compile(graph, gradient, OnGpu({.memory_budget = 1000})), FailsWith("memory budget"));
+}
+
 TEST_F(CudaKernels, FollowPositionsBeyond32Bits) {
   const Value rows = Broadcast(Vector({1, 2, 3, 4, 5, 6, 7}), {10'000'000'000, 7});
   const Value last = Narrow(Reshape(rows, {70'000'000'000}), 0, 69'999'999'997, 3);
