@@ -20,6 +20,20 @@ using Kind = Array::Kind;
 Routine PlanRoutine(const Function& function, const Boundary& boundary, const PlanOptions& options,
                     Plan& plan);
 
+// Backprop often ends on the largest arrays, which then fit none of the gaps that smaller ones have
+// left. Placed backward in time, they come first.
+int64_t PlaceFromEitherEnd(const std::vector<Lifetime>& lifetimes) {
+  std::vector<Lifetime> backward = lifetimes;
+  int end = 0;
+  for (const Lifetime& life : lifetimes) end = std::max(end, life.last);
+  for (Lifetime& life : backward) {
+    life = {end - life.last, end - life.first, life.bytes, life.address};
+  }
+  const int64_t backward_bytes = PlaceInOneSpace(backward);
+  const int64_t bytes = PlaceInOneSpace(lifetimes);
+  return bytes <= backward_bytes ? bytes : PlaceInOneSpace(backward);
+}
+
 class RoutinePlanner {
  public:
   RoutinePlanner(const Function& function, const Boundary& boundary, const PlanOptions& options,
@@ -128,7 +142,7 @@ class RoutinePlanner {
       lifetimes.push_back({array.stage, std::max(array.stage, last_read[i]), Aligned(array.bytes()),
                            &array.address});
     }
-    routine_.summary.arena_bytes = PlaceInOneSpace(lifetimes);
+    routine_.summary.arena_bytes = PlaceFromEitherEnd(lifetimes);
   }
 
   // The first slice of a staged operand is the largest.

@@ -166,10 +166,14 @@ TEST_F(CudaRuns, ShowTheirPlanAndProfile) {
   EXPECT_EQ(profile.tasks.size(), 3);
 }
 
-TEST_F(CudaRuns, PlanResNet18InLittleMoreThanPyTorchKeeps) {
-  constexpr double kKeptByPyTorch = 5.7e9;
-  const Program step = Ok(Compile(graph, {bench::ResNet18Step(graph)}, OnGpu()));
-  EXPECT_LT(Ok(step.Summarize({{"batch", 256}})).arena_bytes, 1.5 * kKeptByPyTorch);
+TEST_F(CudaRuns, PlanLargeModelsInLittleMoreThanPyTorchKeeps) {
+  const auto gigabytes = [](Value (*build)(Graph&), int64_t batch) {
+    Graph model;
+    const Program step = Ok(Compile(model, {build(model)}, OnGpu()));
+    return static_cast<double>(Ok(step.Summarize({{"batch", batch}})).arena_bytes) / 1e9;
+  };
+  EXPECT_LT(gigabytes(bench::ResNet18Step, 256), 1.5 * 5.7);
+  EXPECT_LT(gigabytes(bench::Gpt2Step, 16), 1.5 * 13.1);
 }
 
 class CudaCalls : public GpuTest {
