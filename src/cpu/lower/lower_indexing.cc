@@ -55,8 +55,9 @@ View LowerGather(LoopBuilder& builder, const View& data, const View& indices) {
       has_long_rows && builder.destination && builder.destination->strides[2] == 1;
   const View result = in_place ? *builder.destination : AllocateResult(builder);
   // A copy moves whole cache lines, where a gather would take one element of each.
-  const bool is_strewn = has_long_rows && data.strides[2] > 1 && data.strides[0] != 0 &&
-                         data.strides[1] != 0 && 2 * result.size() >= data.size();
+  const bool is_strewn =
+      has_long_rows && data.strides[2] * SizeOf(builder.DTypeOf(data)) >= kCacheLine &&
+      data.strides[0] != 0 && data.strides[1] != 0 && 2 * result.size() >= data.size();
   const View forward = data.strides[1] < 0 || is_strewn ? builder.Dense(data) : data;
   Operation gather = Indexing(builder, FindGather(builder.DTypeOf(data)), result, forward, indices);
   if (data.size() > 0) gather.computes = Primitive::kGatherRows;
