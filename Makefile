@@ -41,6 +41,7 @@ network: setup
 # A folder to copy to a machine with a GPU, where its `run` tests and times Pullback.
 gpu-bundle: setup
 	$(MAKE) build
+	cmake --build --preset release --target pullback_gpu_tests
 	tools/gpu-bundle/pack build/gpu-bundle
 
 sanitize: setup

@@ -13,3 +13,10 @@ foreach(name libcuda.so.1 libnvrtc.so.${CUDAToolkit_VERSION_MAJOR} libcublas.so.
   file(CREATE_LINK libgpu_simulator.so ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
 endforeach()
 add_dependencies(pullback_tests gpu_simulator)
+
+# Only these go into the GPU bundle, which all the tests would make too large.
+set(parts "/(cuda|support|ops/table|bench)/|/(on_gpu|print)_test")
+add_executable(pullback_gpu_tests EXCLUDE_FROM_ALL
+  "$<FILTER:$<TARGET_OBJECTS:pullback_tests>,INCLUDE,pullback_tests.dir.*(${parts})>")
+set_target_properties(pullback_gpu_tests PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(pullback_gpu_tests PRIVATE pullback_objects GTest::gmock_main)
