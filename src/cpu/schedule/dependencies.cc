@@ -21,16 +21,18 @@ std::vector<int64_t> FindWrittenRows(const Loops& loops) {
   return rows;
 }
 
-// Without a product, which needs its cache for its weights, a row may be this many times as large.
-// Maps then still join in nests, and an image stays in L3.
-constexpr int64_t kLargerRowsWithoutProducts = 4;
+// A row may be this many times as large unless it makes larger tiles of a product, which needs its
+// cache for its weights. Maps then still join in nests, and an image stays in L3.
+constexpr int64_t kLargerRowsOfMaps = 4;
 
 bool ShareEnoughRows(const Loops& loops, const Buffer& buffer, int64_t written,
                      const Operation& reader) {
-  const bool has_product = reader.kind == Operation::Kind::kProduct ||
-                           loops.operations[buffer.writers[0]].kind == Operation::Kind::kProduct;
-  const int64_t largest = kLargestFusedRowBytes * (has_product ? 1 : kLargerRowsWithoutProducts);
   const int64_t shared = std::gcd(written, reader.rows());
+  const auto coarsens = [&](const Operation& operation) {
+    return operation.kind == Operation::Kind::kProduct && operation.rows() > shared;
+  };
+  const bool is_tight = coarsens(reader) || coarsens(loops.operations[buffer.writers[0]]);
+  const int64_t largest = kLargestFusedRowBytes * (is_tight ? 1 : kLargerRowsOfMaps);
   return written == reader.rows() || shared >= kPlentyOfRows ||
          (shared >= kFewestRowsToSplit && buffer.bytes() / shared <= largest);
 }
