@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "ops/control/subgraphs.h"
-#include "ops/nn/attention.h"
 #include "ops/provenance.h"
 
 namespace pullback::internal {
@@ -70,7 +69,7 @@ MaskedValues ThroughNode(const MaskedCall& call) {
     if (op.primitive == Primitive::kScan) return ThroughScan(call);
     if (op.primitive == Primitive::kWhile) return ThroughWhile(call);
     if (op.primitive == Primitive::kCond) return ThroughCond(call);
-    if (IsAttentionGrad(op)) return ThroughAttentionGrad(call);
+    if (op.Has(Trait::kPullsBackAttention)) return ThroughAttentionGrad(call);
     if (std::optional<Masked> result = ThroughLinearOp(call)) return {*std::move(result)};
     if (op.expand && !op.jvp && !op.vjp) return ThroughExpansion(call);
   }

@@ -66,7 +66,7 @@ Plan MakePlan(const Source& source, const Target& target, const DimBindings& bin
               const Boundary& boundary, int threads) {
   const KernelForms forms = {.small = target.emits, .large = true};
   try {
-    Function function = Optimize(source, bindings, forms, RowUpdates::kInPlace);
+    Function function = Optimize(source, bindings, forms, Primitives::kOfTheCpu);
     if (target.fuse) function = MultiplyTables(std::move(function), source.ops);
     if (target.fuse) function = RepeatIndexCasts(std::move(function), source.ops);
     if (target.fuse) function = ShareMargins(std::move(function), source.ops);

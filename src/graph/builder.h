@@ -40,8 +40,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
     std::string scope;
     bool inference = false;
     bool inline_composites = false;
-    bool updates_in_place =
-        false;  // Whether the back end can change rows of an array where it lies.
+    bool for_the_cpu = false;  // Whether expansions may use the primitives that only it has.
   };
 
   Builder(State state, std::shared_ptr<const OpRegistry> ops, const Limits& limits = kNoLimits)

@@ -43,6 +43,7 @@ enum class Trait : uint8_t {
   kRecursAlongRows,  // Of [outer, steps, inner], along the steps. With one operand, a running sum.
   kMixesColumns,     // Within each column of its last operand's matrices.
   kMixesMatrices,
+  kPullsBackAttention,  // From its fourth operand to the queries, keys and values.
 
   kUpdatesRows,  // Gives its first operand with some rows changed.
   kRanksRows,    // Gives the positions that sort each row of a matrix.

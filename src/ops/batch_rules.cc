@@ -27,6 +27,21 @@ std::vector<Type> ExampleTypes(const Call& call, const Batch& batch) {
   return types;
 }
 
+Values WithAxisOfExamples(const Call& call, const Batch& batch,
+                          absl::FunctionRef<bool(size_t)> needs_axis) {
+  const std::vector<Type> examples = ExampleTypes(call, batch);
+  size_t rank = 0;
+  for (const Type& example : examples) rank = std::max(rank, example.shape.size());
+  Values operands(call.operands.begin(), call.operands.end());
+  for (size_t i = 0; i < call.size(); ++i) {
+    if (!batch.mapped[i] && !needs_axis(i)) continue;
+    const Shape shape =
+        Joined(Joined({batch.size}, Shape(rank - examples[i].shape.size(), 1)), examples[i].shape);
+    operands[i] = ReshapeIfNeeded(AsMapped(call[i], batch.mapped[i], batch.size), shape);
+  }
+  return operands;
+}
+
 Value BatchElementwise(const Call& call, const Batch& batch) {
   const std::vector<Type> examples = ExampleTypes(call, batch);
   size_t rank = 0;

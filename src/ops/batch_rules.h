@@ -1,6 +1,7 @@
 // The batching rules that many ops share.
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "graph/op_def.h"
 
 namespace pullback::internal {
@@ -8,6 +9,10 @@ namespace pullback::internal {
 // x as a mapped value: repeated for each example unless it is mapped already.
 Value AsMapped(Value x, bool mapped, const Dim& size);
 Values AllMapped(const Call& call, const Batch& batch);
+// For operands that broadcast against each other. What the examples share stays as it is, unless
+// `needs_axis` holds for its position.
+Values WithAxisOfExamples(const Call& call, const Batch& batch,
+                          absl::FunctionRef<bool(size_t)> needs_axis);
 
 // For an op whose operands broadcast against each other.
 Value BatchElementwise(const Call& call, const Batch& batch);

@@ -66,21 +66,10 @@ Value ExpandMaskedMatMul(const Call& call) {
   return MatrixTranspose(MatMul(b, a, {.transpose_a = true, .transpose_b = true}));
 }
 
-// What the examples share stays as it is, and broadcasts.
 Value BatchMaskedMatMul(const Call& call, const Batch& batch) {
-  const std::vector<Type> examples = ExampleTypes(call, batch);
-  size_t rank = 0;
-  for (const Type& example : examples) rank = std::max(rank, example.shape.size());
   const size_t masked = call.attributes.Int("masked");
-  Values operands;
-  for (size_t i = 0; i < call.size(); ++i) {
-    const bool mapped = batch.mapped[i] || (i == masked && batch.mapped[2]);
-    const Shape shape =
-        Joined(Joined({batch.size}, Shape(rank - examples[i].shape.size(), 1)), examples[i].shape);
-    operands.push_back(
-        mapped ? ReshapeIfNeeded(AsMapped(call[i], batch.mapped[i], batch.size), shape) : call[i]);
-  }
-  return call.Reapply(operands);
+  return call.Reapply(
+      WithAxisOfExamples(call, batch, [&](size_t i) { return i == masked && batch.mapped[2]; }));
 }
 
 const std::array<OpDef, 5>& Remarks() {

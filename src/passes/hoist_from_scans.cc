@@ -16,7 +16,7 @@ namespace {
 
 class ScanRewriter {
  public:
-  ScanRewriter(Builder& builder, const Node& node, const Values& operands, RowUpdates updates)
+  ScanRewriter(Builder& builder, const Node& node, const Values& operands, Primitives primitives)
       : builder_(builder),
         node_(node),
         operands_(operands),
@@ -24,7 +24,7 @@ class ScanRewriter {
         body_(*scan_.body),
         stepped_(scan_.carries + scan_.sequences),
         uses_(CountUses(body_)),
-        defers_scatters_(updates == RowUpdates::kExpand) {}
+        defers_scatters_(primitives == Primitives::kPortable) {}
 
   Values Run() {
     for (const bool products : {true, false}) {
@@ -203,11 +203,11 @@ class ScanRewriter {
 
 }  // namespace
 
-Function HoistFromScans(const Function& function, const OpsPtr& ops, RowUpdates updates) {
+Function HoistFromScans(const Function& function, const OpsPtr& ops, Primitives primitives) {
   return Rewrite(function, ops, [&](Builder& builder, const Node& node, const Values& operands) {
     builder.context.inline_composites = true;
     if (node.op->primitive == Primitive::kScan) {
-      return ScanRewriter(builder, node, operands, updates).Run();
+      return ScanRewriter(builder, node, operands, primitives).Run();
     }
     return builder.Add(*node.op, operands, node.attributes);
   });

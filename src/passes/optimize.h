@@ -19,6 +19,6 @@ struct Source {
 
 // The passes that every device shares, which give a function of primitives. Throws Error.
 Function Optimize(const Source& source, const DimBindings& bindings, KernelForms forms = {},
-                  RowUpdates updates = RowUpdates::kExpand);
+                  Primitives primitives = Primitives::kPortable);
 
 }  // namespace pullback::internal

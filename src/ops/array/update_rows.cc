@@ -87,8 +87,7 @@ const OpDef& UnwrittenOp() {
 Value ExpandUnwritten(const Call& call) {
   const Type type = TypeGiven(call);
   RequireValidShape(type.shape);
-  if (!call.builder.context.updates_in_place ||
-      ElementCount(type.shape).size() <= kLargestRewritten) {
+  if (!call.builder.context.for_the_cpu || ElementCount(type.shape).size() <= kLargestRewritten) {
     return Full(call.builder, type, 0);
   }
   return call.builder.Add(UnwrittenOp(), {}, call.attributes)[0];
@@ -114,7 +113,7 @@ Value ExpandWriteRows(const Call& call) {
           rows.shape(), " and ", call[2].shape());
   SharedDType(call.operands.first(2));
   const Value starts = CheckedStarts(call);
-  if (call.builder.context.updates_in_place && AreFewRows(rows.dim(1), table.shape(), 1)) {
+  if (call.builder.context.for_the_cpu && AreFewRows(rows.dim(1), table.shape(), 1)) {
     return SetRows(table, Reshape(rows, {rows.dim(0), 1, rows.dim(1) * rows.dim(2)}), starts);
   }
   // Positions outside the slice read the old elements, which follow the new ones.

@@ -25,7 +25,7 @@ Value WriteAlong(Value x, Value update, int64_t axis, Value start);
 // CPU's plans do not spend the time to fill it.
 Value Unwritten(Builder& builder, const Type& type);
 
-// ---- What those become under Builder::Context::updates_in_place. These are host kernels, with the
+// ---- What those become under Builder::Context::for_the_cpu. These are host kernels, with the
 // trait kUpdatesRows. They copy the table unless the result has its address.
 
 // The table is [b, n, k] and the indices are [b, m]. Each of the `rows`, which are [b, m, c·k],

@@ -1,6 +1,4 @@
 // Embedding and attention. They are declared in ops/sequence.h.
-#include "ops/nn/attention.h"
-
 #include <limits>
 
 #include "ops/families.h"
@@ -83,7 +81,7 @@ class Heads {
   Value Allowed() const { return mask_.dtype() == kBool ? mask_ : mask_ != kMasked; }
 
   bool GoesInBlocks() const {
-    return call_.builder.context.updates_in_place && HasManyScores(a_.queries, a_.keys) &&
+    return call_.builder.context.for_the_cpu && HasManyScores(a_.queries, a_.keys) &&
            ElementCount(ResultShape()) != 0 && a_.keys.dim(-1) != 0;
   }
 
@@ -161,18 +159,9 @@ Values AttentionVjp(const Call& call, const Values& cotangents, const std::vecto
 
 // The examples are one more axis of the batch. The queries must have it, and so must a cotangent.
 Values BatchAttention(const Call& call, const Batch& batch) {
-  const std::vector<Type> examples = ExampleTypes(call, batch);
-  size_t rank = 0;
-  for (const Type& example : examples) rank = std::max(rank, example.shape.size());
-  Values operands;
-  for (size_t i = 0; i < call.size(); ++i) {
-    const bool mapped = batch.mapped[i] || i == 0 || (i == 3 && IsAttentionGrad(call.op));
-    const Shape shape =
-        Joined(Joined({batch.size}, Shape(rank - examples[i].shape.size(), 1)), examples[i].shape);
-    operands.push_back(
-        mapped ? ReshapeIfNeeded(AsMapped(call[i], batch.mapped[i], batch.size), shape) : call[i]);
-  }
-  return call.builder.Add(call.op, operands, call.attributes);
+  const bool backward = call.op.Has(Trait::kPullsBackAttention);
+  const auto needs_axis = [&](size_t i) { return i == 0 || (i == 3 && backward); };
+  return call.builder.Add(call.op, WithAxisOfExamples(call, batch, needs_axis), call.attributes);
 }
 
 }  // namespace
@@ -196,13 +185,9 @@ void RegisterAttention(OpRegistry& ops) {
                       "cotangent of their Attention, and its mask.",
            .arity = {4, 5},
            .attributes = attributes,
+           .traits = {Trait::kPullsBackAttention},
            .expand = ExpandAttentionGrad,
            .batch = BatchAttention});
-}
-
-bool IsAttentionGrad(const OpDef& op) {
-  const auto* expand = op.expand.target<Values (*)(const Call&)>();
-  return expand != nullptr && *expand == ExpandAttentionGrad;
 }
 
 }  // namespace internal
