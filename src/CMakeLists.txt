@@ -1,10 +1,12 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 list(FILTER sources EXCLUDE REGEX "^(c_api|cli|cpu/kernels/wide|cuda|train/mpi)/|^cpu/emit/sets/")
 
-# What reads, writes and checks graphs is not worth its inlining, which would add a megabyte. It goes
-# last, since the linker keeps the first copy of a template's code.
+# What reads, writes, checks and trains graphs, or defines whole layers, is not worth its inlining,
+# which would add two megabytes. It goes last, since the linker keeps the first copy of a template's
+# code.
 set(cold_sources ${sources})
-list(FILTER cold_sources INCLUDE REGEX "^(check|codegen/c|equations|io)/")
+list(FILTER cold_sources INCLUDE REGEX "^(check|codegen/c|equations|io|ops/(linalg|nn|signal|statistics)|train)/")
+list(FILTER cold_sources EXCLUDE REGEX "dense/|sparse_|incomplete|dataset|data_order")
 list(REMOVE_ITEM sources ${cold_sources})
 list(APPEND sources ${cold_sources})
 set_source_files_properties(${cold_sources} PROPERTIES
