@@ -6,13 +6,10 @@ target_precompile_headers(pullback_bench PRIVATE <benchmark/benchmark.h> <random
 target_link_libraries(pullback_bench PRIVATE pullback::pullback pullback::c benchmark::benchmark fashion_mnist
   TBB::tbb ${CMAKE_DL_LIBS})
 
-add_executable(pullback_new_shapes interop/new_shapes.cc)
-target_link_libraries(pullback_new_shapes PRIVATE pullback::pullback)
-add_executable(pullback_long_context interop/long_context.cc)
-target_link_libraries(pullback_long_context PRIVATE pullback::pullback)
-
-add_executable(pullback_training_steps interop/training_steps.cc)
-target_link_libraries(pullback_training_steps PRIVATE pullback::pullback)
+foreach(name long_context new_shapes training_steps)
+  add_executable(pullback_${name} interop/${name}.cc)
+  target_link_libraries(pullback_${name} PRIVATE pullback::pullback)
+endforeach()
 
 add_executable(pullback_bench_gpu gpu/main.cc gpu/large_models.cc)
 target_link_libraries(pullback_bench_gpu PRIVATE pullback::pullback)

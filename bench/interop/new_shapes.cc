@@ -7,30 +7,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <fstream>
 #include <iostream>
 
 #include "absl/strings/str_join.h"
+#include "program.h"
 
 namespace pullback {
 namespace {
-
-void Checked(const absl::Status& status) {
-  if (status.ok()) return;
-  std::cerr << status << '\n';
-  std::exit(1);
-}
-
-template <typename T>
-T Checked(absl::StatusOr<T> result) {
-  Checked(result.status());
-  return *std::move(result);
-}
-
-double Now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 double ResidentMegabytes() {
   double all = 0;

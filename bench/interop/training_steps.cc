@@ -1,8 +1,8 @@
 // Trains a causal language model with AdamW, and saves each step's loss and time. precision.py runs
 // it. Usage: MODEL.onnx TOKENS.npy OUT.npz whole|lora float32|mixed RATE
-#include <chrono>
 #include <iostream>
 
+#include "program.h"
 #include "pullback/pullback.h"
 
 namespace pullback {
@@ -30,10 +30,9 @@ NamedTensors Train(const Program& step, const Tensor& text) {
   for (const int64_t* rows = text.values<int64_t>().data(); float& loss : losses) {
     const TensorView tokens(kInt64, rows, shape, {shape[1] + 1, 1});
     const TensorView next(kInt64, rows + 1, shape, {shape[1] + 1, 1});
-    const auto start = std::chrono::steady_clock::now();
+    const double start = Now();
     const Tensor result = step.Run({{"tokens", tokens}, {"next", next}, {"mask", mask}}).value()[0];
-    seconds.push_back(
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds.push_back(Now() - start);
     loss = result.values<float>()[0];
     rows += shape[0] * (shape[1] + 1);
   }
