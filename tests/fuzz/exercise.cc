@@ -70,9 +70,22 @@ absl::Status Resume(const std::string& bytes, const TempFolder& folder) {
       .status();
 }
 
+// The bytes take the place of the settings or of the tensors, in a folder that is otherwise right.
+absl::Status Adapt(const std::string& bytes, const TempFolder& folder) {
+  const Graph model = ModelToAdapt();
+  Ok(SaveLora(Ok(AddLora(ModelToAdapt())), folder / "lora"));
+  folder.Write(
+      bytes.starts_with('{') ? "lora/adapter_config.json" : "lora/adapter_model.safetensors",
+      bytes);
+  const Graph adapted = Unwrap(LoadLora(model, folder / "lora"));
+  internal::RequireOk(MergeLora(adapted).status());
+  return UseGraph(adapted, folder);
+}
+
 absl::Status ReadAndUse(const std::string& kind, const std::string& bytes) {
   const TempFolder folder;
   if (kind == "checkpoint") return Resume(bytes, folder);
+  if (kind == "adapters") return Adapt(bytes, folder);
   const std::filesystem::path file = folder.Write("input." + kind, bytes);
   NamedTensors tensors;
   if (kind == "npy") {
@@ -92,6 +105,13 @@ absl::Status ReadAndUse(const std::string& kind, const std::string& bytes) {
 }
 
 }  // namespace
+
+Graph ModelToAdapt() {
+  Graph graph(State(), StandardOps(), kLimits);
+  const Value x = graph.Input("x", kFloat32, {"n", 3});
+  graph.Output("y", MatMul(x, graph.Parameter("layer.weight", RandomTensor({3, 2}, 1))));
+  return graph;
+}
 
 absl::Status Exercise(const std::string& kind, const std::string& bytes) {
   return internal::CatchErrors([&] { internal::RequireOk(ReadAndUse(kind, bytes)); });

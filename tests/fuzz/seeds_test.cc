@@ -56,5 +56,13 @@ TEST(FuzzSeeds, OfArraysAndCheckpointsLoad) {
   Ok(Sow("checkpoint", "position", internal::ReadCheckpoint(saved).position.ToText()));
 }
 
+TEST(FuzzSeeds, OfAdaptersLoad) {
+  const TempFolder folder;
+  Ok(SaveLora(Ok(AddLora(ModelToAdapt())), folder / "lora"));
+  for (const fs::path& file : fs::directory_iterator(folder / "lora")) {
+    EXPECT_EQ(Sow("adapters", file.filename(), ReadWholeFile(file)), absl::OkStatus());
+  }
+}
+
 }  // namespace
 }  // namespace pullback
