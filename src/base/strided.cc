@@ -1,8 +1,47 @@
 #include "base/strided.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
+#include <utility>
 
 namespace pullback::internal {
+namespace {
+
+// The last two axes of an array, with strides in bytes.
+struct Plane {
+  Plane(const TensorView& view, const Extents& index) {
+    const int64_t width = SizeOf(view.dtype());
+    const auto stride = [&](int64_t axis) { return axis < 0 ? 0 : view.strides()[axis] * width; };
+    first = static_cast<std::byte*>(const_cast<void*>(view.data())) +
+            OffsetOf(index, view.strides()) * width;
+    row = stride(view.rank() - 2);
+    column = stride(view.rank() - 1);
+  }
+
+  std::byte* first;
+  int64_t row;
+  int64_t column;
+};
+
+// In squares, so that a transposition uses the whole of each cache line that it reads.
+template <size_t kWidth>
+void CopyPlane(Plane from, Plane to, int64_t rows, int64_t columns) {
+  constexpr int64_t kSide = 32;
+  for (int64_t top = 0; top < rows; top += kSide) {
+    for (int64_t left = 0; left < columns; left += kSide) {
+      for (int64_t i = top; i < std::min(top + kSide, rows); ++i) {
+        for (int64_t j = left; j < std::min(left + kSide, columns); ++j) {
+          std::memcpy(to.first + i * to.row + j * to.column,
+                      from.first + i * from.row + j * from.column, kWidth);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
 
 OffsetRange RangeOf(const Extents& shape, const Extents& strides) {
   OffsetRange range;
@@ -52,13 +91,15 @@ void CopyElements(const TensorView& from, const MutableTensorView& to) {
     std::memcpy(to.data(), from.data(), from.size() * width);
     return;
   }
+  constexpr std::array kByWidth = {CopyPlane<1>, CopyPlane<2>, CopyPlane<4>, CopyPlane<8>};
+  const auto copy = kByWidth[std::countr_zero(static_cast<uint64_t>(width))];
+  Extents planes = from.shape();
+  const int64_t columns = std::exchange(planes.back(), 1);
+  const int64_t rows = from.rank() < 2 ? 1 : std::exchange(planes[from.rank() - 2], 1);
   Extents index(from.rank(), 0);
   do {
-    std::memcpy(
-        static_cast<std::byte*>(to.data()) + OffsetOf(index, to.strides()) * width,
-        static_cast<const std::byte*>(from.data()) + OffsetOf(index, from.strides()) * width,
-        width);
-  } while (NextIndex(index, from.shape()));
+    copy({from, index}, {to, index}, rows, columns);
+  } while (NextIndex(index, planes));
 }
 
 }  // namespace pullback::internal

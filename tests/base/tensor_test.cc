@@ -10,6 +10,19 @@ TEST(Tensor, CopiesAStridedViewDensely) {
             "float32[3, 2] [[2, 5], [1, 4], [0, 3]]");
 }
 
+TEST(Tensor, CopiesABatchOfTransposedMatricesOfAnyWidth) {
+  for (const DType dtype : {kUint8, kFloat16, kFloat32, kFloat64}) {
+    const Tensor source = RandomTensor({2, 33, 70}, 1, dtype, 0, 100);
+    const Numbers given = source.ToDoubles();
+    Numbers expected;
+    for (int i = 0; i < 2 * 70 * 33; ++i) {
+      expected.push_back(given[i / (70 * 33) * 70 * 33 + i % 33 * 70 + i / 33 % 70]);
+    }
+    EXPECT_EQ(Tensor(TensorView(dtype, source.data(), {2, 70, 33}, {33 * 70, 1, 70})).ToDoubles(),
+              expected);
+  }
+}
+
 TEST(Tensor, CopiesAreIndependent) {
   const Tensor original = Tensor::Vector({1.0, 2.0});
   Tensor copy = original;
