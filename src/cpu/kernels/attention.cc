@@ -3,6 +3,7 @@
 #include "cpu/kernels/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -13,7 +14,10 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/attention.cc"
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
+#include "cpu/kernels/simd-inl.h"
+#if HWY_TARGET != HWY_SCALAR
 #include "cpu/kernels/sleef-inl.h"
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace pullback::internal::HWY_NAMESPACE {
@@ -188,8 +192,13 @@ class QueryBlock {
     return hn::IfThenZeroElse(hn::Eq(largest, hn::Set(Tag<T>(), -kInfinity)), largest);
   }
   static HWY_INLINE V ShiftedExp(V x, V shift) {
-    return Sleef<Primitive::kExp>(
-        hn::IfThenZeroElse(hn::Eq(x, hn::Set(Tag<T>(), kInfinity)), hn::Sub(x, shift)));
+    const V shifted =
+        hn::IfThenZeroElse(hn::Eq(x, hn::Set(Tag<T>(), kInfinity)), hn::Sub(x, shift));
+#if HWY_TARGET == HWY_SCALAR
+    return hn::Set(Tag<T>(), std::exp(hn::GetLane(shifted)));
+#else
+    return Sleef<Primitive::kExp>(shifted);
+#endif
   }
 
   // block = rows · across.
