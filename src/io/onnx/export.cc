@@ -53,6 +53,13 @@ Function WithoutChecks(Function function) {
   return function;
 }
 
+bool IsReciprocal(const Function& function, const Node& node) {
+  if (node.op->primitive != Primitive::kDiv || !IsFloat(node.types[0].dtype)) return false;
+  const Node& top = function.nodes[node.operands[0].node];
+  return top.op->primitive == Primitive::kConstant && top.types[0].shape.empty() &&
+         top.attributes.Get<TensorPtr>("value")->item() == 1;
+}
+
 Names Part(const Names& names, size_t first, size_t end) {
   return {names.begin() + first, names.begin() + end};
 }
@@ -74,6 +81,11 @@ class Exporter {
       for (const ValueId id : node.operands) {
         use.x.push_back(names[id.node][id.result]);
         use.types.push_back(function.TypeOf(id));
+      }
+      // ONNX Runtime's optimizer breaks a product of two quotients if one is written as 1 / x.
+      if (IsReciprocal(function, node)) {
+        names.push_back({Op("Reciprocal", {use.x[1]})});
+        continue;
       }
       names.push_back(Within([&] { return node.origin->ToString(); }, [&] { return Export(use); }));
     }
