@@ -32,6 +32,8 @@ Graph TableAsOneGraph(size_t every) {
   }
   // It is too large to lie inside the message of a binary file.
   if (every == 1) graph.Output("large", Sum(graph.Parameter("large", {33, 33}, HeNormal())));
+  graph.Output("narrow", Sum(graph.Parameter("halves", {5}, HeNormal())));
+  Ok(graph.state().StoreAs("halves", kBFloat16));
   return graph;
 }
 
