@@ -33,7 +33,10 @@ struct Helper {
 struct MachineCode {
   static constexpr int kStopped = -1;
 
-  // Throws Error.
+  // Throws Error. The sanitizer would look for a signature before the code, where no page is.
+#ifdef __clang__
+  [[clang::no_sanitize("function")]]
+#endif
   void Run(const Invocation& invocation) const {
     if (const int result = entry(&invocation, invocation.frame, pool); result != 0) {
       Recover(invocation, result);
